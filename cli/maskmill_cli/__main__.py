@@ -1,0 +1,5 @@
+import sys
+
+from maskmill_cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,86 @@
+"""The single-step commands. Each imports what it needs, so that `--help` and a refusal are quick."""
+
+import dataclasses
+
+from pydantic import Field
+
+from maskmill.events import Listener
+from maskmill.specs import DatasetSetting, EvalSpec, PrepareSpec, SplitName, TrainSpec, VocabSpec
+from maskmill_cli.reports import Report, dataset_report, describe_tokenizer, scores_table, training_report
+
+
+class InspectSpec(DatasetSetting):
+    split: SplitName = Field("train", description="The split to show examples of.")
+    examples: int = Field(3, ge=0, le=100_000, description="How many to show.")
+
+
+def vocab(spec: VocabSpec, listener: Listener) -> Report:
+    from maskmill_pipeline import train_vocab
+
+    info = train_vocab(spec, listener)
+    reading = [
+        f"--{name}={value}"
+        for name, value in spec.model_dump(include={"documents", "encoding"}, exclude_defaults=True).items()
+    ]
+    return Report(
+        {"tokenizer": spec.out, **info.model_dump()},
+        f"Tokenizer {spec.out}: {describe_tokenizer(info)}",
+        ["prepare", *spec.inputs, *reading, "--tokenizer", spec.out, "--out", f"{spec.out.rstrip('/')}-data"],
+    )
+
+
+def prepare(spec: PrepareSpec, listener: Listener) -> Report:
+    import maskmill_pipeline
+
+    return dataset_report(spec.out, maskmill_pipeline.prepare(spec, listener))
+
+
+def inspect(spec: InspectSpec, listener: Listener) -> Report:
+    from maskmill.dataset import Dataset
+    from maskmill_cli.decoded import LEGEND, decode_examples, show_example
+
+    dataset = Dataset(spec.dataset)
+    summary = dataset_report(spec.dataset, dataset.manifest)
+    examples = decode_examples(dataset, spec.split, spec.examples)
+    settings = ", ".join(f"{name} {value}" for name, value in dataset.manifest.spec.items() if value is not None)
+    sources = [f"Source {s.name}: {s.files:,} file(s), {s.documents:,} documents" for s in dataset.manifest.sources]
+    parts = [summary.text, "\n".join([f"Settings: {settings}", *sources])]
+    parts += [LEGEND, *map(show_example, range(len(examples)), examples)] if examples else []
+    return Report({**summary.data, "examples": examples}, "\n\n".join(parts))
+
+
+def verify(spec: DatasetSetting, listener: Listener) -> Report:
+    from maskmill.dataset import Dataset
+    from maskmill.verify import verify as find_problems
+
+    dataset = Dataset(spec.dataset)
+    problems = find_problems(dataset, listener)
+    splits = dataset.manifest.splits.values()
+    shards, examples = sum(len(split.shards) for split in splits), sum(split.rows for split in splits)
+    lines = [f"{problem.path} is {problem.kind}: {problem.detail}" for problem in problems]
+    if problems:
+        lines.append(
+            f"{spec.dataset} has {len(problems)} problem(s). Restore the files, or prepare it with --overwrite."
+        )
+    else:
+        lines.append(f"{spec.dataset} is whole: {shards:,} shards and {examples:,} examples checked.")
+    data = {
+        "ok": not problems,
+        "shards": shards,
+        "examples": examples,
+        "problems": list(map(dataclasses.asdict, problems)),
+    }
+    return Report(data, "\n".join(lines), failed=bool(problems))
+
+
+def train(spec: TrainSpec, listener: Listener) -> Report:
+    import maskmill_trainer
+
+    return training_report(spec.dataset, spec.out, maskmill_trainer.train(spec, listener))
+
+
+def evaluate(spec: EvalSpec, listener: Listener) -> Report:
+    import maskmill_trainer
+
+    scores = maskmill_trainer.evaluate(spec, listener)
+    return Report(dataclasses.asdict(scores), scores_table("", {spec.split: scores}))

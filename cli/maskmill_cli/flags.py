@@ -1,0 +1,92 @@
+"""A spec's fields as command-line flags, and flags and a config file as a spec."""
+
+import argparse
+import difflib
+from collections.abc import Iterator
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import ByteSize
+from pydantic.fields import FieldInfo
+
+from maskmill.errors import InputError
+from maskmill.specs import Spec, flag_of
+from maskmill.storage import local_path
+from maskmill.text_files import read_text
+
+POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET"}
+_PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
+SpecType = TypeVar("SpecType", bound=Spec)
+
+
+def _types_in(annotation: Any) -> Iterator[Any]:
+    yield get_origin(annotation) or annotation
+    for argument in get_args(annotation):
+        yield from _types_in(argument)
+
+
+def describe(field: FieldInfo) -> str:
+    default = field.default
+    if field.is_required() or default is None or default is False or default == []:
+        return field.description or ""
+    return f"{field.description} Default: {default.human_readable() if isinstance(default, ByteSize) else default}."
+
+
+def placeholder(name: str, field: FieldInfo) -> str:
+    """What follows the flag in the help, or "" for a switch."""
+    types = list(_types_in(field.annotation))
+    if Literal in types:
+        return "|".join(get_args(field.annotation))
+    if bool in types:
+        return ""
+    fallback = {"out": "DIR", "encoding": "NAME", "model": "SIZE|FILE"}.get(name, "PATH")
+    return next((text for kind, text in _PLACEHOLDERS.items() if kind in types), fallback)
+
+
+def ordered_fields(spec: type[Spec]) -> list[tuple[str, FieldInfo]]:
+    return sorted(spec.model_fields.items(), key=lambda item: (item[0] not in POSITIONAL, not item[1].is_required()))
+
+
+def add_flags(parser: argparse.ArgumentParser, spec: type[Spec]) -> None:
+    """Values stay strings, so that the spec alone converts and checks them, whether they come from here or a file."""
+    for name, field in ordered_fields(spec):
+        options: dict[str, Any] = {"help": describe(field).replace("%", "%%"), "default": None}
+        is_list = get_origin(field.annotation) is list
+        if name in POSITIONAL:
+            parser.add_argument(name, metavar=POSITIONAL[name], nargs="*" if is_list else "?", **options)
+        elif not (metavar := placeholder(name, field)):
+            action = argparse.BooleanOptionalAction if name != "overwrite" else "store_true"
+            parser.add_argument(flag_of(name), action=action, **options)
+        else:
+            options.update({"action": "extend", "nargs": "+"} if is_list else {})
+            parser.add_argument(flag_of(name), metavar=metavar, **options)
+    parser.add_argument("--config", metavar="FILE", help="YAML or JSON with these settings as keys. Flags win.")
+
+
+def parse_spec(spec: type[SpecType], arguments: argparse.Namespace) -> SpecType:
+    values = _read_config(arguments.config, spec) if arguments.config else {}
+    flags = {name: value for name in spec.model_fields if (value := getattr(arguments, name)) not in (None, [])}
+    return spec.parse({**values, **flags})
+
+
+def _read_config(name: str, spec: type[Spec]) -> dict[str, Any]:
+    import json
+
+    import yaml
+
+    text = read_text(local_path(name))
+    try:
+        # Not all JSON is YAML: it may be indented with tabs.
+        values = json.loads(text) if text.lstrip().startswith("{") and "\t" in text else yaml.safe_load(text)
+    except (yaml.YAMLError, json.JSONDecodeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = mark.line + 1 if mark else getattr(error, "lineno", 1)
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{name}, line {line}: {cause}. Write each setting as `key: value`.") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{name} must hold `key: value` lines, such as `max_seq_length: 512`.")
+    settings = {str(key).strip().lstrip("-").lower().replace("-", "_"): value for key, value in (values or {}).items()}
+    for key in settings.keys() - spec.model_fields.keys():
+        close = difflib.get_close_matches(key, spec.model_fields, n=1)
+        fix = f"Did you mean {close[0]}?" if close else "The keys are this command's flags."
+        raise InputError(f"{name}: {key} is not a setting. {fix}")
+    return settings

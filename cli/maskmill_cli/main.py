@@ -1,0 +1,96 @@
+"""The entry point: parse, run one command, print its report, and turn failures into a sentence and a status."""
+
+import argparse
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from maskmill import __version__, specs
+from maskmill.errors import MaskmillError, explain
+from maskmill.events import Listener
+from maskmill_cli import commands
+from maskmill_cli.demo import DemoSpec, demo
+from maskmill_cli.flags import POSITIONAL, add_flags, parse_spec
+from maskmill_cli.reports import Report
+from maskmill_cli.run import run
+from maskmill_cli.terminal import progress_display, say
+
+
+class Command(NamedTuple):
+    function: Callable[[Any, Listener], Report]
+    spec: type[specs.Spec]
+    summary: str
+
+
+COMMANDS = {
+    "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
+    "run": Command(run, specs.RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
+    "vocab": Command(commands.vocab, specs.VocabSpec, "Train a WordPiece vocabulary."),
+    "prepare": Command(commands.prepare, specs.PrepareSpec, "Build masked-LM examples into shards."),
+    "inspect": Command(commands.inspect, commands.InspectSpec, "Show a dataset's settings, counts and examples."),
+    "verify": Command(commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
+    "train": Command(commands.train, specs.TrainSpec, "Pretrain a model on a dataset."),
+    "eval": Command(commands.evaluate, specs.EvalSpec, "Score a model on a dataset."),
+}
+
+
+def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
+    parser = argparse.ArgumentParser(prog="maskmill", description="From raw text to a pretrained BERT-style encoder.")
+    parser.add_argument("--version", action="version", version=f"maskmill {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        required = [
+            POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
+            for field, info in reversed(command.spec.model_fields.items())
+            if info.is_required()
+        ]
+        usage = " ".join(["maskmill", name, *sorted(required, key=lambda part: part.startswith("-")), "[options]"])
+        # Abbreviations are off: a later flag would break the scripts that used them.
+        subparser = subparsers.add_parser(
+            name, help=command.summary, description=command.summary, usage=usage, allow_abbrev=False
+        )
+        add_flags(subparser, command.spec)
+        subparser.add_argument("--json", action="store_true", help="Print the result as one JSON value.")
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_args(argv)
+        parser.exit(2, parser.format_help())
+    return COMMANDS[argv[0]], subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
+
+
+def _execute(command: Command, arguments: argparse.Namespace) -> int:
+    spec = parse_spec(command.spec, arguments)
+    with progress_display() as listener:
+        report = command.function(spec, listener)
+    if arguments.json:
+        print(json.dumps(report.data, indent=1), flush=True)
+    else:
+        say(report.text + (f"\nNext: {report.next_line}" if report.next_line else ""))
+    return int(report.failed)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    command, arguments = _parse(sys.argv[1:] if argv is None else argv)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up, as Ctrl-C does.
+    try:
+        return _execute(command, arguments)
+    except BrokenPipeError:  # As in `maskmill inspect data | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        failure = MaskmillError("Interrupted. The same command starts again.")
+    except (OSError, MemoryError) as error:
+        failure = explain(error)
+    except MaskmillError as error:
+        failure = error
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    say(f"Error: {failure}", sys.stderr)
+    return failure.exit_status

@@ -1,0 +1,90 @@
+"""Progress and notices on standard error: live bars on a terminal, occasional lines in a log."""
+
+import contextlib
+import re
+import sys
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, TextIO
+
+from maskmill.events import Event, Listener, Notice, Progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    """Print text that may hold a user's file names or corpus, without letting it control the terminal."""
+    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text), file=file, flush=True)
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.95:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _status(event: Progress, seconds: float) -> str:
+    rate = event.done / max(seconds, 1e-3)
+    if event.unit == "bytes":
+        parts = [f"{byte_size(event.done)}/{byte_size(event.total)}", f"{byte_size(rate)}/s"]
+    else:
+        parts = [f"{event.done:,}/{event.total:,} {event.unit}", f"{rate:,.1f}/s"]
+    if event.done >= event.total:
+        parts.append(f"took {duration(seconds)}")
+    elif rate:
+        parts.append(f"{duration((event.total - event.done) / rate)} left")
+    return "  ".join(parts + [f"{name} {value:.3f}" for name, value in event.metrics.items()])
+
+
+class _Display:
+    def __init__(self, bars: Any) -> None:
+        self._bars = bars
+        self._started: dict[str, float] = {}
+        self._printed: dict[str, float] = {}
+        self._tasks: dict[str, Any] = {}
+        self._finished: set[str] = set()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            say(("Warning: " if event.warning else "") + event.message, sys.stderr)
+            return
+        stage, now = event.stage, time.monotonic()
+        if stage in self._finished and event.done >= event.total:
+            return
+        self._finished.discard(stage)
+        status = _status(event, now - self._started.setdefault(stage, now))
+        if event.done >= event.total:
+            self._finished.add(stage)
+            del self._started[stage]
+            if stage in self._tasks:
+                self._bars.remove_task(self._tasks.pop(stage))
+            self._printed.pop(stage, None)
+            say(f"{stage}: {status}", sys.stderr)
+        elif self._bars:
+            if stage not in self._tasks:
+                self._tasks[stage] = self._bars.add_task(stage, total=event.total, status="")
+            self._bars.update(self._tasks[stage], completed=event.done, status=status)
+        elif now - self._printed.setdefault(stage, now) >= _SECONDS_BETWEEN_LINES:
+            self._printed[stage] = now
+            say(f"{stage}: {status}", sys.stderr)
+
+
+@contextlib.contextmanager
+def progress_display() -> Iterator[Listener]:
+    if not sys.stderr.isatty():
+        yield _Display(None)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn
+    from rich.progress import Progress as Bars
+
+    columns = ("{task.description}", BarColumn(), "{task.fields[status]}")
+    with Bars(*columns, console=Console(stderr=True, soft_wrap=True), transient=True, refresh_per_second=4) as bars:
+        yield _Display(bars)

@@ -1,0 +1,60 @@
+"""A finished dataset, opened for reading."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from maskmill.errors import InputError
+from maskmill.examples import Examples
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest, Split
+from maskmill.shards import block_count, read_block
+from maskmill.storage import Folder
+from maskmill.tokenizer import Tokenizer
+from maskmill.tokenizer_files import load_tokenizer
+
+
+class Dataset:
+    def __init__(self, location: str) -> None:
+        """`location` is the dataset's folder or its manifest."""
+        folder = Folder.at(location)
+        self.folder = Folder(folder.path.parent) if folder.path.name == MANIFEST else folder
+        self.manifest = Manifest.read(self.folder)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        path = self.folder.path / TOKENIZER_FOLDER / "tokenizer.json"
+        tokenizer = load_tokenizer(str(path))
+        if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
+            raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
+        return tokenizer
+
+    def split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            raise InputError(
+                f"{self.folder} has no {name} split. Use --split train, or prepare it with --eval-fraction or "
+                "--eval-input."
+            )
+        return self.manifest.splits[name]
+
+    def blocks(self, split_name: str, most_rows: int | None = None) -> Iterator[Examples]:
+        """A split's examples in stored order, a block at a time."""
+        split = self.split(split_name)
+        left = split.rows if most_rows is None else most_rows
+        for shard in split.shards:
+            for block in range(block_count(shard, split)):
+                if left <= 0:
+                    return
+                examples = read_block(self.folder, shard, split, block)
+                yield examples if len(examples) <= left else examples.take(np.arange(left))
+                left -= len(examples)
+
+    def require_shards(self) -> None:
+        """A quick check of names and sizes, so that a bad copy fails now and not hours into training."""
+        for split in self.manifest.splits.values():
+            for shard in split.shards:
+                if not self.folder.exists(shard.path) or self.folder.size(shard.path) != shard.bytes:
+                    raise InputError(
+                        f"{self.folder.path / shard.path} is missing or has the wrong size. Restore it, or prepare "
+                        "the dataset again; `maskmill verify` checks all shards."
+                    )

@@ -1,0 +1,36 @@
+"""Failures that are shown to the user as a sentence, without a traceback."""
+
+import errno
+from importlib.util import find_spec
+
+
+class MaskmillError(Exception):
+    """The job failed. The message gives the cause and, where there is one, the fix."""
+
+    exit_status = 1
+
+
+class InputError(MaskmillError):
+    """The input or the settings are wrong, so trying again unchanged cannot help."""
+
+    exit_status = 2
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"This needs maskmill's {extra} extra ({missing[0]} is not installed). In a clone of maskmill, run: "
+            f'pip install ".[{extra}]"'
+        )
+
+
+def explain(error: OSError | MemoryError) -> MaskmillError:
+    """Restate a failure of the machine in the user's terms."""
+    if isinstance(error, MemoryError):
+        return MaskmillError("Out of memory. Use fewer --workers or a smaller --micro-batch-size.")
+    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return MaskmillError(f"{cause}. Free some space, or put --out on another disk.")
+    if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError | IsADirectoryError):
+        return InputError(f"{cause}. Check the path and its permissions.")
+    return MaskmillError(f"{cause}.")

@@ -1,0 +1,138 @@
+"""The manifest: the one contract between whoever makes a dataset and whoever reads it."""
+
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from maskmill.errors import InputError
+from maskmill.storage import Folder
+from maskmill.text_files import read_json_object
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+TOKENIZER_FOLDER = "tokenizer"
+INDEX_FOLDER = "index"
+WORK_FOLDER = ".maskmill-work"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+class SpecialIds(Record):
+    pad: int
+    unk: int
+    cls: int
+    sep: int
+    mask: int
+
+
+class TokenizerInfo(Record):
+    sha256: str
+    vocab_size: int
+    special_ids: SpecialIds
+    lowercase: bool
+    strip_accents: bool
+
+
+class Masking(Record):
+    probability: float
+    whole_word: bool
+
+
+class Layout(Record):
+    """All that is needed to write or decode a split's shards."""
+
+    format: Literal["parquet", "tfrecord"]
+    features: list[str]
+    max_seq_length: int = Field(ge=1)
+    max_predictions: int = Field(ge=1)
+    block_rows: int = Field(ge=1)
+    masking: Masking
+
+
+class Shard(Record):
+    path: str
+    rows: int = Field(ge=0)
+    tokens: int
+    bytes: int
+    sha256: str
+    predictions: int
+    label_1_rows: int
+
+    @field_validator("path")
+    @classmethod
+    def _stay_inside(cls, path: str) -> str:
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise ValueError("must be a path inside the dataset")
+        return path
+
+
+class TextCounts(Record):
+    """The text behind a split, counted once. `truncated_tokens` are those cut from pairs, over all passes."""
+
+    documents: int
+    tokens: int
+    unknown_tokens: int
+    truncated_tokens: int
+
+
+class Split(Layout):
+    text: TextCounts
+    shards: list[Shard]
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    @property
+    def tokens(self) -> int:
+        return sum(shard.tokens for shard in self.shards)
+
+
+class Source(Record):
+    """One INPUT or --eval-input as it was given, and the normalised text found in it."""
+
+    name: str
+    split: str
+    files: int
+    documents: int
+    lines: int
+    bytes: int
+
+
+class Description(Record):
+    """What a plan and its manifest share."""
+
+    format_version: int = FORMAT_VERSION
+    fingerprint: str
+    spec: dict[str, Any]
+    tokenizer: TokenizerInfo
+    sources: list[Source]
+    notes: list[str]
+
+
+class Manifest(Description):
+    splits: dict[str, Split]
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Manifest":
+        path = folder.path / MANIFEST
+        if not folder.exists(MANIFEST):
+            if folder.exists(WORK_FOLDER):
+                raise InputError(f"{folder} is not finished. Wait for `maskmill prepare`, or run it again.")
+            cause = f"has no {MANIFEST}" if folder.path.exists() else "does not exist"
+            raise InputError(f"{folder} {cause}. Name a folder that `maskmill prepare` wrote.")
+        values = read_json_object(path)
+        if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}; this maskmill reads up to {FORMAT_VERSION}. Upgrade it.")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"]))
+            raise InputError(f"{path}, {place}: {fault['msg']}. Restore it, or prepare the dataset again.") from None

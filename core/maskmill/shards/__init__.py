@@ -1,0 +1,69 @@
+"""Writing and reading shards, a block of rows at a time, in either format."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Protocol
+
+from maskmill.errors import InputError
+from maskmill.examples import Examples
+from maskmill.manifest import Layout, Shard
+from maskmill.shards import parquet, tfrecord
+from maskmill.storage import Folder
+
+BLOCK_TOKENS = 1 << 17
+
+
+class Format(Protocol):
+    """What each format's module provides. `read_block` raises ValueError for bytes that it cannot decode."""
+
+    FEATURES: list[str]
+
+    def write(
+        self, folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]
+    ) -> None: ...
+    def read_block(self, folder: Folder, path: str, layout: Layout, block: int) -> Examples: ...
+
+
+FORMATS: dict[str, Format] = {"parquet": parquet, "tfrecord": tfrecord}
+
+
+def checksum(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def write_shard(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> Shard:
+    """Every block but the last must have `layout.block_rows` rows."""
+    counts = Counter(rows=0, tokens=0, predictions=0, label_1_rows=0)
+
+    def counted() -> Iterator[Examples]:
+        for block in blocks:
+            counts.update(block.counts)
+            yield block
+
+    FORMATS[layout.format].write(folder, path, layout, vocab_size, counted())
+    with folder.open(path) as file:
+        return Shard(path=path, bytes=folder.size(path), sha256=checksum(file), **counts)
+
+
+def block_count(shard: Shard, layout: Layout) -> int:
+    return -(-shard.rows // layout.block_rows)
+
+
+def read_block(folder: Folder, shard: Shard, layout: Layout, block: int) -> Examples:
+    place = folder.path / shard.path
+    try:
+        examples = FORMATS[layout.format].read_block(folder, shard.path, layout, block)
+        expected = min(layout.block_rows, shard.rows - block * layout.block_rows)
+        if len(examples) != expected:
+            raise ValueError(f"{len(examples)} rows where the manifest has {expected}")
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename} is missing. Restore it, or prepare the dataset again.") from None
+    except ValueError as error:
+        raise InputError(
+            f"{place} is damaged in block {block}: {error}. Restore it, or prepare the dataset again."
+        ) from None
+    return examples

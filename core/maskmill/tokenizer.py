@@ -1,0 +1,127 @@
+"""A tokenizer as a dataset and a model carry it: a `tokenizers` pipeline, and which tokens are special."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from maskmill.arrays import Array
+from maskmill.manifest import SpecialIds, TokenizerInfo
+from maskmill.storage import Folder
+
+RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<unused_?\d+>", re.IGNORECASE)
+
+
+class Tokenizer:
+    def __init__(self, backend: tokenizers.Tokenizer, special_tokens: Mapping[str, str]) -> None:
+        """`special_tokens` maps each field of `SpecialIds` to a token of the vocabulary."""
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True  # A literal "[MASK]" in the corpus is ordinary text.
+        self.backend = backend
+        self.special_tokens = dict(special_tokens)
+        self.vocabulary: dict[str, int] = backend.get_vocab()
+        self.vocab_size = max(self.vocabulary.values()) + 1
+        self.special_ids = SpecialIds(**{role: self.vocabulary[token] for role, token in special_tokens.items()})
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        """The content of its tokenizer.json."""
+        definition: dict[str, Any] = json.loads(self.backend.to_str())
+        return definition
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """Tokens by id. An id that a duplicate line of vocab.txt took over has the empty string."""
+        tokens = [""] * self.vocab_size
+        for token, index in self.vocabulary.items():
+            tokens[index] = token
+        return tokens
+
+    @property
+    def is_wordpiece(self) -> bool:
+        return isinstance(self.backend.model, tokenizers.models.WordPiece)
+
+    @property
+    def has_bert_pipeline(self) -> bool:
+        """Whether text is normalised and split as in BERT, whatever the switches."""
+        return (
+            self.is_wordpiece
+            and isinstance(self.backend.normalizer, tokenizers.normalizers.BertNormalizer)
+            and isinstance(self.backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
+        )
+
+    @property
+    def lowercase(self) -> bool:
+        return "a" in self._normalise("A")
+
+    @property
+    def strip_accents(self) -> bool:
+        return self._normalise("é").endswith("e")
+
+    def _normalise(self, text: str) -> str:
+        return str(self.backend.normalizer.normalize_str(text)) if self.backend.normalizer else text
+
+    @cached_property
+    def ordinary_ids(self) -> Array:
+        """The ids that may be drawn as a random replacement: not special, not reserved."""
+        special = {index for index, token in self.backend.get_added_tokens_decoder().items() if token.special}
+        special.update(self.special_ids.model_dump().values())
+        usable = (index for index, token in enumerate(self.tokens) if token and not RESERVED_TOKEN.fullmatch(token))
+        return np.array([index for index in usable if index not in special], np.int32)
+
+    @cached_property
+    def continuation_ids(self) -> Array:
+        """The ids of WordPiece's pieces that continue a word."""
+        prefix = self.backend.model.continuing_subword_prefix
+        found = [index for index, token in enumerate(self.tokens) if token.startswith(prefix) and token != prefix]
+        return np.array(found, np.int32)
+
+    @cached_property
+    def info(self) -> TokenizerInfo:
+        return TokenizerInfo(
+            sha256=self._digest(),
+            vocab_size=self.vocab_size,
+            special_ids=self.special_ids,
+            lowercase=self.lowercase,
+            strip_accents=self.strip_accents,
+        )
+
+    def _digest(self) -> str:
+        """A hash of what decides the ids, so a vocab.txt and the equal tokenizer.json give the same one."""
+        content = {key: self.definition[key] for key in ("model", "normalizer", "pre_tokenizer")}
+        if self.has_bert_pipeline:
+            content["normalizer"] = {**content["normalizer"], "strip_accents": self.strip_accents}
+        content["added"] = [token for token in self.definition["added_tokens"] if not token["special"]]
+        content["special"] = self.special_ids.model_dump()
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    def save(self, folder: Folder, max_length: int | None = None) -> None:
+        """Write the files that `transformers.AutoTokenizer` loads."""
+        config: dict[str, Any] = {f"{role}_token": token for role, token in self.special_tokens.items()}
+        if self.has_bert_pipeline:
+            config["do_lower_case"] = self.lowercase
+            config["strip_accents"] = self.strip_accents
+            config["tokenize_chinese_chars"] = self.backend.normalizer.handle_chinese_chars
+        config["tokenizer_class"] = "BertTokenizer" if self._is_stock_bert() else "PreTrainedTokenizerFast"
+        config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+        if max_length:
+            config["model_max_length"] = max_length
+        folder.put("tokenizer.json", self.backend.to_str().encode())
+        folder.put("tokenizer_config.json", json.dumps(config, indent=1, sort_keys=True).encode())
+        if self.is_wordpiece:
+            folder.put("vocab.txt", "".join(f"{token}\n" for token in self.tokens).encode())
+
+    def _is_stock_bert(self) -> bool:
+        """`BertTokenizer` rebuilds the pipeline from its config, and would lose any other choice."""
+        model = self.backend.model
+        return (
+            self.has_bert_pipeline
+            and self.backend.normalizer.clean_text
+            and (model.continuing_subword_prefix, model.max_input_chars_per_word) == ("##", 100)
+        )

@@ -1,0 +1,122 @@
+"""Checking a dataset against its manifest: every checksum, and every example's invariants."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from maskmill.arrays import Array, rows_of
+from maskmill.dataset import Dataset
+from maskmill.errors import InputError
+from maskmill.events import Listener, Progress, ignore
+from maskmill.examples import Examples
+from maskmill.manifest import TOKENIZER_FOLDER, Layout, Shard, Split, TokenizerInfo
+from maskmill.masking import budgets
+from maskmill.shards import block_count, checksum, read_block
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    kind: str  # missing, damaged, duplicated, unlisted or invalid
+    detail: str
+
+
+def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
+    problems = []
+    try:
+        _ = dataset.tokenizer
+    except InputError as error:
+        problems.append(Problem(TOKENIZER_FOLDER, "damaged", str(error)))
+    shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
+    owners = {shard.sha256: shard for _, shard in reversed(shards)}
+    for done, (split, shard) in enumerate(shards):
+        listener(Progress("Verifying", done, len(shards), "shards"))
+        if problem := _check_file(dataset, shard, owners) or _check_examples(dataset, split, shard):
+            problems.append(problem)
+    listener(Progress("Verifying", len(shards), len(shards), "shards"))
+    return problems + list(_unlisted_files(dataset, owners))
+
+
+def _check_file(dataset: Dataset, shard: Shard, owners: dict[str, Shard]) -> Problem | None:
+    if not dataset.folder.exists(shard.path):
+        return Problem(shard.path, "missing", "the manifest lists it, and the folder does not have it")
+    with dataset.folder.open(shard.path) as file:
+        owner = owners.get(found := checksum(file))
+    if owner and owner is not shard:
+        detail = "the manifest lists it twice" if owner.path == shard.path else f"it is a copy of {owner.path}"
+        return Problem(shard.path, "duplicated", detail)
+    if found != shard.sha256:
+        size = dataset.folder.size(shard.path)
+        detail = f"it has {size:,} bytes, not {shard.bytes:,}" if size != shard.bytes else "its checksum differs"
+        return Problem(shard.path, "damaged", detail)
+    return None
+
+
+def _unlisted_files(dataset: Dataset, owners: dict[str, Shard]) -> Iterator[Problem]:
+    """We would not read these, but a glob over the split's folder would."""
+    for name, split in dataset.manifest.splits.items():
+        listed = {shard.path for shard in split.shards}
+        for path in (f"{name}/{file}" for file in (dataset.folder / name).names() if not file.startswith(".")):
+            if path not in listed and (dataset.folder.path / path).is_file():
+                with dataset.folder.open(path) as file:
+                    owner = owners.get(checksum(file))
+                if owner:
+                    yield Problem(path, "duplicated", f"it is a copy of {owner.path}, and not in the manifest")
+                else:
+                    yield Problem(path, "unlisted", "it is not in the manifest")
+
+
+def _check_examples(dataset: Dataset, split: Split, shard: Shard) -> Problem | None:
+    counts: Counter[str] = Counter()
+    for block in range(block_count(shard, split)):
+        try:
+            examples = read_block(dataset.folder, shard, split, block)
+        except InputError as error:
+            return Problem(shard.path, "damaged", str(error))
+        for rule, rows in broken_rules(examples, split, dataset.manifest.tokenizer):
+            if len(rows):
+                return Problem(shard.path, "invalid", f"example {block * split.block_rows + rows[0]}: {rule}")
+        counts.update(examples.counts)
+    for name, count in counts.items():
+        if count != getattr(shard, name):
+            return Problem(shard.path, "invalid", f"it has {count:,} {name}, not {getattr(shard, name):,}")
+    return None
+
+
+def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> Iterator[tuple[str, Array]]:
+    """Each invariant with the rows that break it. Stop at the first broken one: later ones rely on it."""
+    special = tokenizer.special_ids
+    lengths, predictions = examples.lengths, np.diff(examples.mask_offsets)
+    token_rows, mask_rows = rows_of(examples.token_offsets), rows_of(examples.mask_offsets)
+    ids, positions, labels = examples.input_ids, examples.masked_lm_positions, examples.masked_lm_ids
+    firsts, lasts = examples.token_offsets[:-1], examples.token_offsets[1:] - 1
+
+    yield "its length is out of range", np.flatnonzero((lengths < 5) | (lengths > layout.max_seq_length))
+    yield "an id is outside the vocabulary", token_rows[(ids < 0) | (ids >= tokenizer.vocab_size)]
+    yield "a label is outside the vocabulary", mask_rows[(labels < 0) | (labels >= tokenizer.vocab_size)]
+    yield "a masked position is outside it", mask_rows[(positions < 0) | (positions >= lengths[mask_rows])]
+    yield "its masked positions do not ascend", mask_rows[1:][np.diff(examples.masked_indices) <= 0]
+    yield "nothing is masked", np.flatnonzero(predictions == 0)
+    yield "too much is masked", np.flatnonzero(predictions > budgets(layout)[lengths])
+    yield (
+        "a special token is a target",
+        mask_rows[np.isin(labels, [special.pad, special.cls, special.sep, special.mask])],
+    )
+    replaced = np.isin(ids[examples.masked_indices], [special.pad, special.cls, special.sep])
+    yield "a target was replaced by a special token", mask_rows[replaced]
+
+    original = examples.original_ids
+    yield (
+        "it has padding, or a mask without a label",
+        token_rows[(original == special.pad) | (original == special.mask)],
+    )
+    separators = original == special.sep
+    misplaced = (original[firsts] != special.cls) | (np.add.reduceat(original == special.cls, firsts) != 1)
+    misplaced |= ~separators[lasts] | (np.add.reduceat(separators, firsts) != 2)
+    misplaced |= separators[firsts + 1] | separators[lasts - 1]
+    yield "it is not laid out as [CLS] A [SEP] B [SEP]", np.flatnonzero(misplaced)
+    expected_segments = (np.cumsum(separators) - separators) % 2
+    yield "its segment ids do not follow its separators", token_rows[examples.segment_ids != expected_segments]
+    yield "its sentence label is not 0 or 1", np.flatnonzero(~np.isin(examples.next_sentence_labels, [0, 1]))

@@ -1,0 +1,42 @@
+"""The two moments at which the output folder changes as a whole: storing the plan, and writing the manifest."""
+
+from collections.abc import Iterable
+
+from maskmill.errors import InputError
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Description, Layout, Manifest, Split, TextCounts
+from maskmill_pipeline.build import Receipt
+from maskmill_pipeline.job import PLAN, Job
+from maskmill_pipeline.output import remove_shards
+from maskmill_pipeline.plan import Plan
+from maskmill_pipeline.reporting import AlreadyPreparedError
+
+
+def store_plan(job: Job, plan: Plan) -> None:
+    """An earlier dataset is given up only here, after Scan has accepted the new corpus."""
+    if job.existing_fingerprint == plan.fingerprint:
+        raise AlreadyPreparedError
+    if job.existing_fingerprint:
+        raise InputError(f"{job.out} holds a dataset made from other text. Choose another --out, or pass --overwrite.")
+    job.work.put(PLAN, plan.to_json())
+    job.out.remove(MANIFEST)
+    for name in (job.work / TOKENIZER_FOLDER).names():
+        (job.out / TOKENIZER_FOLDER).put(name, (job.work / TOKENIZER_FOLDER).read(name))
+
+
+def commit(job: Job, plan: Plan, receipts: Iterable[Receipt]) -> None:
+    """The manifest is made from what the pipeline passed on, never from a listing of the folder."""
+    by_path = {receipt.shard.path: receipt for receipt in receipts}
+    splits = {}
+    for name, planned in plan.splits.items():
+        ordered = [by_path[path] for path in planned.shards]
+        first_pass = [receipt.text for receipt in ordered[: planned.buckets]]
+        text = TextCounts(
+            documents=sum(counts.documents for counts in first_pass),
+            tokens=sum(counts.tokens for counts in first_pass),
+            unknown_tokens=sum(counts.unknown_tokens for counts in first_pass),
+            truncated_tokens=sum(receipt.text.truncated_tokens for receipt in ordered),
+        )
+        layout = planned.model_dump(include=set(Layout.model_fields))
+        splits[name] = Split(**layout, text=text, shards=[receipt.shard for receipt in ordered])
+    remove_shards(job.out, keep=by_path)
+    job.out.put(MANIFEST, Manifest(**plan.model_dump(include=set(Description.model_fields)), splits=splits).to_json())

@@ -1,0 +1,125 @@
+"""Which files the inputs name, and how they are divided into even units of work."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from maskmill.errors import InputError
+from maskmill.events import Listener, Notice
+from maskmill.specs import CorpusSettings
+from maskmill.storage import LITTER, local_path
+from maskmill_pipeline.corpus.decoding import has_text, is_plain_utf8
+
+_OPENING_COST = 4096  # In bytes of reading, so that a split of tiny files is as much work as any other.
+
+
+@dataclass(frozen=True)
+class Input:
+    """One INPUT or --eval-input, and the size of each of its files, in reading order."""
+
+    name: str
+    split: str
+    files: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Span:
+    """The documents of a file that start in this range of bytes."""
+
+    path: str
+    start: int
+    end: int
+    whole: bool
+
+
+@dataclass(frozen=True)
+class InputSplit:
+    source: int
+    spans: list[Span]
+
+
+def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listener: Listener) -> list[Input]:
+    """Training inputs, then held-out ones. A file is read once, and a held-out file is never trained on."""
+    seen: set[str] = set()
+    found: dict[str, list[Input]] = {"train": [], "eval": []}
+    for split, names in (("eval", held_out), ("train", train)):
+        for name in names:
+            paths = list(dict.fromkeys(_expand(name, out.resolve())))
+            files = {path: Path(path).stat().st_size for path in paths if path not in seen}
+            if len(files) < len(paths):
+                listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
+            seen.update(files)
+            found[split].append(Input(name, split, files))
+    if not any(item.files for item in found["train"]):
+        raise InputError(f"{', '.join(train)}: every file is also an --eval-input. Leave some for training.")
+    return found["train"] + found["eval"]
+
+
+def require_text(inputs: Sequence[Input], encoding: str | None) -> None:
+    """Refuse an empty corpus. Reading stops at the first text, so this is quick."""
+    for split in {item.split for item in inputs}:
+        items = [item for item in inputs if item.split == split]
+        if not any(has_text(path, encoding) for item in items for path in item.files):
+            names = ", ".join(item.name for item in items)
+            raise InputError(f"{names}: the corpus is empty. Name files that hold text.")
+
+
+def _expand(name: str, out: Path) -> Iterator[str]:
+    path = local_path(name)
+    named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
+    matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not matches:
+        cause = "matches no file" if glob.has_magic(name) else "does not exist"
+        raise InputError(f"{name} {cause}. Check the path.")
+    files = []
+    for match in matches:
+        if match.is_dir():
+            files.extend(_walk(match, out, ancestors=()))
+        elif named or not (_is_stray(match) or out in match.resolve().parents[1:]):
+            files.append(match)
+    if not files:
+        raise InputError(f"{name} holds no files. Name a folder with text in it.")
+    for file in sorted(files):
+        if not file.is_file() or not os.access(file, os.R_OK):
+            raise InputError(f"{file} is not a readable, regular file. Save the text to one, or check permissions.")
+        yield str(file.absolute())
+
+
+def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    ancestors = (*ancestors, folder.resolve())
+    for entry in folder.iterdir():
+        if _is_stray(entry):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in (out, *ancestors):  # Our own output, or a link that loops.
+            yield from _walk(entry, out, ancestors)
+
+
+def _is_stray(path: Path) -> bool:
+    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")
+
+
+def total_bytes(inputs: Sequence[Input]) -> int:
+    return sum(size for item in inputs for size in item.files.values())
+
+
+def divide(inputs: Sequence[Input], settings: CorpusSettings, split_size: int) -> list[InputSplit]:
+    """Cut large files and pack small ones, keeping the corpus's order."""
+    splits = []
+    for source, item in enumerate(inputs):
+        load = split_size
+        for path, size in item.files.items():
+            divisible = size > split_size and settings.documents != "file" and is_plain_utf8(path, settings.encoding)
+            parts = -(-size // split_size) if divisible else 1
+            for part in range(parts):
+                span = Span(path, size * part // parts, size * (part + 1) // parts, whole=parts == 1)
+                cost = span.end - span.start + _OPENING_COST
+                if load + cost > split_size:
+                    splits.append(InputSplit(source, []))
+                    load = 0
+                splits[-1].spans.append(span)
+                load += cost
+    return splits

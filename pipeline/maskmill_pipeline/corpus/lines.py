@@ -1,0 +1,142 @@
+"""Normalised text: valid UTF-8, each line stripped and ended by one LF, no blank line, and where documents end."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maskmill.arrays import Array
+from maskmill.kernels import copy, inlined, kernel, load_uint64
+from maskmill_pipeline.corpus.utf8 import checked_size, is_continuation, is_space, read_character
+
+LF, CR = 0x0A, 0x0D
+WHITESPACE_LIMIT = 1 << 20
+_IN_LINE, _IN_DOCUMENT, _LINES = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Text:
+    """A stretch of normalised text. It may begin or end inside a document, or a line."""
+
+    data: Array
+    document_ends: Array
+    lines: int
+
+
+class InvalidUtf8Error(Exception):
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+
+
+class EndlessWhitespaceError(Exception):
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+
+
+class LineCleaner:
+    """Normalises one stream. The result does not depend on how the stream is cut into blocks."""
+
+    def __init__(self, documents: str) -> None:
+        self._ends_at = (documents == "line", documents == "blank-line")
+        self._state = np.zeros(3, np.int64)
+        self._undecided = b""
+        self._offset = 0
+
+    def feed(self, block: bytes, final: bool = False) -> Text:
+        raw = np.frombuffer(self._undecided + block, np.uint8)
+        out, ends = np.empty(len(raw) + 1, np.uint8), np.empty(len(raw) // 2 + 2, np.int64)
+        self._state[_LINES] = 0
+        used, written, documents, valid = _clean(raw, final, *self._ends_at, self._state, out, ends)
+        self._offset += used
+        if not valid:
+            raise InvalidUtf8Error(self._offset)
+        self._undecided = raw[used:].tobytes()
+        if len(self._undecided) > WHITESPACE_LIMIT:
+            raise EndlessWhitespaceError(self._offset)
+        return Text(out[:written], ends[:documents], int(self._state[_LINES]))
+
+
+@inlined
+def _find_line_end(raw: Array, at: Any) -> tuple[Any, bool]:
+    """The next LF or CR, or else the end of the last whole character; and whether the text up to it is valid."""
+    while at < len(raw):
+        while at + 8 <= len(raw):
+            word = load_uint64(raw, at)
+            if ((word - np.uint64(0x0E0E0E0E0E0E0E0E)) | word) & np.uint64(0x8080808080808080):
+                break  # One of these eight bytes is a control or not ASCII.
+            at += 8
+        while at < len(raw) and CR < raw[at] < 0x80:
+            at += 1
+        if at == len(raw) or raw[at] == LF or raw[at] == CR:
+            break
+        size = 1 if raw[at] < 0x80 else checked_size(raw, at)
+        if size <= 0:
+            return at, size == 0
+        at += size
+    return at, True
+
+
+@inlined
+def _strip(raw: Array, start: Any, end: Any, leading: bool) -> tuple[Any, Any]:
+    while leading and start < end:
+        code, size = read_character(raw, start)
+        if not is_space(code):
+            break
+        start += size
+    while start < end:
+        last = end - 1
+        while is_continuation(raw[last]):
+            last -= 1
+        if not is_space(read_character(raw, last)[0]):
+            break
+        end = last
+    return start, end
+
+
+@inlined
+def _line_breaks(raw: Array, at: Any, final: bool) -> tuple[Any, Any]:
+    """How many line ends start here (0 if the next block decides), and the offset after them.
+
+    CRs before an LF belong to it: converting a Windows file twice gives CR CR LF.
+    """
+    after = at
+    while after < len(raw) and raw[after] == CR:
+        after += 1
+    if after < len(raw) and raw[after] == LF:
+        return 1, after + 1
+    if final and at == len(raw):
+        return 1, after
+    return (after - at if final or after < len(raw) else 0), after
+
+
+@kernel
+def _clean(
+    raw: Array, final: bool, end_at_line: bool, end_at_blank: bool, state: Array, out: Array, ends: Array
+) -> tuple[Any, Any, int, bool]:
+    """Returns the bytes used (or the offset of invalid ones), bytes in `out`, entries in `ends`, and validity."""
+    at, written, documents = np.int64(0), np.int64(0), 0
+    while True:
+        stop, valid = _find_line_end(raw, at)
+        if not valid or (final and stop < len(raw) and raw[stop] >= 0x80):
+            return stop, written, documents, False
+        start, end = _strip(raw, at, stop, not state[_IN_LINE])
+        if start < end:
+            copy(out, written, raw, start, end - start)
+            written += end - start
+            state[_IN_LINE] = state[_IN_DOCUMENT] = 1
+        breaks, at = _line_breaks(raw, stop, final)
+        if breaks == 0:  # Trailing space is left for the next block, which shows whether the line goes on.
+            return end, written, documents, True
+        blank = breaks > 1 or not state[_IN_LINE]
+        if state[_IN_LINE]:
+            out[written] = LF
+            written += 1
+            state[_IN_LINE] = 0
+            state[_LINES] += 1
+        finished = final and stop == len(raw)
+        if state[_IN_DOCUMENT] and (finished or end_at_line or (end_at_blank and blank)):
+            ends[documents] = written
+            documents += 1
+            state[_IN_DOCUMENT] = 0
+        if finished:
+            return at, written, documents, True

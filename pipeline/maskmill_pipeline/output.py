@@ -1,0 +1,60 @@
+"""What may be written over in an output folder. We only ever delete files with names of our own."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from maskmill.errors import InputError
+from maskmill.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, TokenizerInfo
+from maskmill.specs import ExampleSettings, PrepareSpec, flag_of
+from maskmill.storage import Folder
+
+_SPLITS = ("train", "eval")
+_SHARD_NAME = re.compile(r"part-\d+-of-\d+\.(parquet|tfrecord)")
+
+
+def content_settings(spec: ExampleSettings) -> dict[str, Any]:
+    """The resolved settings that decide a dataset's content."""
+    settings = spec.model_dump(mode="json", include=set(ExampleSettings.model_fields))
+    return {**settings, "max_predictions": spec.prediction_cap}
+
+
+def protected_fingerprint(out: Folder, spec: PrepareSpec, tokenizer: TokenizerInfo) -> str | None:
+    """Refuse a folder that holds something else. Returns the fingerprint of a dataset that may be the same one."""
+    if spec.overwrite:
+        return None
+    if out.exists(MANIFEST):
+        try:
+            existing = Manifest.read(out)
+        except InputError:
+            out.require_empty(overwrite=False)
+        changes = [
+            f"{flag_of(name)} {existing.spec.get(name)}"
+            for name, value in content_settings(spec).items()
+            if existing.spec.get(name) != value
+        ]
+        if changes or existing.tokenizer != tokenizer:
+            raise InputError(
+                f"{out} holds a dataset made with {', '.join(changes) or 'another tokenizer'}. Choose another --out, "
+                "or pass --overwrite."
+            )
+        return existing.fingerprint
+    unfinished = out.exists(WORK_FOLDER) and set(out.names()) <= {
+        WORK_FOLDER,
+        TOKENIZER_FOLDER,
+        INDEX_FOLDER,
+        *_SPLITS,
+    }
+    out.require_empty(overwrite=unfinished)
+    return None
+
+
+def remove_shards(out: Folder, keep: Container[str]) -> None:
+    """Remove the shards and indexes of an earlier dataset or attempt."""
+    for split in _SPLITS:
+        for folder in (out / split, out / INDEX_FOLDER / split):
+            folder.remove_partials()
+            for name in folder.names():
+                shard = name.removesuffix(".offsets")
+                if _SHARD_NAME.fullmatch(shard) and f"{split}/{shard}" not in keep:
+                    folder.remove(name)

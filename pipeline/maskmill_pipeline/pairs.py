@@ -1,0 +1,147 @@
+"""BERT's sentence pairs: which tokens of a bucket make each example, and laying them out."""
+
+from typing import Any
+
+import numpy as np
+
+from maskmill import draws
+from maskmill.arrays import Array, offsets_of
+from maskmill.draws import below, uniform
+from maskmill.examples import Examples
+from maskmill.kernels import copy, inlined, kernel
+from maskmill.specs import ExampleSettings
+from maskmill.tokenizer import Tokenizer
+from maskmill_pipeline.exchange import Bucket
+
+SPECIAL_TOKENS = 3
+# The columns of a table of pairs. Starts and ends are offsets in the bucket's tokens.
+A_START, A_END, B_START, B_END, LABEL = range(5)
+
+
+class Pairer:
+    """The bucket must hold at least two distinct documents."""
+
+    def __init__(self, bucket: Bucket, settings: ExampleSettings, tokenizer: Tokenizer) -> None:
+        self._bucket = bucket
+        self._room = settings.max_seq_length - SPECIAL_TOKENS
+        self._short_prob = settings.short_seq_prob
+        self._special = tokenizer.special_ids
+        self._sentences, self._pieces = _split_long_lines(bucket, self._room, tokenizer)
+        # For each piece, the range of pieces that a random segment must avoid.
+        self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])  # type: ignore[call-overload]
+
+    def draw(self, key: np.uint64) -> tuple[Array, int]:
+        """One pass over the bucket: an int32 [examples, 5] table, and the tokens that truncation dropped."""
+        table = np.empty((len(self._sentences), 5), np.int32)
+        counters = draws.keys(key, self._bucket.keys)
+        count, dropped = _draw_pairs(
+            self._sentences, self._pieces, self._own_text, counters, self._room, self._short_prob, table
+        )
+        return table[:count], dropped
+
+    def lay_out(self, table: Array) -> Examples:
+        """`[CLS] A [SEP] B [SEP]`, with nothing masked yet."""
+        offsets = offsets_of(
+            table[:, A_END] - table[:, A_START] + table[:, B_END] - table[:, B_START] + SPECIAL_TOKENS
+        )
+        input_ids, segment_ids = np.empty((2, offsets[-1]), np.int32)
+        _lay_out(self._bucket.tokens, table, offsets, self._special.cls, self._special.sep, input_ids, segment_ids)
+        nothing = np.empty(0, np.int32)
+        return Examples(
+            offsets, input_ids, segment_ids, np.zeros_like(offsets), nothing, nothing, table[:, LABEL].copy()
+        )
+
+
+def _split_long_lines(bucket: Bucket, room: int, tokenizer: Tokenizer) -> tuple[Array, Array]:
+    """Sentence offsets and piece offsets, where a line too long for an example has become several sentences.
+
+    Truncation would lose most of such a line. Parts of about a quarter of the room leave pairs a choice of where A
+    ends, and little to truncate.
+    """
+    part = max(1, room // 4)
+    lengths = np.diff(bucket.line_offsets)
+    continues = np.zeros(tokenizer.vocab_size, np.bool_)
+    if tokenizer.is_wordpiece:
+        continues[tokenizer.continuation_ids] = True
+    first_parts = offsets_of(np.where(lengths > room, -(-lengths // part), 1))
+    sentences = np.zeros(first_parts[-1] + 1, np.int64)
+    _cut_lines(bucket.tokens, bucket.line_offsets, first_parts, continues, sentences)
+    return sentences, first_parts[bucket.piece_offsets]
+
+
+@kernel
+def _cut_lines(tokens: Array, line_offsets: Array, first_parts: Array, continues: Array, sentences: Array) -> None:
+    """Cut line `i` evenly into parts `first_parts[i]` to `first_parts[i + 1]`, before a word where there is one."""
+    for line in range(len(line_offsets) - 1):
+        start, end = line_offsets[line], line_offsets[line + 1]
+        first, parts = first_parts[line], first_parts[line + 1] - first_parts[line]
+        for part in range(1, parts):
+            even = cut = start + (end - start) * part // parts
+            earliest = start + (end - start) * (part - 1) // parts
+            while cut > earliest and continues[tokens[cut]]:
+                cut -= 1
+            sentences[first + part] = cut if cut > earliest else even
+        sentences[first + parts] = end
+
+
+@inlined
+def _extend(sentences: Array, first: Any, stop: Any, target: Any) -> Any:
+    """The end of the shortest run of one or more sentences from `first` that has `target` tokens, or `stop`."""
+    end = first + 1
+    while end < stop and sentences[end] - sentences[first] < target:
+        end += 1
+    return end
+
+
+@inlined
+def _truncate(pair: Array, room: int, counter: Array) -> Any:
+    """Drop tokens from either end of the longer side until the pair fits. Returns how many."""
+    excess = max(0, pair[A_END] - pair[A_START] + pair[B_END] - pair[B_START] - room)
+    for _ in range(excess):
+        start = A_START if pair[A_END] - pair[A_START] > pair[B_END] - pair[B_START] else B_START
+        from_front = uniform(counter) < 0.5
+        pair[start] += from_front
+        pair[start + 1] -= not from_front
+    return excess
+
+
+@kernel
+def _draw_pairs(
+    sentences: Array, pieces: Array, own_text: Array, counters: Array, room: int, short_prob: float, table: Array
+) -> tuple[int, int]:
+    """Fill `table` with one pass's pairs. `own_text` is [2, pieces]. Returns their count and the tokens dropped."""
+    count, dropped = 0, 0
+    for piece in range(len(counters)):
+        counter = counters[piece : piece + 1]
+        target = 2 + below(counter, room - 1) if uniform(counter) < short_prob else room
+        first, stop = pieces[piece], pieces[piece + 1]
+        while first < stop:
+            end = _extend(sentences, first, stop, target)
+            a_end = first + 1 + below(counter, end - first - 1)
+            is_random = end - first == 1 or uniform(counter) < 0.5
+            b_first, b_end = a_end, end
+            if is_random:
+                own = own_text[1, piece] - own_text[0, piece]
+                other = below(counter, len(counters) - own)
+                other += own if other >= own_text[0, piece] else 0
+                b_first = pieces[other] + below(counter, pieces[other + 1] - pieces[other])
+                b_end = _extend(sentences, b_first, pieces[other + 1], target - (sentences[a_end] - sentences[first]))
+            pair = table[count]
+            pair[A_START], pair[A_END] = sentences[first], sentences[a_end]
+            pair[B_START], pair[B_END], pair[LABEL] = sentences[b_first], sentences[b_end], is_random
+            dropped += _truncate(pair, room, counter)
+            count += 1
+            first = a_end if is_random else end  # Sentences that a random B displaced start the next pair.
+    return count, dropped
+
+
+@kernel
+def _lay_out(tokens: Array, table: Array, offsets: Array, cls: int, sep: int, ids: Array, segments: Array) -> None:
+    for row, pair in enumerate(table):
+        start, end = offsets[row], offsets[row + 1]
+        second = start + pair[A_END] - pair[A_START] + 2
+        ids[start], ids[second - 1], ids[end - 1] = cls, sep, sep
+        copy(ids, start + 1, tokens, pair[A_START], pair[A_END] - pair[A_START])
+        copy(ids, second, tokens, pair[B_START], pair[B_END] - pair[B_START])
+        segments[start:second] = 0
+        segments[second:end] = 1

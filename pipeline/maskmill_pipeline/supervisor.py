@@ -1,0 +1,60 @@
+"""Running the pipeline in a child process, so that any end of it has a cause and its log stays off the terminal."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import IO
+
+from maskmill.errors import MaskmillError
+from maskmill.events import Listener, Progress
+from maskmill_pipeline.job import JOB, LOG, Job
+from maskmill_pipeline.reporting import Crash, Message, Outcome
+
+
+def run_locally(job: Job, listener: Listener) -> Outcome:
+    job.work.put(JOB, job.model_dump_json().encode())
+    log_path = job.work.path / LOG
+    # -P keeps a user's `random.py` in the working folder from shadowing a module.
+    command = [sys.executable, "-P", "-m", "maskmill_pipeline.local_runner", str(job.work)]
+    environment = {"RAYON_NUM_THREADS": str(job.workers), "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    pipe = subprocess.PIPE
+    with (
+        log_path.open("wb") as log,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child,
+    ):
+        assert child.stdout
+        try:
+            for message in _messages(child.stdout):
+                if isinstance(message, Progress):
+                    listener(message)
+                elif isinstance(message, Crash):
+                    raise MaskmillError(f"A pipeline worker failed with {message.cause}. See {log_path}.")
+                elif isinstance(message, MaskmillError):
+                    raise message
+                else:
+                    return message
+            raise MaskmillError(f"{_cause_of_death(child.wait())} Its log is {log_path}.")
+        finally:
+            child.kill()
+
+
+def _messages(pipe: IO[bytes]) -> Iterator[Message]:
+    while True:
+        try:
+            yield pickle.load(pipe)
+        except (EOFError, pickle.UnpicklingError):
+            return
+
+
+def _cause_of_death(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return (
+            "The pipeline's worker process was killed (SIGKILL). If nobody did that, the system ran out of memory: "
+            "run the command again with fewer --workers."
+        )
+    if status < 0:
+        return f"The pipeline's worker process was killed by signal {-status} ({signal.strsignal(-status)})."
+    return f"The pipeline's worker process ended early with status {status}."

@@ -1,0 +1,76 @@
+"""Attention over examples that lie one after another in a flat [tokens, width] tensor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from maskmill.arrays import Array, offsets_of, positions_of, rows_of
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How to view flat queries and keys as a few dense [examples, length, width] groups.
+
+    On the CPU a call is cheap and padding is not, so each run of examples of one length is a group. On a GPU it is
+    the other way round, and all examples are padded into one.
+    """
+
+    shapes: list[tuple[int, int, int]]  # Examples, queries and keys of each group.
+    padded_queries: Tensor | None  # Indices that pad; None where nothing needs padding.
+    real_queries: Tensor | None  # Indices that undo it.
+    padded_keys: Tensor | None
+    key_mask: Tensor | None  # bool [examples, 1, 1, keys]
+
+    @staticmethod
+    def of(query_offsets: Array, key_offsets: Array, device: torch.device, pad: bool) -> "Grouping":
+        keys = np.diff(key_offsets)
+        firsts = np.array([0]) if pad else np.flatnonzero(np.diff(keys, prepend=-1))
+        sizes = np.diff(firsts, append=len(keys))
+        query_widths, key_widths = (np.maximum.reduceat(np.diff(o), firsts) for o in (query_offsets, key_offsets))
+        query_index, query_is_real = _padding(query_offsets, np.repeat(query_widths, sizes))
+        key_index, key_is_real = _padding(key_offsets, np.repeat(key_widths, sizes))
+
+        def unless_whole(values: Array, is_real: Array) -> Tensor | None:
+            return None if is_real.all() else torch.from_numpy(values).to(device, non_blocking=True)
+
+        return Grouping(
+            shapes=list(zip(sizes.tolist(), query_widths.tolist(), key_widths.tolist(), strict=True)),
+            padded_queries=unless_whole(query_index, query_is_real),
+            real_queries=unless_whole(np.flatnonzero(query_is_real), query_is_real),
+            padded_keys=unless_whole(key_index, key_is_real),
+            key_mask=unless_whole(key_is_real.reshape(len(keys), 1, 1, -1), key_is_real) if pad else None,
+        )
+
+
+def _padding(offsets: Array, widths: Array) -> tuple[Array, Array]:
+    """For each place of rows padded to `widths`: the flat index that fills it, and whether it is real."""
+    padded = offsets_of(widths)
+    rows = rows_of(padded)
+    index = offsets[rows] + positions_of(padded)
+    return np.minimum(index, offsets[rows + 1] - 1), index < offsets[rows + 1]
+
+
+def _select(values: Tensor, index: Tensor | None) -> Tensor:
+    return values if index is None else values.index_select(0, index)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float) -> Tensor:
+    """`queries` and the result are [queries, width]; `keys` and `values` are [tokens, width]."""
+    width = queries.shape[1]
+    query_sizes = [examples * length for examples, length, _ in grouping.shapes]
+    key_sizes = [examples * length for examples, _, length in grouping.shapes]
+    groups = zip(
+        _select(queries, grouping.padded_queries).split(query_sizes),
+        _select(keys, grouping.padded_keys).split(key_sizes),
+        _select(values, grouping.padded_keys).split(key_sizes),
+        strict=True,
+    )
+    results = []
+    for (examples, _, _), group in zip(grouping.shapes, groups, strict=True):
+        q, k, v = (part.view(examples, -1, heads, width // heads).transpose(1, 2) for part in group)
+        attended = functional.scaled_dot_product_attention(q, k, v, attn_mask=grouping.key_mask, dropout_p=dropout)
+        results.append(attended.transpose(1, 2).reshape(-1, width))
+    return _select(torch.cat(results) if len(results) > 1 else results[0], grouping.real_queries)

@@ -1,0 +1,51 @@
+"""Examples as the tensors that the model reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from maskmill.arrays import Array, positions_of
+from maskmill.examples import Examples
+from maskmill_trainer.attention import Grouping
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Flat int64 tensors, longest example first. "Read" rows are the tokens that a loss looks at."""
+
+    input_ids: Tensor  # [tokens]
+    segment_ids: Tensor  # [tokens]
+    positions: Tensor  # [tokens]
+    grouping: Grouping
+    read_rows: Tensor  # [read], into tokens: each example's first, and its masked ones
+    read_grouping: Grouping
+    first_rows: Tensor  # [examples], into read
+    masked_rows: Tensor  # [predictions], into read
+    masked_lm_ids: Tensor  # [predictions]
+    next_sentence_labels: Tensor  # [examples]
+
+    @staticmethod
+    def of(examples: Examples, device: torch.device, pad: bool | None = None) -> "Batch":
+        pad = device.type != "cpu" if pad is None else pad
+        examples = examples.take(np.argsort(-examples.lengths, kind="stable"))
+        offsets = examples.token_offsets
+        read_rows = np.union1d(offsets[:-1], examples.masked_indices)
+        read_offsets = np.searchsorted(read_rows, offsets)
+
+        def tensor(values: Array) -> Tensor:
+            return torch.from_numpy(values.astype(np.int64)).to(device, non_blocking=True)
+
+        return Batch(
+            input_ids=tensor(examples.input_ids),
+            segment_ids=tensor(examples.segment_ids),
+            positions=tensor(positions_of(offsets)),
+            grouping=Grouping.of(offsets, offsets, device, pad),
+            read_rows=tensor(read_rows),
+            read_grouping=Grouping.of(read_offsets, offsets, device, pad),
+            first_rows=tensor(read_offsets[:-1]),
+            masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
+            masked_lm_ids=tensor(examples.masked_lm_ids),
+            next_sentence_labels=tensor(examples.next_sentence_labels),
+        )

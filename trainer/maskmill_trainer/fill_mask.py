@@ -1,0 +1,23 @@
+"""Showing what a model has learned: its guesses for the masks of some examples."""
+
+import numpy as np
+import torch
+
+from maskmill.checkpoint import Checkpoint
+from maskmill.examples import Examples
+from maskmill_trainer.batch import Batch
+from maskmill_trainer.model import Bert
+from maskmill_trainer.weights import load_weights
+
+
+@torch.no_grad()
+def guess(checkpoint_name: str, examples: Examples, count: int) -> list[list[int]]:
+    """The `count` likeliest ids for each prediction, in the order of `examples.masked_lm_ids`."""
+    checkpoint = Checkpoint(checkpoint_name)
+    model = Bert(checkpoint.architecture).eval()
+    load_weights(model, checkpoint.weights)
+    guesses = []
+    for row in range(len(examples)):
+        word_logits, _ = model(Batch.of(examples.take(np.array([row])), torch.device("cpu")))
+        guesses += word_logits.topk(count).indices.tolist()
+    return guesses

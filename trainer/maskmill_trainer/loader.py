@@ -1,0 +1,33 @@
+"""The streaming loader: the examples of any step, holding one block for each lane."""
+
+import functools
+
+import numpy as np
+
+from maskmill.dataset import Dataset
+from maskmill.examples import Examples
+from maskmill.shards import read_block
+from maskmill_trainer.sampler import Sampler
+
+MOST_LANES = 32
+
+
+class Loader:
+    def __init__(self, dataset: Dataset, batch_size: int, seed: int) -> None:
+        self._folder, self._split = dataset.folder, dataset.split("train")
+        self.lanes = min(batch_size, MOST_LANES)
+        rows = [shard.rows for shard in self._split.shards]
+        self._sampler = Sampler(rows, self._split.block_rows, batch_size, self.lanes, seed)
+        # Twice the lanes, as a batch at the end of a window also reads the next.
+        self._block = functools.lru_cache(maxsize=2 * self.lanes)(self._read_block)
+
+    def batch(self, step: int) -> Examples:
+        """Grouped by block, so that a share of the batch needs only a share of the blocks."""
+        chosen = self._sampler.batch(step)
+        blocks, members = np.unique(chosen[:, :2], axis=0, return_inverse=True)
+        return Examples.join(
+            [self._block(*block).take(chosen[members == index, 2]) for index, block in enumerate(blocks.tolist())]
+        )
+
+    def _read_block(self, shard: int, block: int) -> Examples:
+        return read_block(self._folder, self._split.shards[shard], self._split, block)

@@ -1,0 +1,58 @@
+"""Which examples make the batch of a step: a pure function of the seed, the step and the shards' row counts.
+
+An epoch takes the shards in turn: in stored order the first time, so that it needs only those reached so far, and
+in a seeded order after that. Consecutive blocks form a window, one block to a lane, and the window's rows are
+shuffled together. Steps cut the endless sequence of epochs into batches.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from maskmill import draws
+from maskmill.arrays import Array, offsets_of, positions_of, rows_of
+
+SAMPLER_VERSION = 1
+
+
+class Sampler:
+    def __init__(self, shard_rows: Sequence[int], block_rows: int, batch_size: int, lanes: int, seed: int) -> None:
+        self._shard_rows = np.array(shard_rows, np.int64)
+        self._block_rows, self._batch_size, self._lanes, self._seed = block_rows, batch_size, lanes, seed
+        self._epoch_rows = sum(shard_rows)
+        self._epoch = functools.lru_cache(maxsize=1)(self._plan_epoch)
+        self._window = functools.lru_cache(maxsize=1)(self._plan_window)
+
+    def batch(self, step: int) -> Array:
+        """[batch_size, 3]: each example's shard, its block in the shard, and its row in the block."""
+        parts = []
+        position, stop = step * self._batch_size, (step + 1) * self._batch_size
+        while position < stop:
+            epoch, offset = divmod(position, self._epoch_rows)
+            _, first_rows, first_blocks = self._epoch(epoch)
+            turn = np.searchsorted(first_rows, offset, side="right") - 1
+            block = first_blocks[turn] + (offset - first_rows[turn]) // self._block_rows
+            start, examples = self._window(epoch, int(block) // self._lanes)
+            parts.append(examples[offset - start :][: stop - position])
+            position += len(parts[-1])
+        return np.concatenate(parts)
+
+    def _plan_epoch(self, epoch: int) -> tuple[Array, Array, Array]:
+        """The order of the shards, and the row and the block of the epoch at which each one's turn starts."""
+        count = len(self._shard_rows)
+        order = draws.permutation(draws.stream(self._seed, "shards", epoch), count) if epoch else np.arange(count)
+        rows = self._shard_rows[order]
+        return order, offsets_of(rows), offsets_of(-(-rows // self._block_rows))
+
+    def _plan_window(self, epoch: int, window: int) -> tuple[int, Array]:
+        """The row of the epoch at which the window starts, and its examples in order."""
+        order, first_rows, first_blocks = self._epoch(epoch)
+        numbers = np.arange(window * self._lanes, min((window + 1) * self._lanes, first_blocks[-1]))
+        turns = np.searchsorted(first_blocks, numbers, side="right") - 1
+        shards, blocks = order[turns], numbers - first_blocks[turns]
+        offsets = offsets_of(np.minimum(self._block_rows, self._shard_rows[shards] - blocks * self._block_rows))
+        lanes = rows_of(offsets)
+        examples = np.stack([shards[lanes], blocks[lanes], positions_of(offsets)], axis=1)
+        shuffled = draws.permutation(draws.stream(self._seed, "rows", epoch, window), len(examples))
+        return int(first_rows[turns[0]] + blocks[0] * self._block_rows), examples[shuffled]
