@@ -18,6 +18,7 @@ SIZES = {
     "base": (12, 768),
     "large": (24, 1024),
 }
+DEFAULT_SIZE = "tiny"
 
 
 class Architecture(BaseModel):
@@ -62,7 +63,7 @@ class Architecture(BaseModel):
     @classmethod
     def named(cls, model: str | None, vocab_size: int, length: int) -> Self:
         """A named size or a config file, made for this vocabulary and length unless the file says otherwise."""
-        model = model or "tiny"
+        model = model or DEFAULT_SIZE
         fitted: dict[str, Any] = {"vocab_size": vocab_size, "max_position_embeddings": max(512, length)}
         if model.lower() in SIZES:
             layers, width = SIZES[model.lower()]

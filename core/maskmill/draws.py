@@ -15,7 +15,7 @@ from maskmill.kernels import inlined, kernel
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def stream(*path: int | str) -> np.uint64:
+def stream(*path: int | str | np.uint64) -> np.uint64:
     """The key of the stream with this name, such as `stream(seed, "masks", epoch)`."""
     name = "/".join(map(str, path)).encode()
     return np.uint64(int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little"))

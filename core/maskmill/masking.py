@@ -52,7 +52,8 @@ class Masker:
 def budgets(layout: Layout) -> Array:
     """How many tokens to predict in a row of each length, special tokens included, rounding ties to even."""
     wanted = np.rint(np.arange(layout.max_seq_length + 1) * layout.masking.probability)
-    return np.clip(wanted, 1, layout.max_predictions).astype(np.int64)
+    capped: Array = np.clip(wanted, 1, layout.max_predictions).astype(np.int64)
+    return capped
 
 
 @kernel

@@ -28,7 +28,7 @@ class Pairer:
         self._special = tokenizer.special_ids
         self._sentences, self._pieces = _split_long_lines(bucket, self._room, tokenizer)
         # For each piece, the range of pieces that a random segment must avoid.
-        self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])  # type: ignore[call-overload]
+        self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])
 
     def draw(self, key: np.uint64) -> tuple[Array, int]:
         """One pass over the bucket: an int32 [examples, 5] table, and the tokens that truncation dropped."""

@@ -90,7 +90,8 @@ def _alphabet(backend: tokenizers.Tokenizer, sample: Sequence[str], room: int) -
         for character in "".join(words_of(backend, chr(code))):
             counts[character] += int(raw_counts[code])
 
-    alphabet, continuations = [], []
+    alphabet: list[str] = []
+    continuations: list[str] = []
     for character, _ in counts.most_common():
         if len(alphabet) + len(continuations) + 2 > 0.75 * room:
             break

@@ -63,9 +63,9 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, he
     query_sizes = [examples * length for examples, length, _ in grouping.shapes]
     key_sizes = [examples * length for examples, _, length in grouping.shapes]
     groups = zip(
-        _select(queries, grouping.padded_queries).split(query_sizes),
-        _select(keys, grouping.padded_keys).split(key_sizes),
-        _select(values, grouping.padded_keys).split(key_sizes),
+        torch.split(_select(queries, grouping.padded_queries), query_sizes),
+        torch.split(_select(keys, grouping.padded_keys), key_sizes),
+        torch.split(_select(values, grouping.padded_keys), key_sizes),
         strict=True,
     )
     results = []

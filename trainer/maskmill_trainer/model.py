@@ -64,15 +64,6 @@ class Bert(nn.Module):
         self.pooler = nn.Linear(width, width)
         self.next_sentence = nn.Linear(width, 2)
 
-    def initialise(self) -> None:
-        """Google's: a normal distribution cut at two deviations, and zero biases."""
-        deviation = self.config.initializer_range
-        for name, parameter in self.named_parameters():
-            if parameter.ndim > 1:
-                nn.init.trunc_normal_(parameter, std=deviation, a=-2 * deviation, b=2 * deviation)
-            elif name.endswith("bias"):
-                nn.init.zeros_(parameter)
-
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Word logits [predictions, vocabulary] and next-sentence logits [examples, 2]."""
         hidden = self.words(batch.input_ids) + self.segments(batch.segment_ids) + self.positions(batch.positions)

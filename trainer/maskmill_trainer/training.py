@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from maskmill import draws
-from maskmill.architecture import Architecture
+from maskmill.architecture import DEFAULT_SIZE, Architecture
 from maskmill.checkpoint import Checkpoint
 from maskmill.dataset import Dataset
 from maskmill.errors import MaskmillError
@@ -19,6 +19,7 @@ from maskmill.specs import TrainSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.evaluation import score
 from maskmill_trainer.hardware import Hardware, explain_out_of_memory
+from maskmill_trainer.initialisation import QUICK_START_SIZES, initialise, initialise_for_quick_start
 from maskmill_trainer.loader import Loader
 from maskmill_trainer.model import Bert
 from maskmill_trainer.objective import Scores, Totals, summed_losses
@@ -68,7 +69,10 @@ def _initial_model(spec: TrainSpec, dataset: Dataset, listener: Listener) -> Ber
         config = config.model_copy(update=rates)
     torch.manual_seed(int(draws.stream(spec.seed, "weights")))
     model = Bert(config)
-    model.initialise()
+    if not checkpoint and (spec.model or DEFAULT_SIZE).lower() in QUICK_START_SIZES:
+        initialise_for_quick_start(model)
+    else:
+        initialise(model, config.initializer_range)
     for head in sorted(load_weights(model, checkpoint.weights)) if checkpoint else ():
         listener(Notice(f"{spec.init_checkpoint} has no {head}, so that starts from random weights."))
     return model

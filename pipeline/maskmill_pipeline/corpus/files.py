@@ -73,7 +73,7 @@ def _expand(name: str, out: Path) -> Iterator[str]:
     if not matches:
         cause = "matches no file" if glob.has_magic(name) else "does not exist"
         raise InputError(f"{name} {cause}. Check the path.")
-    files = []
+    files: list[Path] = []
     for match in matches:
         if match.is_dir():
             files.extend(_walk(match, out, ancestors=()))

@@ -73,7 +73,8 @@ def _cut_point(data: Array, start: Any) -> Any:
 def _cut(data: Array, document_ends: Array, upcoming: Array, table: Array) -> tuple[int, Any]:
     """Fill `table` with each piece whose end is certain. Returns how many, and the bytes that they cover."""
     state = upcoming[0]
-    start, count, document = np.int64(0), 0, 0
+    start: Any = np.int64(0)
+    count, document = 0, 0
     while True:
         closed = document < len(document_ends)
         end = document_ends[document] if closed else len(data)

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+# The benchmark and the acceptance tests use outside data, which is not part of the project.
+export MASKMILL_TEST_DATA ?= $(abspath ../shared/data)
+CORPUS ?= $(MASKMILL_TEST_DATA)/text/english.txt.xz
+
+.PHONY: demo test lint acceptance test-gpu bench docs lock install
+
+demo: $(READY)
+	$(BIN)/maskmill demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+acceptance: $(READY)
+	$(BIN)/pytest -m acceptance
+
+test-gpu: $(READY)
+	$(BIN)/pytest -m gpu
+
+bench: $(READY)
+	$(BIN)/python benchmarks/prepare.py "$(CORPUS)"
+
+docs: $(READY)
+	$(BIN)/python -m maskmill_cli.reference > docs/settings.md
+
+# PyTorch's CUDA libraries are left to its own pins, so that a CPU build does not pull them in.
+lock: $(READY)
+	echo torch==2.13.0 | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra all --group dev --constraints - --output-file requirements.lock pyproject.toml
+	grep -vE '^(nvidia-|cuda-|triton)' requirements.lock > requirements.tmp
+	mv requirements.tmp requirements.lock
+
+install: $(READY)
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "maskmill needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@

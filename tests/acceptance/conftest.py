@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("MASKMILL_TEST_DATA", ""))
+    if not (folder / "text/english.txt.xz").exists():
+        pytest.fail("Set MASKMILL_TEST_DATA to the folder of outside data that docs/development.md describes.")
+    return folder

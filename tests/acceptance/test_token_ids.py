@@ -1,0 +1,73 @@
+import lzma
+
+import numpy as np
+import pytest
+import tokenizers
+from huggingface_hub import hf_hub_download
+from hypothesis import given, settings
+
+from maskmill.arrays import offsets_of
+from maskmill.specs import CorpusSettings
+from maskmill.tokenizer_files import load_tokenizer
+from maskmill_pipeline.corpus.files import Span
+from maskmill_pipeline.corpus.reading import read_span
+from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
+from tests.peers import library_ids
+from tests.strategies import unicode_lines
+
+pytestmark = pytest.mark.acceptance
+
+
+@pytest.fixture(scope="module", params=["uncased", "cased", "multilingual-cased"])
+def pair(request):
+    """Our encoder, and the released tokenizer as `tokenizers` loads it by itself."""
+    name = f"google-bert/bert-base-{request.param}"
+    ours = load_tokenizer(name)
+    assert CompiledEncoder.supports(ours)
+    assert load_tokenizer(hf_hub_download(name, "vocab.txt")).info == ours.info
+    return CompiledEncoder(ours), tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+
+
+def assert_same_ids(pair, lines):
+    encoder, library = pair
+    data = [f"{line}\n".encode() for line in lines]
+    ids, _ = encoder.encode(
+        np.frombuffer(b"".join(data), np.uint8).copy(), offsets_of(np.array(list(map(len, data)), int))
+    )
+    assert np.array_equal(ids, library_ids(library, lines, library.get_vocab_size()))
+
+
+def test_every_text_from_the_file_to_the_ids(pair, data):
+    encoder, library = pair
+    paths = sorted((data / "text").iterdir())
+    assert len(paths) >= 9
+    for path in paths:
+        span = Span(str(path), 0, path.stat().st_size, whole=True)
+        batches = read_span(span, CorpusSettings(inputs=[path]), lambda _: None)
+        ours = np.concatenate([encoder.encode(batch.text, offsets_of(batch.table["bytes"]))[0] for batch in batches])
+        lines = (
+            (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode().split("\n")
+        )
+        theirs = np.concatenate(
+            [library_ids(library, lines[at : at + 20_000], -1) for at in range(0, len(lines), 20_000)]
+        )
+        assert np.array_equal(ours[ours != library.get_vocab_size()], theirs[theirs != -1]), path.name
+
+
+def test_every_code_point(pair):
+    characters = [chr(code) for code in range(0x110000) if code != 0x0A and not 0xD800 <= code < 0xE000]
+    for start in range(0, len(characters), 50_000):
+        assert_same_ids(pair, [f"{c} the{c}s {c}{c}" for c in characters[start : start + 50_000]])
+
+
+@settings(max_examples=2000)
+@given(unicode_lines)
+def test_any_unicode(pair, lines):
+    assert_same_ids(pair, lines)
+
+
+@pytest.mark.parametrize(("name", "lowercase"), [("uncased", True), ("cased", False), ("multilingual-cased", False)])
+def test_casing_of_a_bare_released_vocabulary(tmp_path, name, lowercase):
+    (tmp_path / "vocab.txt").symlink_to(hf_hub_download(f"google-bert/bert-base-{name}", "vocab.txt"))
+    tokenizer = load_tokenizer(str(tmp_path / "vocab.txt"))
+    assert (tokenizer.lowercase, tokenizer.strip_accents) == (lowercase, lowercase)

@@ -1,0 +1,72 @@
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from maskmill import PrepareSpec
+from maskmill.dataset import Dataset
+from maskmill.tokenizer_files import load_tokenizer
+from maskmill_cli.main import main
+from maskmill_pipeline import prepare
+from tests.samples import VOCABULARY, numbered_documents, write_corpus
+
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def vocab(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tokenizer") / "vocab.txt"
+    path.write_text("\n".join(VOCABULARY) + "\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def tokenizer(vocab):
+    return load_tokenizer(str(vocab))
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return write_corpus(tmp_path_factory.mktemp("corpus") / "corpus.txt", numbered_documents(300))
+
+
+@pytest.fixture(scope="session")
+def datasets(tmp_path_factory, corpus, vocab):
+    """The same examples in both formats. Tests must not change them."""
+    made = {}
+    for name in ("parquet", "tfrecord"):
+        out = tmp_path_factory.mktemp("dataset") / name
+        options = {"max_seq_length": 48, "dupe_factor": 3, "whole_word": True, "eval_fraction": 0.1}
+        prepare(PrepareSpec(inputs=[corpus], tokenizer=vocab, out=out, format=name, **options))
+        made[name] = Dataset(str(out))
+    return made
+
+
+@pytest.fixture(scope="session")
+def dataset(datasets):
+    return datasets["parquet"]

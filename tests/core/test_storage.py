@@ -1,0 +1,21 @@
+import pytest
+
+from maskmill import InputError
+from maskmill.storage import Folder
+
+
+def test_a_failed_write_leaves_the_old_object_and_nothing_else(tmp_path):
+    folder = Folder(tmp_path)
+    folder.put("a", b"old")
+    with pytest.raises(TypeError):
+        folder.put("a", b"new", None)
+    assert (folder.names(), folder.read("a")) == (["a"], b"old")
+
+
+def test_a_folder_in_use_is_refused_and_then_free(tmp_path):
+    folder = Folder(tmp_path / "out")
+    with folder.claim(), pytest.raises(InputError, match="Another command"), folder.claim():
+        pass
+    assert not folder.path.exists()
+    with folder.claim():
+        assert folder.path.is_dir()

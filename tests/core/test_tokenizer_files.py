@@ -1,0 +1,91 @@
+import json
+
+import pytest
+import tokenizers
+
+from maskmill import InputError
+from maskmill.storage import Folder
+from maskmill.tokenizer_files import load_tokenizer
+
+SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+
+
+def load(tmp_path, tokens, encoding="utf-8", newline="\n", **options):
+    (tmp_path / "vocab.txt").write_bytes((newline.join(tokens) + newline).encode(encoding))
+    return load_tokenizer(str(tmp_path / "vocab.txt"), **options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_an_id_is_the_line_number_however_the_file_is_saved(tmp_path, encoding, newline):
+    tokens = [*SPECIALS, "a", "\u2028", "##\u2028", "\x85", "z"]
+    assert load(tmp_path, tokens, encoding, newline).tokens == tokens
+
+
+def test_duplicates_and_blank_lines_keep_later_ids_and_are_never_drawn(tmp_path):
+    tokenizer = load(tmp_path, [*SPECIALS, "a", "", "", "a", "[unused3]", "z"])
+    assert (tokenizer.vocab_size, tokenizer.vocabulary["a"], tokenizer.vocabulary["z"]) == (11, 8, 10)
+    assert tokenizer.ordinary_ids.tolist() == [8, 10]
+    tokenizer.save(Folder(tmp_path / "copy"))
+    assert load_tokenizer(str(tmp_path / "copy")).info == tokenizer.info
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [(["the", "cafe"], (True, True)), (["The", "cafe"], (False, False)), (["the", "café"], (True, False))],
+)
+def test_casing_is_inferred_from_a_bare_vocabulary(tmp_path, words, expected):
+    tokenizer = load(tmp_path, SPECIALS + words)
+    assert (tokenizer.lowercase, tokenizer.strip_accents) == expected
+
+
+def test_a_config_and_then_flags_override_the_inference(tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    assert not load(tmp_path, [*SPECIALS, "the"]).lowercase
+    flagged = load(tmp_path, [*SPECIALS, "the"], lowercase=True)
+    assert (flagged.lowercase, flagged.strip_accents) == (True, False)
+
+
+@pytest.mark.parametrize("missing", SPECIALS)
+def test_a_missing_special_token_is_named(tmp_path, missing):
+    with pytest.raises(InputError) as caught:
+        load(tmp_path, [token for token in [*SPECIALS, "a"] if token != missing])
+    assert f"vocab.txt has no {missing} token" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("vocab.txt", b"[PAD]\n\xd7\n", r"line 2 \(byte 6\): not valid UTF-8"),
+        ("spiece.vocab", "<unk>\t0\n▁the\t-3.1\n".encode(), "SentencePiece"),
+        ("tokenizer.json", b'{"model": ', "not a tokenizer.json"),
+        ("vocab.txt", b"", r"has no \[PAD\], \[UNK\]"),
+    ],
+)
+def test_a_wrong_file_is_explained(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        load_tokenizer(str(tmp_path / name))
+
+
+def test_saved_padding_and_truncation_are_ignored(tmp_path, tokenizer):
+    backend = tokenizers.Tokenizer.from_str(json.dumps(tokenizer.definition))
+    backend.enable_padding(length=9)
+    backend.enable_truncation(2)
+    backend.save(str(tmp_path / "tokenizer.json"))
+    loaded = load_tokenizer(str(tmp_path))
+    assert loaded.backend.encode("cat dog fish", add_special_tokens=False).tokens == ["cat", "dog", "fish"]
+    assert loaded.info == tokenizer.info
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.parametrize("strip_accents", [False, True])
+def test_transformers_loads_the_saved_tokenizer_with_its_casing(tmp_path, lowercase, strip_accents):
+    from transformers import AutoTokenizer
+
+    words = ["Café", "café", "Cafe", "cafe"]
+    load(tmp_path, SPECIALS + words, lowercase=lowercase, strip_accents=strip_accents).save(Folder(tmp_path / "saved"))
+    encoded = AutoTokenizer.from_pretrained(tmp_path / "saved")("Café", "Café")
+    expected = 5 + lowercase + 2 * strip_accents
+    assert encoded["input_ids"] == [2, expected, 3, expected, 3]
+    assert encoded["token_type_ids"] == [0, 0, 0, 1, 1]

@@ -1,0 +1,53 @@
+import pytest
+
+from maskmill import InputError, VocabSpec
+from maskmill.tokenizer_files import load_tokenizer
+from maskmill_pipeline import train_vocab
+from tests.samples import files_of, write_corpus
+
+
+def trained(corpus, out, **settings):
+    train_vocab(VocabSpec(inputs=[corpus], out=out, **settings))
+    return load_tokenizer(str(out))
+
+
+def tokens(tokenizer, text):
+    return tokenizer.backend.encode(text, add_special_tokens=False).tokens
+
+
+def test_case_and_combining_marks_are_kept_by_default(tmp_path):
+    corpus = write_corpus(tmp_path / "a.txt", [["Möchte mochte हिन्दी"] * 3])
+    assert tokens(trained(corpus, tmp_path / "kept"), "Möchte mochte हिन्दी") == ["Möchte", "mochte", "हिन्दी"]
+    assert tokens(trained(corpus, tmp_path / "lower", lowercase=True), "Möchte") == ["möchte"]
+    assert tokens(trained(corpus, tmp_path / "bare", strip_accents=True), "Möchte") == ["Mochte"]
+
+
+def test_the_same_text_gives_the_same_files_and_the_size_asked_for(corpus, tmp_path):
+    first = trained(corpus, tmp_path / "first", size=200)
+    trained(corpus, tmp_path / "second", size=200)
+    assert files_of(tmp_path / "first") == files_of(tmp_path / "second")
+    assert first.vocab_size == len(first.vocabulary) == 200
+    assert first.tokens[:5] == ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    assert len(first.ordinary_ids) == 195
+    assert "[UNK]" not in tokens(first, corpus.read_text())
+
+
+def test_a_large_alphabet_does_not_overrun_the_size(tmp_path):
+    corpus = write_corpus(tmp_path / "a.txt", [["".join(map(chr, range(0x4E00, 0x5000))), "龙" * 9]])
+    tokenizer = trained(corpus, tmp_path / "out", size=100)
+    assert tokenizer.vocab_size <= 100
+    assert tokens(tokenizer, "龙") == ["龙"]
+
+
+def test_the_sample_is_bounded_and_comes_from_all_of_the_corpus(tmp_path):
+    corpus = write_corpus(tmp_path / "a.txt", [[chr(0x4E00 + number) * 100] for number in range(2000)])
+    seen = [ord(token) - 0x4E00 for token in trained(corpus, tmp_path / "out", sample_size=30_000).tokens[5:]]
+    assert 50 < len(seen) <= 100
+    assert {number // 500 for number in seen} == {0, 1, 2, 3}
+
+
+def test_an_occupied_folder_is_refused(corpus, tmp_path):
+    (tmp_path / "vocab.txt").write_text("mine")
+    with pytest.raises(InputError, match="already holds files"):
+        trained(corpus, tmp_path)
+    assert files_of(tmp_path) == {"vocab.txt": b"mine"}

@@ -1,0 +1,53 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskmill.examples import Examples
+from maskmill_trainer.loader import Loader
+from maskmill_trainer.sampler import Sampler
+from tests.samples import plain, ragged, whole_split
+
+
+def sequence(sampler, steps):
+    return [tuple(example) for step in steps for example in sampler.batch(step).tolist()]
+
+
+@given(
+    st.lists(st.integers(0, 30), min_size=1, max_size=6).filter(sum),
+    st.integers(1, 8),
+    st.integers(1, 40),
+    st.integers(1, 5),
+)
+def test_each_example_appears_once_an_epoch_and_any_step_can_be_sought(shard_rows, block_rows, batch_size, lanes):
+    total = sum(shard_rows)
+    steps = range(-(-3 * total // batch_size))
+    drawn = sequence(Sampler(shard_rows, block_rows, batch_size, lanes, seed=1), steps)
+    assert len(drawn) == len(steps) * batch_size
+    everything = [(shard, *divmod(row, block_rows)) for shard, rows in enumerate(shard_rows) for row in range(rows)]
+    for epoch in range(3):
+        assert sorted(drawn[epoch * total : (epoch + 1) * total]) == everything
+    assert sequence(Sampler(shard_rows, block_rows, batch_size, lanes, seed=1), steps[-1:]) == drawn[-batch_size:]
+
+
+def test_epochs_and_seeds_give_other_orders():
+    orders = [tuple(sequence(Sampler([50] * 4, 10, 200, 4, seed), [epoch])) for seed in (1, 2) for epoch in (0, 1)]
+    assert len(set(orders)) == 4
+
+
+def test_the_first_epoch_depends_only_on_the_shards_reached():
+    early, later = (sequence(Sampler([40, 40, *rest], 10, 8, 4, seed=1), range(10)) for rest in ([], [33, 7]))
+    assert early == later
+
+
+def test_a_batch_reads_no_more_blocks_than_two_windows():
+    sampler = Sampler([1000] * 20, 64, 32, 8, seed=1)
+    assert max(len(np.unique(sampler.batch(step)[:, :2], axis=0)) for step in range(1500)) <= 16
+
+
+def test_an_epoch_is_the_dataset_in_either_format(datasets):
+    stored = whole_split(datasets["parquet"])
+    epochs = [Examples.join([Loader(dataset, len(stored), seed=3).batch(0)]) for dataset in datasets.values()]
+    assert plain(epochs[0]) == plain(epochs[1]) != plain(stored)
+    assert sorted(ragged(epochs[0].input_ids, epochs[0].token_offsets)) == sorted(
+        ragged(stored.input_ids, stored.token_offsets)
+    )
