@@ -61,7 +61,7 @@ class Architecture(BaseModel):
             raise InputError(f"{path}{place}: {fault['msg']}{found}. Give the config of a BERT encoder.") from None
 
     @classmethod
-    def named(cls, model: str | None, vocab_size: int, length: int) -> Self:
+    def named(cls, model: str | None, vocab_size: int, length: int, pairs: bool) -> Self:
         """A named size or a config file, made for this vocabulary and length unless the file says otherwise."""
         model = model or DEFAULT_SIZE
         fitted: dict[str, Any] = {"vocab_size": vocab_size, "max_position_embeddings": max(512, length)}
@@ -75,10 +75,10 @@ class Architecture(BaseModel):
                 "--init-checkpoint."
             )
         config = cls.read(local_path(model), **fitted)
-        config.require_fit(vocab_size, length)
+        config.require_fit(vocab_size, length, pairs)
         return config
 
-    def require_fit(self, vocab_size: int, length: int) -> None:
+    def require_fit(self, vocab_size: int, length: int, pairs: bool) -> None:
         """Refuse data that would index past one of the model's tables. A larger table is harmless."""
         if self.vocab_size < vocab_size:
             raise InputError(
@@ -90,5 +90,5 @@ class Architecture(BaseModel):
                 f"The model has {self.max_position_embeddings} positions and the data has length {length}. Prepare "
                 f"it with --max-seq-length {self.max_position_embeddings} or less."
             )
-        if self.type_vocab_size < 2:
+        if pairs and self.type_vocab_size < 2:
             raise InputError("The model has 1 segment type and sentence pairs need 2. Use a model that has 2.")

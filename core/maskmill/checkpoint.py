@@ -34,7 +34,7 @@ class Checkpoint:
             return None
         return load_tokenizer(self.name)
 
-    def require_fit(self, tokenizer: Tokenizer, length: int, listener: Listener) -> None:
+    def require_fit(self, tokenizer: Tokenizer, length: int, pairs: bool, listener: Listener) -> None:
         """Refuse data of another vocabulary, or too long for the model."""
         own = self.tokenizer
         if own is None:
@@ -48,7 +48,7 @@ class Checkpoint:
             )
         elif (own.lowercase, own.strip_accents) != (tokenizer.lowercase, tokenizer.strip_accents):
             listener(Notice(f"{self.name} treats case or accents differently from the data.", warning=True))
-        self.architecture.require_fit(tokenizer.vocab_size, length)
+        self.architecture.require_fit(tokenizer.vocab_size, length, pairs)
 
 
 def _difference(of_model: Tokenizer, of_data: Tokenizer) -> str:

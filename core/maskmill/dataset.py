@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from maskmill import draws
 from maskmill.errors import InputError
 from maskmill.examples import Examples
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest, Split
+from maskmill.masking import Masker
 from maskmill.shards import block_count, read_block
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
@@ -48,6 +50,14 @@ class Dataset:
                 examples = read_block(self.folder, shard, split, block)
                 yield examples if len(examples) <= left else examples.take(np.arange(left))
                 left -= len(examples)
+
+    def masked_blocks(self, split_name: str, most_rows: int | None = None) -> Iterator[Examples]:
+        """As `blocks`, and where the split's masks are dynamic, with a fixed draw of them."""
+        split = self.split(split_name)
+        masker = Masker(self.tokenizer, split) if split.masking.dynamic else None
+        for number, block in enumerate(self.blocks(split_name, most_rows)):
+            keys = draws.keys(draws.stream("fixed masks", number), np.arange(len(block)))
+            yield masker.mask(block, keys) if masker else block
 
     def require_shards(self) -> None:
         """A quick check of names and sizes, so that a bad copy fails now and not hours into training."""

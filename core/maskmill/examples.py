@@ -1,6 +1,6 @@
 """A run of examples as flat arrays, without padding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +8,41 @@ import numpy as np
 from maskmill.arrays import Array, offsets_of, select_rows
 
 
+# The columns that have a value for each token, and for each prediction. Any other has one for each row.
+TOKEN_COLUMNS = ("input_ids", "segment_ids", "token_boundary")
+MASK_COLUMNS = ("masked_lm_positions", "masked_lm_ids")
+COLUMNS = (*TOKEN_COLUMNS, *MASK_COLUMNS, "next_sentence_labels")
+
+
 @dataclass(frozen=True)
 class Examples:
-    token_offsets: Array  # int64 [rows + 1], into the next two
-    input_ids: Array  # int32 [tokens]
-    segment_ids: Array  # int32 [tokens]
-    mask_offsets: Array  # int64 [rows + 1], into the next two
-    masked_lm_positions: Array  # int32 [predictions], from the row's start
-    masked_lm_ids: Array  # int32 [predictions]
-    next_sentence_labels: Array  # int32 [rows]
+    """Offsets are int64 [rows + 1] and columns are int32. A column that the recipe does not have is None."""
+
+    token_offsets: Array
+    input_ids: Array
+    mask_offsets: Array
+    masked_lm_positions: Array  # From the row's start.
+    masked_lm_ids: Array
+    segment_ids: Array | None = None
+    token_boundary: Array | None = None  # 1 where a word starts, and on special tokens.
+    next_sentence_labels: Array | None = None
+
+    @staticmethod
+    def of_columns(token_offsets: Array, mask_offsets: Array | None, columns: Mapping[str, Array]) -> "Examples":
+        """Without `mask_offsets`, nothing is masked."""
+        if mask_offsets is None:
+            mask_offsets = np.zeros_like(token_offsets)
+            columns = {**columns, **dict.fromkeys(MASK_COLUMNS, np.empty(0, np.int32))}
+        return Examples(token_offsets=token_offsets, mask_offsets=mask_offsets, **columns)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        return {name: values for name in COLUMNS if (values := getattr(self, name)) is not None}
+
+    def offsets(self, column: str) -> Array:
+        if column in TOKEN_COLUMNS:
+            return self.token_offsets
+        return self.mask_offsets if column in MASK_COLUMNS else np.arange(len(self) + 1)
 
     def __len__(self) -> int:
         return len(self.token_offsets) - 1
@@ -32,7 +58,7 @@ class Examples:
             "rows": len(self),
             "tokens": len(self.input_ids),
             "predictions": len(self.masked_lm_ids),
-            "label_1_rows": int(self.next_sentence_labels.sum()),
+            "label_1_rows": 0 if self.next_sentence_labels is None else int(self.next_sentence_labels.sum()),
         }
 
     @property
@@ -50,15 +76,9 @@ class Examples:
     def take(self, rows: Array) -> "Examples":
         tokens, token_offsets = select_rows(self.token_offsets, rows)
         masks, mask_offsets = select_rows(self.mask_offsets, rows)
-        return Examples(
-            token_offsets,
-            self.input_ids[tokens],
-            self.segment_ids[tokens],
-            mask_offsets,
-            self.masked_lm_positions[masks],
-            self.masked_lm_ids[masks],
-            self.next_sentence_labels[rows],
-        )
+        indices = dict.fromkeys(TOKEN_COLUMNS, tokens) | dict.fromkeys(MASK_COLUMNS, masks)
+        columns = {name: values[indices.get(name, rows)] for name, values in self.columns.items()}
+        return Examples(token_offsets=token_offsets, mask_offsets=mask_offsets, **columns)
 
     def in_batches(self, size: int) -> list["Examples"]:
         return [self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)]
@@ -66,11 +86,7 @@ class Examples:
     @staticmethod
     def join(parts: Sequence["Examples"]) -> "Examples":
         return Examples(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
-            np.concatenate([part.input_ids for part in parts]),
-            np.concatenate([part.segment_ids for part in parts]),
-            offsets_of(np.concatenate([np.diff(part.mask_offsets) for part in parts])),
-            np.concatenate([part.masked_lm_positions for part in parts]),
-            np.concatenate([part.masked_lm_ids for part in parts]),
-            np.concatenate([part.next_sentence_labels for part in parts]),
+            token_offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
+            mask_offsets=offsets_of(np.concatenate([np.diff(part.mask_offsets) for part in parts])),
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns},
         )

@@ -37,11 +37,15 @@ class TokenizerInfo(Record):
     special_ids: SpecialIds
     lowercase: bool
     strip_accents: bool
+    kmer_size: int | None = None
 
 
 class Masking(Record):
     probability: float
-    whole_word: bool
+    whole_word: bool = False
+    ngram: int = 1
+    span: int | None = None  # DNABERT's: spans of so many tokens around random centres.
+    dynamic: bool = False  # The shards hold uncorrupted ids, and the reader masks them.
 
 
 class Layout(Record):
@@ -53,6 +57,10 @@ class Layout(Record):
     max_predictions: int = Field(ge=1)
     block_rows: int = Field(ge=1)
     masking: Masking
+
+    @property
+    def has_pairs(self) -> bool:
+        return "next_sentence_labels" in self.features
 
 
 class Shard(Record):
@@ -76,6 +84,7 @@ class TextCounts(Record):
     """The text behind a split, counted once. `truncated_tokens` are those cut from pairs, over all passes."""
 
     documents: int
+    sentences: int
     tokens: int
     unknown_tokens: int
     truncated_tokens: int
@@ -103,6 +112,7 @@ class Source(Record):
     documents: int
     lines: int
     bytes: int
+    skipped: dict[str, int]
 
 
 class Description(Record):
@@ -113,6 +123,7 @@ class Description(Record):
     spec: dict[str, Any]
     tokenizer: TokenizerInfo
     sources: list[Source]
+    duplicate_share: float  # Of the training inputs' documents, those that repeat an earlier one.
     notes: list[str]
 
 

@@ -1,119 +1,150 @@
-"""Choosing the tokens to predict, and corrupting them 80/10/10."""
+"""Choosing the tokens to predict, and corrupting them 80/10/10. The pipeline and the trainer both mask with this."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maskmill.arrays import Array
 from maskmill.draws import below, uniform
 from maskmill.examples import Examples
-from maskmill.kernels import kernel
+from maskmill.kernels import inlined, kernel
 from maskmill.manifest import Layout
 from maskmill.tokenizer import Tokenizer
 
 # What a token is to the masker. A group is what is masked together: one token, or one word.
-_STARTS_GROUP, _CONTINUES_GROUP, _NEVER_MASKED = 0, 1, 2
+_CONTINUES_GROUP, _STARTS_GROUP, _NEVER_MASKED = 0, 1, 2
+
+
+class _Policy(NamedTuple):
+    budgets: Array  # By row length.
+    ngram_odds: Array  # Cumulative, of a run of 1, 2, … groups.
+    span: int  # If not 0, mask so many tokens around random centres.
+    centre_rate: float
 
 
 class Masker:
     def __init__(self, tokenizer: Tokenizer, layout: Layout) -> None:
-        special = tokenizer.special_ids
+        special, masking = tokenizer.special_ids, layout.masking
+        self._whole_word = masking.whole_word
         self._roles = np.full(tokenizer.vocab_size, _STARTS_GROUP, np.uint8)
-        if layout.masking.whole_word:
+        if masking.whole_word and tokenizer.continuation_ids is not None:
             self._roles[tokenizer.continuation_ids] = _CONTINUES_GROUP
         self._roles[[special.pad, special.cls, special.sep, special.mask]] = _NEVER_MASKED
         self._replacements = tokenizer.ordinary_ids
         self._mask_id = special.mask
-        self._budgets = budgets(layout)
+        weights = np.cumsum(1 / np.arange(1, masking.ngram + 1))
+        # A token stays visible only if none of the `span` centres that would cover it is drawn.
+        centre_rate = round(1 - (1 - masking.probability) ** (1 / (masking.span or 1)), 12)
+        self._policy = _Policy(budgets(layout), weights / weights[-1], masking.span or 0, centre_rate)
 
     def mask(self, examples: Examples, keys: Array) -> Examples:
         """Mask uncorrupted examples. A row's mask depends on that row and its uint64 key alone."""
-        input_ids = examples.input_ids.copy()
+        ids, token_offsets, counters = examples.input_ids.copy(), examples.token_offsets, keys.copy()
+        roles = self._roles.take(ids)
+        if self._whole_word and examples.token_boundary is not None:
+            roles = np.where(roles == _NEVER_MASKED, roles, examples.token_boundary.astype(np.uint8))
         offsets = np.zeros(len(examples) + 1, np.int64)
-        positions, labels = np.empty((2, len(examples) * self._budgets[-1] + 1), np.int32)
-        scratch = np.empty((3, len(self._budgets)), np.int32)
-        counters = keys.copy()
-        _choose_rows(
-            input_ids, examples.token_offsets, counters, self._roles, self._budgets, scratch, offsets, positions
-        )
-        _corrupt(
-            input_ids, examples.token_offsets, counters, offsets, positions, self._mask_id, self._replacements, labels
-        )
+        positions, labels = np.empty((2, len(examples) * self._policy.budgets[-1] + 1), np.int32)
+        scratch = np.empty((4, len(self._policy.budgets)), np.int32)
+        _choose_rows(roles, token_offsets, counters, self._policy, scratch, offsets, positions)
+        _corrupt(ids, token_offsets, counters, offsets, positions, self._mask_id, self._replacements, labels)
+        count = offsets[-1]
         return dataclasses.replace(
-            examples,
-            input_ids=input_ids,
-            mask_offsets=offsets,
-            masked_lm_positions=positions[: offsets[-1]],
-            masked_lm_ids=labels[: offsets[-1]],
+            examples, input_ids=ids, mask_offsets=offsets, masked_lm_positions=positions[:count], masked_lm_ids=labels[:count]
         )
 
 
 def budgets(layout: Layout) -> Array:
-    """How many tokens to predict in a row of each length, special tokens included, rounding ties to even."""
-    wanted = np.rint(np.arange(layout.max_seq_length + 1) * layout.masking.probability)
-    capped: Array = np.clip(wanted, 1, layout.max_predictions).astype(np.int64)
-    return capped
+    """The most tokens to predict in a row of each length, special tokens included, rounding ties to even."""
+    rate = 1 if layout.masking.span else layout.masking.probability
+    capped: Array = np.clip(np.rint(np.arange(layout.max_seq_length + 1) * rate), 1, layout.max_predictions)
+    return capped.astype(np.int64)
 
 
 @kernel
 def _choose_rows(
-    ids: Array,
-    token_offsets: Array,
-    counters: Array,
-    roles: Array,
-    budgets: Array,
-    scratch: Array,
-    mask_offsets: Array,
-    positions: Array,
+    roles: Array, token_offsets: Array, counters: Array, policy: _Policy, scratch: Array, mask_offsets: Array, positions: Array
 ) -> None:
-    """Fill `mask_offsets` [rows + 1] and the ascending `positions`. `scratch` is [3, longest row + 1]."""
-    starts, ends, chosen = scratch[0], scratch[1], scratch[2]
+    """Fill `mask_offsets` [rows + 1] and the ascending `positions`. `scratch` is [4, longest row + 1]."""
+    starts, ends, order, chosen = scratch[0], scratch[1], scratch[2], scratch[3]
     count = 0
     for row in range(len(counters)):
-        tokens = ids[token_offsets[row] : token_offsets[row + 1]]
-        groups = _find_groups(tokens, roles, starts, ends)
-        chosen[: len(tokens)] = 0
-        _choose_groups(starts[:groups], ends[:groups], budgets[len(tokens)], counters[row : row + 1], chosen)
-        for position in range(len(tokens)):
+        length, counter = token_offsets[row + 1] - token_offsets[row], counters[row : row + 1]
+        groups = _find_groups(roles[token_offsets[row] : token_offsets[row + 1]], starts, ends)
+        chosen[:length] = 0
+        if groups and policy.span:
+            _choose_spans(starts[:groups], order, policy, policy.budgets[length], counter, chosen)
+        elif groups:
+            _choose_groups(starts[:groups], ends, order, policy.ngram_odds, policy.budgets[length], counter, chosen)
+        for position in range(length):
             positions[count] = position
             count += chosen[position]  # No branch: it would be mispredicted at every mask.
         mask_offsets[row + 1] = count
 
 
 @kernel
-def _find_groups(tokens: Array, roles: Array, starts: Array, ends: Array) -> int:
+def _find_groups(roles: Array, starts: Array, ends: Array) -> int:
     """Write each group's start and end, and return how many there are. No group crosses a special token."""
     groups = 0
     after_special = True
-    for position in range(len(tokens)):
-        role = roles[np.uint32(tokens[position])]
+    for position, role in enumerate(roles):
         if role == _NEVER_MASKED:
             after_special = True
             continue
-        starts[groups] = position
+        starts[np.uint64(groups)] = position
         groups += (role == _STARTS_GROUP) | after_special
-        ends[groups - 1] = position + 1
+        ends[np.uint64(groups - 1)] = position + 1
         after_special = False
     return groups
 
 
+@inlined
+def _take_at_random(pool: Array, size: int, counter: Array) -> Any:
+    """Remove one of `pool[:size]`."""
+    pick = below(counter, size)
+    taken, pool[pick] = pool[pick], pool[size - 1]
+    return taken
+
+
 @kernel
-def _choose_groups(starts: Array, ends: Array, budget: Any, counter: Array, chosen: Array) -> None:
-    """Set `chosen` [length] for groups in random order, passing over any that would overshoot the budget."""
-    left = budget
-    start = 0
+def _choose_groups(starts: Array, ends: Array, order: Array, odds: Array, budget: Any, counter: Array, chosen: Array) -> None:
+    """Set `chosen` [length] for runs of groups in random order. A run is shortened to fit, and never overlaps."""
+    for group in range(len(starts)):
+        order[group] = group
+    left, first = budget, 0
     for remaining in range(len(starts), 0, -1):
-        pick = below(counter, remaining)
-        start, end = starts[pick], ends[pick]
-        starts[pick], ends[pick] = starts[remaining - 1], ends[remaining - 1]
-        if end - start <= left:
-            chosen[start:end] = 1
-            left -= end - start
+        first = last = _take_at_random(order, remaining, counter)
+        draw = uniform(counter) if len(odds) > 1 else 0.0
+        while draw >= odds[last - first] and last + 1 < len(starts):
+            if starts[last + 1] != ends[last] or ends[last + 1] - starts[first] > left:
+                break
+            last += 1
+        run = chosen[starts[first] : ends[last]]
+        if len(run) <= left and run.sum() == 0:
+            run[:] = 1
+            left -= len(run)
             if left == 0:
                 return
-    if left == budget and len(starts):  # Every word is longer than the budget: mask the start of one.
-        chosen[start : start + budget] = 1
+    if left == budget:  # Every word is longer than the budget: mask the start of one.
+        chosen[starts[first] : starts[first] + budget] = 1
+
+
+@kernel
+def _choose_spans(maskable: Array, centres: Array, policy: _Policy, cap: Any, counter: Array, chosen: Array) -> None:
+    """DNABERT's: each of the `maskable` positions is a centre by chance, and spans around centres merge."""
+    count = 0
+    for index in range(len(maskable)):
+        centres[count] = index
+        count += uniform(counter) < policy.centre_rate
+    if count == 0:
+        centres[0], count = below(counter, len(maskable)), 1
+    for remaining in range(count, 0, -1):  # In random order, so that a cap favours no end of the row.
+        centre = _take_at_random(centres, remaining, counter)
+        for position in maskable[max(0, centre - (policy.span - 1) // 2) : centre + policy.span // 2 + 1]:
+            if cap and not chosen[position]:
+                chosen[position] = 1
+                cap -= 1
 
 
 @kernel

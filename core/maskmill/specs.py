@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -18,11 +19,15 @@ from pydantic import (
 
 from maskmill.errors import InputError
 
-# A recipe is the values in which it differs from the fields' defaults.
-RECIPES: dict[str, dict[str, Any]] = {
-    "bert": {},
-    "mlperf": {"max_seq_length": 512, "max_predictions": 76, "eval_examples": 10_000},
+# A recipe is a kind of example, and the values in which it differs from the fields' defaults.
+RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
+    "bert": ("next-sentence", {}),
+    "mlperf": ("next-sentence", {"max_seq_length": 512, "max_predictions": 76, "eval_examples": 10_000}),
+    "albert": ("sentence-order", {"max_seq_length": 512, "dupe_factor": 40, "whole_word": True, "ngram": 3}),
+    "roberta": ("packed", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
+    "dnabert": ("windows", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
 }
+DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
 
 
 def _codec_name(name: str) -> str:
@@ -88,12 +93,20 @@ class SeedSetting(Spec):
 
 
 class CorpusSettings(Spec):
-    inputs: Locations = Field(min_length=1, description="Text files, folders or globs.")
-    documents: Annotated[Literal["blank-line", "line", "file"], AnyCase] = Field(
-        "blank-line", description="Where a document ends. The end of a file always ends one."
+    inputs: Locations = Field(min_length=1, description="Files, folders or globs, plain or compressed.")
+    input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
+        None, description="Default: from each file's name and content."
+    )
+    text_field: str | None = Field(None, min_length=1, description="The field or column that holds the text. Default: the obvious one.")
+    documents: Annotated[Literal["blank-line", "line", "file", "piece"] | None, AnyCase] = Field(
+        None,
+        description="Where a document ends; piece also cuts long ones every 64 KiB. Default: at a blank line or a record's end.",
     )
     encoding: Annotated[str, AfterValidator(_codec_name)] | None = Field(
         None, description="Encoding of files without a byte-order mark. Default: UTF-8, or UTF-16 if it shows."
+    )
+    on_error: Annotated[Literal["stop", "skip"], AnyCase] = Field(
+        "stop", description="What to do at undecodable bytes, a broken record or a cut-off archive. Skips are counted."
     )
 
 
@@ -109,7 +122,7 @@ class CasingSettings(Spec):
 class ExampleSettings(SeedSetting):
     """With the text and the tokenizer, these decide every byte of a dataset."""
 
-    recipe: Annotated[Literal["bert", "mlperf"], AnyCase] = Field(
+    recipe: Annotated[Literal["bert", "mlperf", "albert", "roberta", "dnabert"], AnyCase] = Field(
         "bert", description="The kind of example, and the defaults of the settings below."
     )
     format: Annotated[Literal["parquet", "tfrecord"], AnyCase] = Field("parquet", description="Shard format.")
@@ -119,6 +132,16 @@ class ExampleSettings(SeedSetting):
     )
     mask_prob: float = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
     whole_word: bool = Field(False, description="Mask all pieces of a word together.")
+    ngram: int = Field(1, ge=1, le=32, description="Mask runs of up to so many words or tokens; n has weight 1/n.")
+    mask_span: int | None = Field(None, ge=1, le=256, description="For dnabert, the k-mers in a masked span. Default: k.")
+    masking: Annotated[Literal["static", "dynamic"], AnyCase] = Field(
+        "static", description="Store masks, or draw new ones in each epoch of training. Held-out masks are stored."
+    )
+    split_sentences: bool = Field(True, description="Split lines into sentences. Without it, a line is a sentence.")
+    dedup: bool = Field(False, description="Keep one copy of each document.")
+    split_by: str | None = Field(
+        None, min_length=1, description='A field, or "file": documents that share it stay on one side of the held-out split.'
+    )
     short_seq_prob: float = Field(0.1, ge=0, le=1, description="Share of documents cut into shorter examples.")
     dupe_factor: int = Field(10, ge=1, le=1000, description="Passes over the text, each with new pairs and masks.")
     eval_fraction: float | None = Field(
@@ -136,7 +159,9 @@ class ExampleSettings(SeedSetting):
     def _fill_from_recipe(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        preset = dict(RECIPES.get(str(values.get("recipe", "bert")).lower(), {}))
+        implied = "dnabert" if DNA_TOKENIZER.fullmatch(str(values.get("tokenizer"))) else "bert"
+        recipe = str(values.get("recipe", implied)).lower()
+        preset = {"recipe": recipe, **RECIPES.get(recipe, ("", {}))[1]}
         for name in ("max_seq_length", "mask_prob"):
             usual = preset.get(name, cls.model_fields[name].default)
             if str(values.get(name, usual)) != str(usual):
@@ -150,10 +175,28 @@ class ExampleSettings(SeedSetting):
                 f"--max-predictions {self.max_predictions} is more than --max-seq-length {self.max_seq_length}. "
                 "Lower it, or leave it out to have it derived"
             )
+        if self.is_dna and (self.whole_word or self.ngram > 1):
+            raise ValueError("dnabert masks spans of k-mers, not words. Use --mask-span for longer ones")
+        if self.mask_span and not self.is_dna:
+            raise ValueError("--mask-span is for the dnabert recipe. Use --ngram to mask runs of text")
         return self
 
     @property
+    def example_kind(self) -> str:
+        return RECIPES[self.recipe][0]
+
+    @property
+    def has_pairs(self) -> bool:
+        return self.example_kind in ("next-sentence", "sentence-order")
+
+    @property
+    def is_dna(self) -> bool:
+        return self.example_kind == "windows"
+
+    @property
     def prediction_cap(self) -> int:
+        if self.is_dna:  # Spans fall where they will, so their number has no budget.
+            return self.max_predictions or self.max_seq_length - 2
         return self.max_predictions or max(1, math.ceil(round(self.max_seq_length * self.mask_prob, 6)))
 
 
@@ -172,14 +215,24 @@ class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
     def _check_held_out(self) -> Self:
         if self.eval_input and self.eval_fraction:
             raise ValueError("--eval-input and --eval-fraction both choose the held-out split. Give one of them")
+        if self.split_by and self.eval_input:
+            raise ValueError("--eval-input already is the held-out split. Leave --split-by out")
+        if self.split_by not in (None, "file") and self.documents == "file":
+            raise ValueError("--documents file joins records that --split-by would part. Use --split-by file")
         return self
 
 
 class PrepareSpec(PipelineSettings, OutputSettings):
-    tokenizer: Location = Field(description="A vocab.txt, a tokenizer.json, a folder with one, or a hub name.")
+    tokenizer: Location = Field(description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dna3 to dna6 and so on.")
 
 
-class VocabSpec(CasingSettings, CorpusSettings, OutputSettings):
+class AlgorithmSetting(Spec):
+    algorithm: Annotated[Literal["wordpiece", "bpe"], AnyCase] = Field(
+        "wordpiece", description="Of a new vocabulary: BERT's WordPiece, or RoBERTa's byte-level BPE."
+    )
+
+
+class VocabSpec(AlgorithmSetting, CasingSettings, CorpusSettings, OutputSettings):
     size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in the vocabulary.")
     sample_size: ByteSize = Field(
         ByteSize(64 << 20), ge=1 << 10, description="Text to learn from, drawn from the whole corpus."
@@ -242,8 +295,8 @@ class EvalSpec(DeviceSettings, DatasetSetting):
     )
 
 
-class RunSpec(TrainingSettings, PipelineSettings, OutputSettings):
+class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
     tokenizer: Location | None = Field(
-        None, description="Use this tokenizer. Default: that of --init-checkpoint, or else a new one."
+        None, description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for dnabert, or else a new one."
     )
     vocab_size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in a new vocabulary.")

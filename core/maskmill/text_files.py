@@ -35,10 +35,14 @@ def detect_encoding(head: bytes, stated: str | None = None) -> tuple[str, int]:
     return "utf-8", 0
 
 
-def read_text(path: Path) -> str:
+def read_small_file(path: Path) -> bytes:
     if path.stat().st_size > SIZE_LIMIT:
         raise InputError(f"{path} is over the {SIZE_LIMIT >> 20} MiB limit for such a file. Is it the right one?")
-    data = path.read_bytes()
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    data = read_small_file(path)
     encoding, skip = detect_encoding(data)
     try:
         return data[skip:].decode(encoding)

@@ -15,6 +15,7 @@ from maskmill.manifest import SpecialIds, TokenizerInfo
 from maskmill.storage import Folder
 
 RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<unused_?\d+>", re.IGNORECASE)
+_UNSPACED_SCRIPT = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff]")
 
 
 class Tokenizer:
@@ -22,6 +23,8 @@ class Tokenizer:
         """`special_tokens` maps each field of `SpecialIds` to a token of the vocabulary."""
         backend.no_padding()
         backend.no_truncation()
+        if isinstance(backend.model, tokenizers.models.BPE):
+            backend.model.dropout = None
         backend.encode_special_tokens = True  # A literal "[MASK]" in the corpus is ordinary text.
         self.backend = backend
         self.special_tokens = dict(special_tokens)
@@ -68,19 +71,42 @@ class Tokenizer:
         return str(self.backend.normalizer.normalize_str(text)) if self.backend.normalizer else text
 
     @cached_property
-    def ordinary_ids(self) -> Array:
-        """The ids that may be drawn as a random replacement: not special, not reserved."""
-        special = {index for index, token in self.backend.get_added_tokens_decoder().items() if token.special}
-        special.update(self.special_ids.model_dump().values())
-        usable = (index for index, token in enumerate(self.tokens) if token and not RESERVED_TOKEN.fullmatch(token))
-        return np.array([index for index in usable if index not in special], np.int32)
+    def control_ids(self) -> set[int]:
+        """All special tokens, not only the five that we use."""
+        added = {index for index, token in self.backend.get_added_tokens_decoder().items() if token.special}
+        return added | set(self.special_ids.model_dump().values())
 
     @cached_property
-    def continuation_ids(self) -> Array:
-        """The ids of WordPiece's pieces that continue a word."""
-        prefix = self.backend.model.continuing_subword_prefix
-        found = [index for index, token in enumerate(self.tokens) if token.startswith(prefix) and token != prefix]
-        return np.array(found, np.int32)
+    def ordinary_ids(self) -> Array:
+        """The ids that may be drawn as a random replacement: not special, not reserved."""
+        usable = (index for index, token in enumerate(self.tokens) if token and not RESERVED_TOKEN.fullmatch(token))
+        return np.array([index for index in usable if index not in self.control_ids], np.int32)
+
+    @cached_property
+    def word_marker(self) -> str | None:
+        """The character that stands for the space before a word, in SentencePiece and byte-level BPE."""
+        steps = json.dumps(self.definition["pre_tokenizer"])
+        return "▁" if '"Metaspace"' in steps else "Ġ" if '"ByteLevel"' in steps else None
+
+    @cached_property
+    def continuation_ids(self) -> Array | None:
+        """The ids of pieces that continue a word, or None if an id does not tell, as in byte-level BPE."""
+        if self.is_wordpiece and (prefix := self.backend.model.continuing_subword_prefix):
+            found = [token.startswith(prefix) and token != prefix for token in self.tokens]
+        elif self.word_marker == "▁":
+            # Chinese and Japanese have no spaces, and would otherwise be one word a sentence.
+            found = [not token.startswith("▁") and not _UNSPACED_SCRIPT.match(token) for token in self.tokens]
+        else:
+            return None
+        return np.flatnonzero(found)
+
+    @cached_property
+    def kmer_size(self) -> int | None:
+        """k, if the vocabulary is all k-mers of DNA."""
+        size = (len(self.ordinary_ids).bit_length() - 1) // 2
+        kmer = re.compile(f"[ACGT]{{{size}}}")
+        is_dna = len(self.ordinary_ids) == 4**size and all(kmer.fullmatch(self.tokens[i]) for i in self.ordinary_ids)
+        return size if is_dna else None
 
     @cached_property
     def info(self) -> TokenizerInfo:
@@ -90,6 +116,7 @@ class Tokenizer:
             special_ids=self.special_ids,
             lowercase=self.lowercase,
             strip_accents=self.strip_accents,
+            kmer_size=self.kmer_size,
         )
 
     def _digest(self) -> str:

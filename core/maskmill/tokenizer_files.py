@@ -1,62 +1,44 @@
-"""Loading a tokenizer from what users have: a vocab.txt, a tokenizer.json, a folder or a hub name."""
+"""Loading a tokenizer from what users have: a file of one of four kinds, a folder, a hub name, or `dna6`."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tokenizers
 
+from maskmill import tokenizer_kinds as kinds
 from maskmill.errors import InputError
 from maskmill.locations import locate
-from maskmill.text_files import read_json_object, read_text
+from maskmill.specs import DNA_TOKENIZER
+from maskmill.text_files import read_json_object, read_small_file, read_text
 from maskmill.tokenizer import Tokenizer
 
-TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
-_CONFIG = "tokenizer_config.json"
-_SPELLINGS = {
-    "pad": ("[PAD]", "<pad>"),
-    "unk": ("[UNK]", "<unk>"),
-    "cls": ("[CLS]", "<s>", "<cls>"),
-    "sep": ("[SEP]", "</s>", "<sep>"),
-    "mask": ("[MASK]", "<mask>"),
-}
-BERT_SPECIAL_TOKENS = {role: spellings[0] for role, spellings in _SPELLINGS.items()}
+TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
+_CONFIG, _MERGES = "tokenizer_config.json", "merges.txt"
 
 
 def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool | None = None) -> Tokenizer:
     """`lowercase` and `strip_accents` override what the files say or the vocabulary suggests."""
+    if dna := DNA_TOKENIZER.fullmatch(name):
+        if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
+            raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}. DNABERT has dna3 to dna6.")
+        return kinds.kmers(int(dna[1]))
     path = locate(name, TOKENIZER_FILES, optional=[_CONFIG])
     config = read_json_object(path.with_name(_CONFIG)) if path.with_name(_CONFIG).is_file() else {}
-    text = read_text(path)
-    if path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', text):
+    if path.suffix.lower() == ".model":
+        tokenizer = _from_sentencepiece(path, config, lowercase, strip_accents)
+    elif path.name.lower() == "vocab.json":
+        merges = path.with_name(_MERGES) if Path(name).is_file() else locate(name, [_MERGES])
+        tokenizer = _from_merges(path, merges, config, bool(lowercase), bool(strip_accents))
+    elif re.match(r'\s*\{\s*"', text := read_text(path)) or path.suffix.lower() == ".json":
         tokenizer = _from_definition(path, text, config)
     else:
         tokenizer = _from_vocabulary(path, text, config)
     if not len(tokenizer.ordinary_ids):
         raise InputError(f"{path} has only special tokens. Make a vocabulary with `maskmill vocab`.")
     return _with_casing(path, tokenizer, lowercase, strip_accents)
-
-
-def wordpiece(
-    vocabulary: Mapping[str, int],
-    special_tokens: Mapping[str, str],
-    lowercase: bool,
-    strip_accents: bool,
-    split_chinese: bool = True,
-) -> Tokenizer:
-    """BERT's tokenizer over this vocabulary."""
-    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token=special_tokens["unk"]))
-    backend.normalizer = tokenizers.normalizers.BertNormalizer(
-        lowercase=lowercase, strip_accents=strip_accents, handle_chinese_chars=split_chinese
-    )
-    backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
-    backend.decoder = tokenizers.decoders.WordPiece()
-    backend.add_special_tokens(list(special_tokens.values()))
-    cls, sep = special_tokens["cls"], special_tokens["sep"]
-    backend.post_processor = tokenizers.processors.BertProcessing((sep, vocabulary[sep]), (cls, vocabulary[cls]))
-    return Tokenizer(backend, special_tokens)
 
 
 def _from_definition(path: Path, text: str, config: Mapping[str, Any]) -> Tokenizer:
@@ -76,22 +58,63 @@ def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any]) -> Tokeni
     # An id is a line number, so only LF ends a line: real vocabularies hold U+2028 and the like as tokens.
     lines = text.rstrip("\r\n").split("\n" if "\n" in text else "\r")
     if all(re.fullmatch(r".+\t-?[\d.e-]+\r?", line) for line in lines[:20]):
-        raise InputError(f"{path} holds SentencePiece pieces and scores. Give that model's tokenizer.json instead.")
+        raise InputError(f"{path} holds SentencePiece pieces and scores. Give the .model file beside it instead.")
     vocabulary = {line.rstrip("\r\t "): index for index, line in enumerate(lines)}  # The last duplicate wins.
     special_tokens = _find_special_tokens(path, vocabulary, config)
-    words = [token for token in vocabulary if not re.fullmatch(r"\[.+\]|<.+>", token)]
-    if (lowercase := config.get("do_lower_case")) is not None:
-        strip_accents = lowercase if config.get("strip_accents") is None else config["strip_accents"]
-    else:
-        lowercase = _rare([word for word in words if word != word.lower()], words)
-        strip_accents = lowercase and _rare([word for word in words if _has_marks(word)], words)
-    split_chinese = config.get("tokenize_chinese_chars", True)
-    return wordpiece(vocabulary, special_tokens, bool(lowercase), bool(strip_accents), bool(split_chinese))
+    split_chinese = bool(config.get("tokenize_chinese_chars", True))
+    return kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese)
 
 
-def _rare(found: Collection[str], words: Collection[str]) -> bool:
-    """Released uncased vocabularies hold a few stray symbols, which are no sign of a cased model."""
-    return len(found) <= len(words) / 2000
+def _from_merges(path: Path, merges: Path, config: Mapping[str, Any], lowercase: bool, strip_accents: bool) -> Tokenizer:
+    vocabulary = read_json_object(path)
+    lines = [line for line in re.split(r"[\r\n]+", read_text(merges)) if line and not line.startswith("#version")]
+    try:
+        model = tokenizers.models.BPE(vocabulary, [tuple(line.strip(" ").split(" ")) for line in lines])
+    except Exception as error:  # `tokenizers` raises no narrower type.
+        raise InputError(f"{path} and {merges} do not make a BPE model ({error}). Use a pair that belongs together.") from None
+    return kinds.byte_level_bpe(model, _find_special_tokens(path, vocabulary, config), lowercase, strip_accents)
+
+
+def _from_sentencepiece(path: Path, config: Mapping[str, Any], lowercase: bool | None, strip_accents: bool | None) -> Tokenizer:
+    from sentencepiece import sentencepiece_model_pb2
+
+    model, data = sentencepiece_model_pb2.ModelProto(), read_small_file(path)
+    try:
+        model.ParseFromString(data)
+    except Exception:  # Which type depends on protobuf's backend.
+        model.Clear()
+    if not model.pieces or model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
+        raise InputError(f"{path} is not a SentencePiece unigram model. Give that model's tokenizer.json instead.")
+    pieces = [(piece.piece, piece.score) for piece in model.pieces]
+    names = [piece for piece, _ in pieces]
+    if names[:3] == ["<unk>", "<s>", "</s>"] and not {"<mask>", "[MASK]"} & set(names):
+        # SentencePiece's default layout, which XLM-R renumbers to make room for padding and the mask.
+        pieces = [*((token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")), *pieces[3:], ("<mask>", 0.0)]
+    special_tokens = _find_special_tokens(path, dict(pieces), config)
+    own_lowercase, own_strip_accents = _stated_casing(names, config)
+    return kinds.unigram(
+        pieces,
+        model.normalizer_spec.precompiled_charsmap,
+        special_tokens,
+        own_lowercase if lowercase is None else lowercase,
+        own_strip_accents if strip_accents is None else strip_accents,
+        model.trainer_spec.byte_fallback,
+    )
+
+
+def _stated_casing(tokens: Iterable[str], config: Mapping[str, Any]) -> tuple[bool, bool]:
+    if (lowercase := config.get("do_lower_case")) is None:
+        return suggested_casing(tokens)
+    stated = not config["keep_accents"] if "keep_accents" in config else config.get("strip_accents")
+    return bool(lowercase), bool(lowercase if stated is None else stated)
+
+
+def suggested_casing(tokens: Iterable[str]) -> tuple[bool, bool]:
+    """Whether the vocabulary was made from lower-cased text, and from text without accents as well."""
+    words = [token for token in tokens if not re.fullmatch(r"\[.+\]|<.+>", token)]
+    stray = len(words) / 2000  # Released uncased vocabularies hold a few, which are no sign of a cased model.
+    lowercase = sum(word != word.lower() for word in words) <= stray
+    return lowercase, lowercase and sum(map(_has_marks, words)) <= stray
 
 
 def _has_marks(word: str) -> bool:
@@ -100,14 +123,15 @@ def _has_marks(word: str) -> bool:
 
 def _find_special_tokens(path: Path, vocabulary: Collection[str], config: Mapping[str, Any]) -> dict[str, str]:
     found = {}
-    for role, spellings in _SPELLINGS.items():
+    for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
+        spellings = (usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>")
         stated = config.get(f"{role}_token")
         stated = stated.get("content") if isinstance(stated, dict) else stated
         if (token := next((token for token in (stated, *spellings) if token in vocabulary), None)) is not None:
             found[role] = token
-    if missing := [role for role in _SPELLINGS if role not in found]:
+    if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:
         raise InputError(
-            f"{path} has no {', '.join(BERT_SPECIAL_TOKENS[role] for role in missing)} token. Add it to the "
+            f"{path} has no {', '.join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)} token. Add it to the "
             f"vocabulary, or name your spelling as {missing[0]}_token in a {_CONFIG} beside it."
         )
     return found

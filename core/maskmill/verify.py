@@ -93,12 +93,12 @@ def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -
     ids, positions, labels = examples.input_ids, examples.masked_lm_positions, examples.masked_lm_ids
     firsts, lasts = examples.token_offsets[:-1], examples.token_offsets[1:] - 1
 
-    yield "its length is out of range", np.flatnonzero((lengths < 5) | (lengths > layout.max_seq_length))
+    yield "its length is out of range", np.flatnonzero((lengths < (5 if layout.has_pairs else 3)) | (lengths > layout.max_seq_length))
     yield "an id is outside the vocabulary", token_rows[(ids < 0) | (ids >= tokenizer.vocab_size)]
     yield "a label is outside the vocabulary", mask_rows[(labels < 0) | (labels >= tokenizer.vocab_size)]
     yield "a masked position is outside it", mask_rows[(positions < 0) | (positions >= lengths[mask_rows])]
     yield "its masked positions do not ascend", mask_rows[1:][np.diff(examples.masked_indices) <= 0]
-    yield "nothing is masked", np.flatnonzero(predictions == 0)
+    yield "nothing is masked", np.flatnonzero((predictions == 0) & (not layout.masking.dynamic))
     yield "too much is masked", np.flatnonzero(predictions > budgets(layout)[lengths])
     yield (
         "a special token is a target",
@@ -114,9 +114,17 @@ def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -
     )
     separators = original == special.sep
     misplaced = (original[firsts] != special.cls) | (np.add.reduceat(original == special.cls, firsts) != 1)
-    misplaced |= ~separators[lasts] | (np.add.reduceat(separators, firsts) != 2)
-    misplaced |= separators[firsts + 1] | separators[lasts - 1]
-    yield "it is not laid out as [CLS] A [SEP] B [SEP]", np.flatnonzero(misplaced)
-    expected_segments = (np.cumsum(separators) - separators) % 2
-    yield "its segment ids do not follow its separators", token_rows[examples.segment_ids != expected_segments]
-    yield "its sentence label is not 0 or 1", np.flatnonzero(~np.isin(examples.next_sentence_labels, [0, 1]))
+    misplaced |= ~separators[lasts] | separators[firsts + 1]
+    misplaced[token_rows[1:][separators[1:] & separators[:-1]]] = True
+    if layout.has_pairs:
+        misplaced |= np.add.reduceat(separators, firsts) != 2
+    form = "[CLS] A [SEP] B [SEP]" if layout.has_pairs else "[CLS] text [SEP]"
+    yield f"it is not laid out as {form}", np.flatnonzero(misplaced)
+    if examples.segment_ids is not None:
+        expected_segments = (np.cumsum(separators) - separators) % 2
+        yield "its segment ids do not follow its separators", token_rows[examples.segment_ids != expected_segments]
+    if examples.next_sentence_labels is not None:
+        yield "its sentence label is not 0 or 1", np.flatnonzero(~np.isin(examples.next_sentence_labels, [0, 1]))
+    if examples.token_boundary is not None:
+        wrong = ~np.isin(examples.token_boundary, [0, 1]) | (separators & (examples.token_boundary == 0))
+        yield "its word starts are wrong", token_rows[wrong]

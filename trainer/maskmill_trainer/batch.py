@@ -24,7 +24,7 @@ class Batch:
     first_rows: Tensor  # [examples], into read
     masked_rows: Tensor  # [predictions], into read
     masked_lm_ids: Tensor  # [predictions]
-    next_sentence_labels: Tensor  # [examples]
+    next_sentence_labels: Tensor | None  # [examples]
 
     @staticmethod
     def of(examples: Examples, device: torch.device, pad: bool | None = None) -> "Batch":
@@ -39,7 +39,7 @@ class Batch:
 
         return Batch(
             input_ids=tensor(examples.input_ids),
-            segment_ids=tensor(examples.segment_ids),
+            segment_ids=tensor(np.zeros_like(examples.input_ids) if examples.segment_ids is None else examples.segment_ids),
             positions=tensor(positions_of(offsets)),
             grouping=Grouping.of(offsets, offsets, device, pad),
             read_rows=tensor(read_rows),
@@ -47,5 +47,5 @@ class Batch:
             first_rows=tensor(read_offsets[:-1]),
             masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
             masked_lm_ids=tensor(examples.masked_lm_ids),
-            next_sentence_labels=tensor(examples.next_sentence_labels),
+            next_sentence_labels=None if examples.next_sentence_labels is None else tensor(examples.next_sentence_labels),
         )

@@ -18,10 +18,10 @@ from maskmill_trainer.weights import SENTENCE_HEAD, WORD_HEAD, load_weights
 
 def evaluate(spec: EvalSpec, listener: Listener = ignore) -> Scores:
     dataset = Dataset(spec.dataset)
-    length = dataset.split(spec.split).max_seq_length
+    split = dataset.split(spec.split)
     hardware = Hardware.choose(spec.device, spec.precision)
     checkpoint = Checkpoint(spec.checkpoint)
-    checkpoint.require_fit(dataset.tokenizer, length, listener)
+    checkpoint.require_fit(dataset.tokenizer, split.max_seq_length, split.has_pairs, listener)
     model = Bert(checkpoint.architecture)
     missing_heads = load_weights(model, checkpoint.weights)
     if WORD_HEAD in missing_heads:
@@ -51,7 +51,7 @@ def score(
     done, total = 0, dataset.split(split).rows
     total = min(total, most_rows or total)
     listener(Progress("Evaluating", 0, total, "examples"))
-    for block in dataset.blocks(split, total):
+    for block in dataset.masked_blocks(split, total):
         for examples in block.in_batches(batch_size):
             summed_losses(model, Batch.of(examples, hardware.device), hardware, totals)
             done += len(examples)

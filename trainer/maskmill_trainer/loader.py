@@ -4,8 +4,10 @@ import functools
 
 import numpy as np
 
+from maskmill import draws
 from maskmill.dataset import Dataset
 from maskmill.examples import Examples
+from maskmill.masking import Masker
 from maskmill.shards import read_block
 from maskmill_trainer.sampler import Sampler
 
@@ -15,6 +17,8 @@ MOST_LANES = 32
 class Loader:
     def __init__(self, dataset: Dataset, batch_size: int, seed: int) -> None:
         self._folder, self._split = dataset.folder, dataset.split("train")
+        self._seed = seed
+        self._masker = Masker(dataset.tokenizer, self._split) if self._split.masking.dynamic else None
         self.lanes = min(batch_size, MOST_LANES)
         rows = [shard.rows for shard in self._split.shards]
         self._sampler = Sampler(rows, self._split.block_rows, batch_size, self.lanes, seed)
@@ -24,10 +28,15 @@ class Loader:
     def batch(self, step: int) -> Examples:
         """Grouped by block, so that a share of the batch needs only a share of the blocks."""
         chosen = self._sampler.batch(step)
-        blocks, members = np.unique(chosen[:, :2], axis=0, return_inverse=True)
-        return Examples.join(
-            [self._block(*block).take(chosen[members == index, 2]) for index, block in enumerate(blocks.tolist())]
-        )
+        blocks, members = np.unique(chosen[:, :3], axis=0, return_inverse=True)
+        parts = []
+        for index, (epoch, shard, block) in enumerate(blocks.tolist()):
+            rows = chosen[members == index, 3]
+            examples = self._block(shard, block).take(rows)
+            if self._masker:
+                examples = self._masker.mask(examples, draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows))
+            parts.append(examples)
+        return Examples.join(parts)
 
     def _read_block(self, shard: int, block: int) -> Examples:
         return read_block(self._folder, self._split.shards[shard], self._split, block)

@@ -28,15 +28,16 @@ class Totals:
 
     def __init__(self, device: torch.device) -> None:
         self._sums = torch.zeros(4, dtype=torch.float64, device=device)
-        self._masked = self._examples = 0
+        self._masked = self._examples = self._pairs = 0
 
     def add(self, batch: Batch, *sums: Tensor) -> None:
         self._sums += torch.stack([value.detach().double() for value in sums])
         self._masked += len(batch.masked_lm_ids)
-        self._examples += len(batch.next_sentence_labels)
+        self._examples += len(batch.first_rows)
+        self._pairs += 0 if batch.next_sentence_labels is None else len(batch.first_rows)
 
     def scores(self) -> Scores:
-        counts = (self._masked, self._masked, self._examples, self._examples)
+        counts = (self._masked, self._masked, self._pairs, self._pairs)
         means = [total / count if count else None for total, count in zip(self._sums.tolist(), counts, strict=True)]
         return Scores(means[0], means[1], self._masked, means[2], means[3], self._examples)
 
@@ -46,7 +47,9 @@ def summed_losses(model: Bert, batch: Batch, hardware: Hardware, totals: Totals)
     with hardware.autocast():
         word_logits, sentence_logits = model(batch)
     word_loss, words_right = _score(word_logits, batch.masked_lm_ids)
-    sentence_loss, sentences_right = _score(sentence_logits, batch.next_sentence_labels)
+    sentence_loss = sentences_right = word_loss.new_zeros(())
+    if batch.next_sentence_labels is not None:
+        sentence_loss, sentences_right = _score(sentence_logits, batch.next_sentence_labels)
     totals.add(batch, word_loss, words_right, sentence_loss, sentences_right)
     return word_loss, sentence_loss
 

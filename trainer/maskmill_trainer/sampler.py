@@ -25,7 +25,7 @@ class Sampler:
         self._window = functools.lru_cache(maxsize=1)(self._plan_window)
 
     def batch(self, step: int) -> Array:
-        """[batch_size, 3]: each example's shard, its block in the shard, and its row in the block."""
+        """[batch_size, 4]: each example's epoch, its shard, its block in the shard, and its row in the block."""
         parts = []
         position, stop = step * self._batch_size, (step + 1) * self._batch_size
         while position < stop:
@@ -53,6 +53,6 @@ class Sampler:
         shards, blocks = order[turns], numbers - first_blocks[turns]
         offsets = offsets_of(np.minimum(self._block_rows, self._shard_rows[shards] - blocks * self._block_rows))
         lanes = rows_of(offsets)
-        examples = np.stack([shards[lanes], blocks[lanes], positions_of(offsets)], axis=1)
+        examples = np.stack([np.full_like(lanes, epoch), shards[lanes], blocks[lanes], positions_of(offsets)], axis=1)
         shuffled = draws.permutation(draws.stream(self._seed, "rows", epoch, window), len(examples))
         return int(first_rows[turns[0]] + blocks[0] * self._block_rows), examples[shuffled]

@@ -25,7 +25,7 @@ from maskmill_trainer.model import Bert
 from maskmill_trainer.objective import Scores, Totals, summed_losses
 from maskmill_trainer.optimizer import learning_rate, make_optimizer
 from maskmill_trainer.sampler import SAMPLER_VERSION
-from maskmill_trainer.weights import export, load_weights
+from maskmill_trainer.weights import SENTENCE_HEAD, export, load_weights
 
 _MICRO_BATCH_TOKENS = 16_384
 
@@ -52,18 +52,19 @@ def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
         trainer = _Trainer(spec, dataset, model, hardware, run, listener)
         with explain_out_of_memory("--micro-batch-size", trainer.micro_batch_size):
             result = trainer.train()
-        export(model, dataset.tokenizer, run.folder / MODEL_FOLDER)
+        export(model, dataset.tokenizer, run.folder / MODEL_FOLDER, dataset.split("train").has_pairs)
     return result
 
 
 def _initial_model(spec: TrainSpec, dataset: Dataset, listener: Listener) -> Bert:
     length = max(split.max_seq_length for split in dataset.manifest.splits.values())
+    pairs = dataset.split("train").has_pairs
     checkpoint = Checkpoint(spec.init_checkpoint) if spec.init_checkpoint else None
     if checkpoint:
-        checkpoint.require_fit(dataset.tokenizer, length, listener)
+        checkpoint.require_fit(dataset.tokenizer, length, pairs, listener)
         config = checkpoint.architecture
     else:
-        config = Architecture.named(spec.model, dataset.tokenizer.vocab_size, length)
+        config = Architecture.named(spec.model, dataset.tokenizer.vocab_size, length, pairs)
     if spec.dropout is not None:
         rates = {"hidden_dropout_prob": spec.dropout, "attention_probs_dropout_prob": spec.dropout}
         config = config.model_copy(update=rates)
@@ -73,7 +74,8 @@ def _initial_model(spec: TrainSpec, dataset: Dataset, listener: Listener) -> Ber
         initialise_for_quick_start(model)
     else:
         initialise(model, config.initializer_range)
-    for head in sorted(load_weights(model, checkpoint.weights)) if checkpoint else ():
+    missing_heads = load_weights(model, checkpoint.weights) if checkpoint else set()
+    for head in sorted(missing_heads if pairs else missing_heads - {SENTENCE_HEAD}):
         listener(Notice(f"{spec.init_checkpoint} has no {head}, so that starts from random weights."))
     return model
 

@@ -1,4 +1,4 @@
-"""Our model's weights to and from a Hugging Face folder (`BertForPreTraining`)."""
+"""Our model's weights to and from a Hugging Face folder."""
 
 import json
 import pickle
@@ -49,9 +49,15 @@ def exported_name(name: str) -> str:
             return ".".join([_NAMES[parts[0]], *parts[1:]])
 
 
-def export(model: Bert, tokenizer: Tokenizer, folder: Folder) -> None:
+def _head_of(key: str) -> str | None:
+    return _HEADS.get(".".join(key.split(".")[:2]))
+
+
+def export(model: Bert, tokenizer: Tokenizer, folder: Folder, sentence_head: bool = True) -> None:
+    """A head that was never trained is left out, so that nobody takes it for one that was."""
     tensors = {exported_name(name): tensor.detach().cpu() for name, tensor in model.state_dict().items()}
-    config = {"architectures": ["BertForPreTraining"], **model.config.model_dump()}
+    tensors = {name: tensor for name, tensor in tensors.items() if sentence_head or _head_of(name) != SENTENCE_HEAD}
+    config = {"architectures": ["BertForPreTraining" if sentence_head else "BertForMaskedLM"], **model.config.model_dump()}
     config["pad_token_id"] = tokenizer.special_ids.pad
     folder.remove(CONFIG)  # It goes in last, so a folder that has one is whole.
     folder.put(WEIGHT_FILES[0], safetensors.torch.save(tensors, metadata={"format": "pt"}))
@@ -66,7 +72,7 @@ def load_weights(model: Bert, path: Path) -> set[str]:
     for name, tensor in model.state_dict().items():
         key = exported_name(name)
         if key not in stored:
-            if not (head := _HEADS.get(".".join(key.split(".")[:2]))):
+            if not (head := _head_of(key)):
                 raise InputError(f"{path} has no {key}. Is it a BERT model, and is {CONFIG} its own?")
             missing_heads.add(head)
         elif stored[key].shape != tensor.shape:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, Protocol
 
 from maskmill.errors import InputError
@@ -17,8 +17,7 @@ BLOCK_TOKENS = 1 << 17
 class Format(Protocol):
     """What each format's module provides. `read_block` raises ValueError for bytes that it cannot decode."""
 
-    FEATURES: list[str]
-
+    def features(self, columns: Sequence[str]) -> list[str]: ...
     def write(
         self, folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]
     ) -> None: ...

@@ -1,26 +1,31 @@
 """Parquet shards: unpadded lists under BERT's column names, one row group a block."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maskmill.arrays import Array
-from maskmill.examples import Examples
+from maskmill.examples import MASK_COLUMNS, TOKEN_COLUMNS, Examples
 from maskmill.manifest import Layout
 from maskmill.storage import Folder
 
-FEATURES = ["input_ids", "segment_ids", "masked_lm_positions", "masked_lm_ids", "next_sentence_labels"]
+
+def features(columns: Sequence[str]) -> list[str]:
+    return list(columns)
 
 
-def _schema(vocab_size: int) -> pa.Schema:
-    def list_of(kind: pa.DataType) -> pa.DataType:
-        return pa.list_(pa.field("element", kind, nullable=False))
-
-    ids = list_of(pa.uint16() if vocab_size <= 1 << 16 else pa.uint32())
-    kinds = [ids, list_of(pa.uint8()), list_of(pa.uint16()), ids, pa.uint8()]
-    return pa.schema([pa.field(name, kind, nullable=False) for name, kind in zip(FEATURES, kinds, strict=True)])
+def _schema(layout: Layout, vocab_size: int) -> pa.Schema:
+    id_type = pa.uint16() if vocab_size <= 1 << 16 else pa.uint32()
+    value_types = {"input_ids": id_type, "masked_lm_ids": id_type, "masked_lm_positions": pa.uint16()}
+    fields = []
+    for name in layout.features:
+        kind = value_types.get(name, pa.uint8())
+        if name in TOKEN_COLUMNS + MASK_COLUMNS:
+            kind = pa.list_(pa.field("element", kind, nullable=False))
+        fields.append(pa.field(name, kind, nullable=False))
+    return pa.schema(fields)
 
 
 def _arrow(values: Array, kind: pa.DataType) -> pa.Array:
@@ -30,7 +35,7 @@ def _arrow(values: Array, kind: pa.DataType) -> pa.Array:
 
 
 def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
-    schema = _schema(vocab_size)
+    schema = _schema(layout, vocab_size)
     with (
         folder.writer(path) as file,
         pq.ParquetWriter(
@@ -40,44 +45,34 @@ def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: It
             compression_level=1,
             use_dictionary=False,
             # Splitting ids into byte planes leaves zstd a run of zeros and two small alphabets.
-            column_encoding={f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in FEATURES[:4]},
+            column_encoding={f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in TOKEN_COLUMNS + MASK_COLUMNS},
             write_statistics=False,
             write_page_checksum=True,
             write_batch_size=1 << 14,
         ) as writer,
     ):
         for block in blocks:
-            columns = []
-            for field in schema:
-                values = getattr(block, field.name)
-                if field.name == "next_sentence_labels":
-                    columns.append(_arrow(values, field.type))
-                    continue
-                offsets = block.mask_offsets if field.name.startswith("masked_lm") else block.token_offsets
-                items = _arrow(values, field.type.value_type)
-                columns.append(pa.ListArray.from_arrays(_arrow(offsets, pa.int32()), items, type=field.type))
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+            writer.write_batch(pa.RecordBatch.from_arrays([_column(block, field) for field in schema], schema=schema))
+
+
+def _column(block: Examples, field: pa.Field) -> pa.Array:
+    values = block.columns[field.name]
+    if not pa.types.is_list(field.type):
+        return _arrow(values, field.type)
+    offsets = _arrow(block.offsets(field.name), pa.int32())
+    return pa.ListArray.from_arrays(offsets, _arrow(values, field.type.value_type), type=field.type)
 
 
 def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Examples:
     with folder.open(path) as file:
         try:
             table = pq.ParquetFile(file, page_checksum_verification=True).read_row_group(block, use_threads=False)
-            ids, segments, positions, labels, classes = (table[name].combine_chunks() for name in FEATURES)
+            stored = {name: table[name].combine_chunks() for name in layout.features}
         except (OSError, KeyError, pa.ArrowException) as error:
             raise ValueError(str(error).splitlines()[0].rstrip(".")) from None
-    if ids.offsets != segments.offsets or positions.offsets != labels.offsets:
+    offsets = {name: np.from_dlpack(column.offsets).astype(np.int64) for name, column in stored.items() if pa.types.is_list(column.type)}
+    columns = {name: np.from_dlpack(column.values if name in offsets else column).astype(np.int32) for name, column in stored.items()}
+    examples = Examples.of_columns(offsets["input_ids"], offsets.get("masked_lm_ids"), columns)
+    if not all(np.array_equal(examples.offsets(name), own) for name, own in offsets.items()):
         raise ValueError("its columns disagree in length")
-    return Examples(
-        token_offsets=np.from_dlpack(ids.offsets).astype(np.int64),
-        input_ids=_int32(ids.values),
-        segment_ids=_int32(segments.values),
-        mask_offsets=np.from_dlpack(positions.offsets).astype(np.int64),
-        masked_lm_positions=_int32(positions.values),
-        masked_lm_ids=_int32(labels.values),
-        next_sentence_labels=_int32(classes),
-    )
-
-
-def _int32(values: pa.Array) -> Array:
-    return np.from_dlpack(values).astype(np.int32)
+    return examples

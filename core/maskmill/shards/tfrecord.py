@@ -1,24 +1,21 @@
-"""TFRecord shards with Google's seven fixed-length features, and a side index of where each block starts."""
+"""TFRecord shards with Google's fixed-length features, and a side index of where each block starts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from maskmill.arrays import Array, offsets_of
-from maskmill.examples import Examples
+from maskmill.examples import MASK_COLUMNS, TOKEN_COLUMNS, Examples
 from maskmill.manifest import INDEX_FOLDER, Layout
 from maskmill.shards.example_proto import Feature, decode, encode
 from maskmill.storage import Folder
 
-FEATURES = [
-    "input_ids",
-    "input_mask",
-    "segment_ids",
-    "masked_lm_positions",
-    "masked_lm_ids",
-    "masked_lm_weights",
-    "next_sentence_labels",
-]
+# Padding needs two more features, each of which tells the real places of a column.
+_REAL_PLACES = {"input_mask": "input_ids", "masked_lm_weights": "masked_lm_ids"}
+
+
+def features(columns: Sequence[str]) -> list[str]:
+    return [*columns, *(name for name, column in _REAL_PLACES.items() if column in columns)]
 
 
 def index_path(path: str) -> str:
@@ -26,21 +23,25 @@ def index_path(path: str) -> str:
     return f"{INDEX_FOLDER}/{path}.offsets"
 
 
+def _width(layout: Layout, name: str) -> int:
+    column = _REAL_PLACES.get(name, name)
+    return layout.max_seq_length if column in TOKEN_COLUMNS else layout.max_predictions if column in MASK_COLUMNS else 1
+
+
 def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
-    length, predictions = layout.max_seq_length, layout.max_predictions
     block_offsets = [0]
     with folder.writer(path) as file:
         for block in blocks:
-            tokens, masks = block.token_offsets, block.mask_offsets
             records = encode(
                 [
-                    Feature("input_ids", length, tokens, block.input_ids),
-                    Feature("input_mask", length, tokens),
-                    Feature("segment_ids", length, tokens, block.segment_ids),
-                    Feature("masked_lm_positions", predictions, masks, block.masked_lm_positions),
-                    Feature("masked_lm_ids", predictions, masks, block.masked_lm_ids),
-                    Feature("masked_lm_weights", predictions, masks, is_float=True),
-                    Feature("next_sentence_labels", 1, np.arange(len(block) + 1), block.next_sentence_labels),
+                    Feature(
+                        name,
+                        _width(layout, name),
+                        block.offsets(_REAL_PLACES.get(name, name)),
+                        block.columns.get(name),
+                        is_float=name == "masked_lm_weights",
+                    )
+                    for name in layout.features
                 ]
             )
             block_offsets.append(block_offsets[-1] + file.write(records.data))
@@ -55,18 +56,15 @@ def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Example
     with folder.open(path) as file:
         file.seek(bounds[0])
         data = file.read(bounds[1] - bounds[0])
-    widths = [layout.max_seq_length] * 3 + [layout.max_predictions] * 3 + [1]
-    return _without_padding(decode(data, dict(zip(FEATURES, widths, strict=True)), layout.block_rows))
+    return _without_padding(decode(data, {name: _width(layout, name) for name in layout.features}, layout.block_rows))
 
 
-def _without_padding(features: dict[str, Array]) -> Examples:
-    real, predicted = features["input_mask"] != 0, features["masked_lm_weights"] != 0
-    return Examples(
-        token_offsets=offsets_of(real.sum(axis=1)),
-        input_ids=features["input_ids"][real],
-        segment_ids=features["segment_ids"][real],
-        mask_offsets=offsets_of(predicted.sum(axis=1)),
-        masked_lm_positions=features["masked_lm_positions"][predicted],
-        masked_lm_ids=features["masked_lm_ids"][predicted],
-        next_sentence_labels=features["next_sentence_labels"][:, 0].copy(),
-    )
+def _without_padding(padded: dict[str, Array]) -> Examples:
+    real = padded.pop("input_mask") != 0
+    predicted = padded.pop("masked_lm_weights") != 0 if "masked_lm_weights" in padded else None
+    columns = {
+        name: values[real] if name in TOKEN_COLUMNS else values[predicted] if name in MASK_COLUMNS else values.flatten()
+        for name, values in padded.items()
+    }
+    mask_offsets = None if predicted is None else offsets_of(predicted.sum(axis=1))
+    return Examples.of_columns(offsets_of(real.sum(axis=1)), mask_offsets, columns)
