@@ -23,6 +23,7 @@ VOCABULARY = [
 ]
 IDS = {token: index for index, token in enumerate(VOCABULARY)}
 FIRST_DOCUMENT = IDS["d0"]
+PAIR_COLUMNS = ["input_ids", "segment_ids", "masked_lm_positions", "masked_lm_ids", "next_sentence_labels"]
 
 
 def numbered_documents(count, first=0, seed=0):
@@ -50,14 +51,14 @@ def write_corpus(path, documents):
     return path
 
 
-def layout_of(length, predictions, shard_format="parquet", probability=0.15, whole_word=False, block_rows=4):
+def layout_of(length, predictions, shard_format="parquet", probability=0.15, block_rows=4, **masking):
     return Layout(
         format=shard_format,
-        features=FORMATS[shard_format].FEATURES,
+        features=FORMATS[shard_format].features(PAIR_COLUMNS),
         max_seq_length=length,
         max_predictions=predictions,
         block_rows=block_rows,
-        masking=Masking(probability=probability, whole_word=whole_word),
+        masking=Masking(probability=probability, **masking),
     )
 
 

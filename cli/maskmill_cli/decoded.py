@@ -19,19 +19,23 @@ def decode_examples(dataset: Dataset, split: str, count: int) -> list[dict[str, 
             "tokens": [tokens[index] for index in example.input_ids],
             "masked_lm_positions": example.masked_lm_positions.tolist(),
             "masked_lm_tokens": [tokens[index] for index in example.masked_lm_ids],
-            "next_sentence_label": int(example.next_sentence_labels[0]),
+            "next_sentence_label": None
+            if example.next_sentence_labels is None
+            else int(example.next_sentence_labels[0]),
         }
-        for block in dataset.blocks(split, count)
+        for block in dataset.masked_blocks(split, count)
         for example in block.in_batches(1)
     ]
 
 
-def show_example(number: int, example: dict[str, Any]) -> str:
+def show_example(number: int, example: dict[str, Any], recipe: str) -> str:
     tokens = list(example["tokens"])
     for position, original in zip(example["masked_lm_positions"], example["masked_lm_tokens"], strict=True):
         tokens[position] = f"⟦{tokens[position]}→{original}⟧"
-    second = "is random" if example["next_sentence_label"] else "follows the first"
-    return f"Example {number} ({len(tokens)} tokens; the second segment {second})\n{' '.join(tokens)}"
+    label = example["next_sentence_label"]
+    other = "comes before the first, or is random" if recipe == "albert" else "is random"
+    second = "" if label is None else f"; the second segment {other if label else 'follows the first'}"
+    return f"Example {number} ({len(tokens)} tokens{second})\n{' '.join(tokens)}"
 
 
 def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, Any]]:
@@ -39,15 +43,15 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
     from maskmill_trainer.fill_mask import guess
 
     tokenizer = dataset.tokenizer
-    block = next(dataset.blocks("eval" if "eval" in dataset.manifest.splits else "train"))
+    block = next(dataset.masked_blocks("eval" if "eval" in dataset.manifest.splits else "train"))
     filled = []
     for example in block.in_batches(1):
         ids = example.original_ids
-        words = [tokenizer.tokens[index] for index in ids]
+        words = [tokenizer.tokens[index].lstrip("▁") for index in ids]
         whole = [int(at) for at in example.masked_lm_positions if words[at].isalpha() and words[at + 1].isalpha()]
         if whole:
             at = whole[len(whole) // 2]
-            answer, ids[at] = words[at], tokenizer.special_ids.mask
+            answer, ids[at] = tokenizer.tokens[ids[at]], tokenizer.special_ids.mask
             context = tokenizer.backend.decode(
                 ids[max(1, at - _CONTEXT) : min(len(ids) - 1, at + _CONTEXT + 1)].tolist(), skip_special_tokens=False
             )

@@ -13,7 +13,8 @@ from pydantic import Field
 from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice
 from maskmill.run_folder import RunFolder
-from maskmill.specs import Location, OutputSettings, RunSpec
+from maskmill.specs import Location, OutputSettings
+from maskmill.specs.training import RunSpec
 from maskmill_cli.reports import Report
 from maskmill_cli.run import run
 

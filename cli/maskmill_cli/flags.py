@@ -35,10 +35,12 @@ def placeholder(name: str, field: FieldInfo) -> str:
     """What follows the flag in the help, or "" for a switch."""
     types = list(_types_in(field.annotation))
     if Literal in types:
-        return "|".join(get_args(field.annotation))
+        return "|".join(choice for choice in types if isinstance(choice, str))
     if bool in types:
         return ""
-    fallback = {"out": "DIR", "encoding": "NAME", "model": "SIZE|FILE"}.get(name, "PATH")
+    fallback = {"out": "DIR", "encoding": "NAME", "text_field": "NAME", "split_by": "NAME", "model": "SIZE|FILE"}.get(
+        name, "PATH"
+    )
     return next((text for kind, text in _PLACEHOLDERS.items() if kind in types), fallback)
 
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from maskmill import __version__, specs
 from maskmill.errors import MaskmillError, explain
 from maskmill.events import Listener
-from maskmill_cli import commands
+from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.training import EvalSpec, RunSpec, TrainSpec
+from maskmill_cli import data_commands, model_commands
 from maskmill_cli.demo import DemoSpec, demo
 from maskmill_cli.flags import POSITIONAL, add_flags, parse_spec
 from maskmill_cli.reports import Report
@@ -28,13 +30,15 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
-    "run": Command(run, specs.RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
-    "vocab": Command(commands.vocab, specs.VocabSpec, "Train a WordPiece vocabulary."),
-    "prepare": Command(commands.prepare, specs.PrepareSpec, "Build masked-LM examples into shards."),
-    "inspect": Command(commands.inspect, commands.InspectSpec, "Show a dataset's settings, counts and examples."),
-    "verify": Command(commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
-    "train": Command(commands.train, specs.TrainSpec, "Pretrain a model on a dataset."),
-    "eval": Command(commands.evaluate, specs.EvalSpec, "Score a model on a dataset."),
+    "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
+    "vocab": Command(data_commands.vocab, VocabSpec, "Train a WordPiece or byte-level BPE vocabulary."),
+    "prepare": Command(data_commands.prepare, PrepareSpec, "Build masked-LM examples into shards."),
+    "inspect": Command(
+        data_commands.inspect, data_commands.InspectSpec, "Show a dataset's settings, counts and examples."
+    ),
+    "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
+    "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
+    "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
 }
 
 

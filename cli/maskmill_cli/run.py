@@ -5,8 +5,9 @@ import tempfile
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice
 from maskmill.run_folder import DATASET_FOLDER, RunFolder
-from maskmill.specs import PrepareSpec, RunSpec, TrainSpec, VocabSpec
-from maskmill_cli import commands
+from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.training import RunSpec, TrainSpec
+from maskmill_cli import data_commands, model_commands
 from maskmill_cli.reports import Report
 
 
@@ -16,6 +17,8 @@ def run(spec: RunSpec, listener: Listener) -> Report:
 
     folder = RunFolder(spec.out)
     folder.require_free(spec.overwrite)
+    if spec.is_dna and not (spec.tokenizer or spec.init_checkpoint):
+        spec = spec.model_copy(update={"tokenizer": "dna6"})
     _check_training(spec, listener)
     dataset = str(folder.folder / DATASET_FOLDER)
     # The dataset keeps its own copy of a new vocabulary.
@@ -23,14 +26,14 @@ def run(spec: RunSpec, listener: Listener) -> Report:
         tokenizer = spec.tokenizer or spec.init_checkpoint
         if not tokenizer:
             tokenizer = scratch
-            commands.vocab(
+            data_commands.vocab(
                 VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": scratch}), listener
             )
-        prepared = commands.prepare(
+        prepared = data_commands.prepare(
             PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": dataset}), listener
         )
     listener(Notice(prepared.text))
-    trained = commands.train(TrainSpec.parse({**spec.given(TrainSpec), "dataset": dataset}), listener)
+    trained = model_commands.train(TrainSpec.parse({**spec.given(TrainSpec), "dataset": dataset}), listener)
 
     filled = fill_masks(Dataset(dataset), spec.out, count=5)
     lines = [f"  {item['text']}\n    guessed {', '.join(item['guesses'])}; it was {item['answer']}" for item in filled]
@@ -53,10 +56,12 @@ def _check_training(spec: RunSpec, listener: Listener) -> None:
         checkpoint = Checkpoint(spec.init_checkpoint)
         if not (tokenizer := tokenizer or checkpoint.tokenizer):
             raise InputError(f"{spec.init_checkpoint} has no tokenizer. Name the model's own with --tokenizer.")
-        checkpoint.require_fit(tokenizer, spec.max_seq_length, listener)
+        checkpoint.require_fit(tokenizer, spec.max_seq_length, spec.has_pairs, listener)
         _ = checkpoint.weights
     else:
-        Architecture.named(spec.model, tokenizer.vocab_size if tokenizer else spec.vocab_size, spec.max_seq_length)
+        Architecture.named(
+            spec.model, tokenizer.vocab_size if tokenizer else spec.vocab_size, spec.max_seq_length, spec.has_pairs
+        )
     if spec.device == "cuda":
         from maskmill_trainer.hardware import Hardware
 

@@ -1,7 +1,8 @@
 """What the pipeline and the trainer agree on. Importing this loads nothing heavy."""
 
 from maskmill.errors import InputError, MaskmillError
-from maskmill.specs import EvalSpec, PrepareSpec, TrainSpec, VocabSpec
+from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.training import EvalSpec, TrainSpec
 
 __version__ = "0.1.0"
 __all__ = ["EvalSpec", "InputError", "MaskmillError", "PrepareSpec", "TrainSpec", "VocabSpec", "__version__"]

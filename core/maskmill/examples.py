@@ -7,7 +7,6 @@ import numpy as np
 
 from maskmill.arrays import Array, offsets_of, select_rows
 
-
 # The columns that have a value for each token, and for each prediction. Any other has one for each row.
 TOKEN_COLUMNS = ("input_ids", "segment_ids", "token_boundary")
 MASK_COLUMNS = ("masked_lm_positions", "masked_lm_ids")

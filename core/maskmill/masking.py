@@ -51,7 +51,11 @@ class Masker:
         _corrupt(ids, token_offsets, counters, offsets, positions, self._mask_id, self._replacements, labels)
         count = offsets[-1]
         return dataclasses.replace(
-            examples, input_ids=ids, mask_offsets=offsets, masked_lm_positions=positions[:count], masked_lm_ids=labels[:count]
+            examples,
+            input_ids=ids,
+            mask_offsets=offsets,
+            masked_lm_positions=positions[:count],
+            masked_lm_ids=labels[:count],
         )
 
 
@@ -64,7 +68,13 @@ def budgets(layout: Layout) -> Array:
 
 @kernel
 def _choose_rows(
-    roles: Array, token_offsets: Array, counters: Array, policy: _Policy, scratch: Array, mask_offsets: Array, positions: Array
+    roles: Array,
+    token_offsets: Array,
+    counters: Array,
+    policy: _Policy,
+    scratch: Array,
+    mask_offsets: Array,
+    positions: Array,
 ) -> None:
     """Fill `mask_offsets` [rows + 1] and the ascending `positions`. `scratch` is [4, longest row + 1]."""
     starts, ends, order, chosen = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -108,7 +118,9 @@ def _take_at_random(pool: Array, size: int, counter: Array) -> Any:
 
 
 @kernel
-def _choose_groups(starts: Array, ends: Array, order: Array, odds: Array, budget: Any, counter: Array, chosen: Array) -> None:
+def _choose_groups(
+    starts: Array, ends: Array, order: Array, odds: Array, budget: Any, counter: Array, chosen: Array
+) -> None:
     """Set `chosen` [length] for runs of groups in random order. A run is shortened to fit, and never overlaps."""
     for group in range(len(starts)):
         order[group] = group

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from maskmill.specs import TrainSpec
+from maskmill.specs.training import TrainSpec
 from maskmill.storage import Folder
 
 RUN_FORMAT_VERSION = 1

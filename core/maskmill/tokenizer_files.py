@@ -11,7 +11,7 @@ import tokenizers
 from maskmill import tokenizer_kinds as kinds
 from maskmill.errors import InputError
 from maskmill.locations import locate
-from maskmill.specs import DNA_TOKENIZER
+from maskmill.specs.data import DNA_TOKENIZER
 from maskmill.text_files import read_json_object, read_small_file, read_text
 from maskmill.tokenizer import Tokenizer
 
@@ -65,17 +65,23 @@ def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any]) -> Tokeni
     return kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese)
 
 
-def _from_merges(path: Path, merges: Path, config: Mapping[str, Any], lowercase: bool, strip_accents: bool) -> Tokenizer:
+def _from_merges(
+    path: Path, merges: Path, config: Mapping[str, Any], lowercase: bool, strip_accents: bool
+) -> Tokenizer:
     vocabulary = read_json_object(path)
     lines = [line for line in re.split(r"[\r\n]+", read_text(merges)) if line and not line.startswith("#version")]
     try:
         model = tokenizers.models.BPE(vocabulary, [tuple(line.strip(" ").split(" ")) for line in lines])
     except Exception as error:  # `tokenizers` raises no narrower type.
-        raise InputError(f"{path} and {merges} do not make a BPE model ({error}). Use a pair that belongs together.") from None
+        raise InputError(
+            f"{path} and {merges} do not make a BPE model ({error}). Use a pair that belongs together."
+        ) from None
     return kinds.byte_level_bpe(model, _find_special_tokens(path, vocabulary, config), lowercase, strip_accents)
 
 
-def _from_sentencepiece(path: Path, config: Mapping[str, Any], lowercase: bool | None, strip_accents: bool | None) -> Tokenizer:
+def _from_sentencepiece(
+    path: Path, config: Mapping[str, Any], lowercase: bool | None, strip_accents: bool | None
+) -> Tokenizer:
     from sentencepiece import sentencepiece_model_pb2
 
     model, data = sentencepiece_model_pb2.ModelProto(), read_small_file(path)

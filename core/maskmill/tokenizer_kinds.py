@@ -46,7 +46,9 @@ def kmers(size: int) -> Tokenizer:
     return wordpiece({token: index for index, token in enumerate(tokens)}, BERT_SPECIAL_TOKENS, False, False)
 
 
-def byte_level_bpe(model: models.BPE, special_tokens: Mapping[str, str], lowercase: bool, strip_accents: bool) -> Tokenizer:
+def byte_level_bpe(
+    model: models.BPE, special_tokens: Mapping[str, str], lowercase: bool, strip_accents: bool
+) -> Tokenizer:
     backend = tokenizers.Tokenizer(model)
     if steps := _casing(lowercase, strip_accents):
         backend.normalizer = normalizers.Sequence(steps)
@@ -70,8 +72,12 @@ def unigram(
     unknown = [piece for piece, _ in pieces].index(special_tokens["unk"])
     backend = tokenizers.Tokenizer(models.Unigram(list(pieces), unknown, byte_fallback))
     is_albert = special_tokens["cls"] == "[CLS]"
-    steps = [normalizers.Replace(quotes, '"') for quotes in ("``", "''") if is_albert] + _casing(lowercase, strip_accents)
-    backend.normalizer = normalizers.Sequence(steps + ([normalizers.Precompiled(character_map)] if character_map else []))
+    steps = [normalizers.Replace(quotes, '"') for quotes in ("``", "''") if is_albert] + _casing(
+        lowercase, strip_accents
+    )
+    backend.normalizer = normalizers.Sequence(
+        steps + ([normalizers.Precompiled(character_map)] if character_map else [])
+    )
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
     backend.decoder = decoders.Metaspace()
     return _finish(backend, special_tokens)

@@ -93,7 +93,10 @@ def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -
     ids, positions, labels = examples.input_ids, examples.masked_lm_positions, examples.masked_lm_ids
     firsts, lasts = examples.token_offsets[:-1], examples.token_offsets[1:] - 1
 
-    yield "its length is out of range", np.flatnonzero((lengths < (5 if layout.has_pairs else 3)) | (lengths > layout.max_seq_length))
+    yield (
+        "its length is out of range",
+        np.flatnonzero((lengths < (5 if layout.has_pairs else 3)) | (lengths > layout.max_seq_length)),
+    )
     yield "an id is outside the vocabulary", token_rows[(ids < 0) | (ids >= tokenizer.vocab_size)]
     yield "a label is outside the vocabulary", mask_rows[(labels < 0) | (labels >= tokenizer.vocab_size)]
     yield "a masked position is outside it", mask_rows[(positions < 0) | (positions >= lengths[mask_rows])]

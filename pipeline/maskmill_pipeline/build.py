@@ -11,7 +11,7 @@ from maskmill.examples import Examples
 from maskmill.manifest import Layout, Record, Shard, TextCounts
 from maskmill.masking import Masker
 from maskmill.shards import write_shard
-from maskmill.specs import ExampleSettings
+from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.job import RECEIPTS, Job
@@ -45,6 +45,7 @@ def build_shards(job: Job, plan: Plan, tokenizer: Tokenizer, number: int, bucket
             shard=write_shard(job.out, split.shards[shard_index], split, tokenizer.vocab_size, blocks),
             text=TextCounts(
                 documents=bucket.documents,
+                sentences=len(bucket.line_offsets) - 1,
                 tokens=len(bucket.tokens),
                 unknown_tokens=unknown,
                 truncated_tokens=truncated,

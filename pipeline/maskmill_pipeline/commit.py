@@ -32,6 +32,7 @@ def commit(job: Job, plan: Plan, receipts: Iterable[Receipt]) -> None:
         first_pass = [receipt.text for receipt in ordered[: planned.buckets]]
         text = TextCounts(
             documents=sum(counts.documents for counts in first_pass),
+            sentences=sum(counts.sentences for counts in first_pass),
             tokens=sum(counts.tokens for counts in first_pass),
             unknown_tokens=sum(counts.unknown_tokens for counts in first_pass),
             truncated_tokens=sum(receipt.text.truncated_tokens for receipt in ordered),

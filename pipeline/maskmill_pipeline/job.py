@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from maskmill.manifest import WORK_FOLDER, TokenizerInfo
-from maskmill.specs import PrepareSpec
+from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
 
 # Raise it with any change that gives other examples for the same text and settings.

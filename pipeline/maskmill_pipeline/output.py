@@ -6,7 +6,8 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, TokenizerInfo
-from maskmill.specs import ExampleSettings, PrepareSpec, flag_of
+from maskmill.specs import flag_of
+from maskmill.specs.data import ExampleSettings, PrepareSpec
 from maskmill.storage import Folder
 
 _SPLITS = ("train", "eval")

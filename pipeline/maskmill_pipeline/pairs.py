@@ -9,7 +9,7 @@ from maskmill.arrays import Array, offsets_of
 from maskmill.draws import below, uniform
 from maskmill.examples import Examples
 from maskmill.kernels import copy, inlined, kernel
-from maskmill.specs import ExampleSettings
+from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 
@@ -46,10 +46,8 @@ class Pairer:
         )
         input_ids, segment_ids = np.empty((2, offsets[-1]), np.int32)
         _lay_out(self._bucket.tokens, table, offsets, self._special.cls, self._special.sep, input_ids, segment_ids)
-        nothing = np.empty(0, np.int32)
-        return Examples(
-            offsets, input_ids, segment_ids, np.zeros_like(offsets), nothing, nothing, table[:, LABEL].copy()
-        )
+        columns = {"input_ids": input_ids, "segment_ids": segment_ids, "next_sentence_labels": table[:, LABEL].copy()}
+        return Examples.of_columns(offsets, None, columns)
 
 
 def _split_long_lines(bucket: Bucket, room: int, tokenizer: Tokenizer) -> tuple[Array, Array]:

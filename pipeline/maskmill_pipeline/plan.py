@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from maskmill.errors import InputError
 from maskmill.manifest import Description, Layout, Masking, Source
 from maskmill.shards import BLOCK_TOKENS, FORMATS
-from maskmill.specs import PrepareSpec
+from maskmill.specs.data import PrepareSpec
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES
 from maskmill_pipeline.held_out import FEWEST_DOCUMENTS, HeldOut, LowestHashes, choose_held_out
@@ -89,9 +89,11 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
                 documents=tally.documents,
                 lines=tally.lines,
                 bytes=tally.bytes,
+                skipped={},
             )
             for item, tally in zip(inputs, by_source, strict=True)
         ],
+        duplicate_share=0,
         notes=notes,
         splits=splits,
         held_out_below=held_out.below,
@@ -122,7 +124,9 @@ def _plan_split(spec: PrepareSpec, name: str, text: Tally, passes: int, usual_si
     count = buckets * passes
     return PlannedSplit(
         format=spec.format,
-        features=FORMATS[spec.format].FEATURES,
+        features=FORMATS[spec.format].features(
+            ["input_ids", "segment_ids", "masked_lm_positions", "masked_lm_ids", "next_sentence_labels"]
+        ),
         max_seq_length=spec.max_seq_length,
         max_predictions=spec.prediction_cap,
         block_rows=BLOCK_TOKENS // spec.max_seq_length,

@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice, ignore
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
-from maskmill.specs import PrepareSpec
+from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer

@@ -10,9 +10,9 @@ import tokenizers
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress, ignore
 from maskmill.manifest import TokenizerInfo
-from maskmill.specs import VocabSpec
+from maskmill.specs.data import VocabSpec
 from maskmill.storage import Folder
-from maskmill.tokenizer_files import BERT_SPECIAL_TOKENS, wordpiece
+from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, wordpiece
 from maskmill_pipeline.corpus.files import Input, Span, find_inputs, require_text, total_bytes
 
 _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.

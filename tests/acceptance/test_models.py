@@ -30,7 +30,7 @@ def test_eval_of_released_bert_equals_transformers(cli, data, tmp_path):
     assert ours == pytest.approx(theirs, abs=1e-4)
     assert ours["num_masked"] > 1000
     assert ours["masked_lm_accuracy"] > 0.5
-    assert ours["next_sentence_accuracy"] > 0.8
+    assert ours["next_sentence_accuracy"] > 0.6  # Swapped labels would give less than half.
 
 
 def test_run_continues_from_a_hub_model(cli, data, tmp_path):

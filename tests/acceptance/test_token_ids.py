@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 from hypothesis import given, settings
 
 from maskmill.arrays import offsets_of
-from maskmill.specs import CorpusSettings
+from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.reading import read_span

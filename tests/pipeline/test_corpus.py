@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from maskmill import InputError
 from maskmill.arrays import offsets_of
 from maskmill.events import ignore
-from maskmill.specs import CorpusSettings
+from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.files import divide, find_inputs
 from maskmill_pipeline.corpus.lines import InvalidUtf8Error, LineCleaner
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES, PieceCutter

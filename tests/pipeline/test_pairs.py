@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from maskmill import draws
 from maskmill.arrays import offsets_of
-from maskmill.specs import ExampleSettings
+from maskmill.specs.data import ExampleSettings
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.pairs import Pairer
 from tests.samples import IDS, documents_in, segments_of, whole_split

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 from maskmill.arrays import offsets_of
 from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import BERT_SPECIAL_TOKENS, wordpiece
+from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, wordpiece
 from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder

@@ -9,7 +9,7 @@ from tests.samples import plain, ragged, whole_split
 
 
 def sequence(sampler, steps):
-    return [tuple(example) for step in steps for example in sampler.batch(step).tolist()]
+    return [tuple(example[1:]) for step in steps for example in sampler.batch(step).tolist()]
 
 
 @given(
@@ -41,7 +41,7 @@ def test_the_first_epoch_depends_only_on_the_shards_reached():
 
 def test_a_batch_reads_no_more_blocks_than_two_windows():
     sampler = Sampler([1000] * 20, 64, 32, 8, seed=1)
-    assert max(len(np.unique(sampler.batch(step)[:, :2], axis=0)) for step in range(1500)) <= 16
+    assert max(len(np.unique(sampler.batch(step)[:, 1:3], axis=0)) for step in range(1500)) <= 16
 
 
 def test_an_epoch_is_the_dataset_in_either_format(datasets):

@@ -39,7 +39,9 @@ class Batch:
 
         return Batch(
             input_ids=tensor(examples.input_ids),
-            segment_ids=tensor(np.zeros_like(examples.input_ids) if examples.segment_ids is None else examples.segment_ids),
+            segment_ids=tensor(
+                np.zeros_like(examples.input_ids) if examples.segment_ids is None else examples.segment_ids
+            ),
             positions=tensor(positions_of(offsets)),
             grouping=Grouping.of(offsets, offsets, device, pad),
             read_rows=tensor(read_rows),
@@ -47,5 +49,7 @@ class Batch:
             first_rows=tensor(read_offsets[:-1]),
             masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
             masked_lm_ids=tensor(examples.masked_lm_ids),
-            next_sentence_labels=None if examples.next_sentence_labels is None else tensor(examples.next_sentence_labels),
+            next_sentence_labels=None
+            if examples.next_sentence_labels is None
+            else tensor(examples.next_sentence_labels),
         )

@@ -8,7 +8,7 @@ from maskmill.checkpoint import Checkpoint
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress, ignore
-from maskmill.specs import EvalSpec
+from maskmill.specs.training import EvalSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware, explain_out_of_memory
 from maskmill_trainer.model import Bert

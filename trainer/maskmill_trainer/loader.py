@@ -34,7 +34,9 @@ class Loader:
             rows = chosen[members == index, 3]
             examples = self._block(shard, block).take(rows)
             if self._masker:
-                examples = self._masker.mask(examples, draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows))
+                examples = self._masker.mask(
+                    examples, draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
+                )
             parts.append(examples)
         return Examples.join(parts)
 

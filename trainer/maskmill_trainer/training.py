@@ -15,7 +15,7 @@ from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice, Progress, ignore
 from maskmill.examples import Examples
 from maskmill.run_folder import MODEL_FOLDER, RunFolder
-from maskmill.specs import TrainSpec
+from maskmill.specs.training import TrainSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.evaluation import score
 from maskmill_trainer.hardware import Hardware, explain_out_of_memory

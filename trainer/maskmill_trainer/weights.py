@@ -57,7 +57,10 @@ def export(model: Bert, tokenizer: Tokenizer, folder: Folder, sentence_head: boo
     """A head that was never trained is left out, so that nobody takes it for one that was."""
     tensors = {exported_name(name): tensor.detach().cpu() for name, tensor in model.state_dict().items()}
     tensors = {name: tensor for name, tensor in tensors.items() if sentence_head or _head_of(name) != SENTENCE_HEAD}
-    config = {"architectures": ["BertForPreTraining" if sentence_head else "BertForMaskedLM"], **model.config.model_dump()}
+    config = {
+        "architectures": ["BertForPreTraining" if sentence_head else "BertForMaskedLM"],
+        **model.config.model_dump(),
+    }
     config["pad_token_id"] = tokenizer.special_ids.pad
     folder.remove(CONFIG)  # It goes in last, so a folder that has one is whole.
     folder.put(WEIGHT_FILES[0], safetensors.torch.save(tensors, metadata={"format": "pt"}))

@@ -70,8 +70,15 @@ def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Example
             stored = {name: table[name].combine_chunks() for name in layout.features}
         except (OSError, KeyError, pa.ArrowException) as error:
             raise ValueError(str(error).splitlines()[0].rstrip(".")) from None
-    offsets = {name: np.from_dlpack(column.offsets).astype(np.int64) for name, column in stored.items() if pa.types.is_list(column.type)}
-    columns = {name: np.from_dlpack(column.values if name in offsets else column).astype(np.int32) for name, column in stored.items()}
+    offsets = {
+        name: np.from_dlpack(column.offsets).astype(np.int64)
+        for name, column in stored.items()
+        if pa.types.is_list(column.type)
+    }
+    columns = {
+        name: np.from_dlpack(column.values if name in offsets else column).astype(np.int32)
+        for name, column in stored.items()
+    }
     examples = Examples.of_columns(offsets["input_ids"], offsets.get("masked_lm_ids"), columns)
     if not all(np.array_equal(examples.offsets(name), own) for name, own in offsets.items()):
         raise ValueError("its columns disagree in length")

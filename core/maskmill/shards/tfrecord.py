@@ -25,7 +25,9 @@ def index_path(path: str) -> str:
 
 def _width(layout: Layout, name: str) -> int:
     column = _REAL_PLACES.get(name, name)
-    return layout.max_seq_length if column in TOKEN_COLUMNS else layout.max_predictions if column in MASK_COLUMNS else 1
+    return (
+        layout.max_seq_length if column in TOKEN_COLUMNS else layout.max_predictions if column in MASK_COLUMNS else 1
+    )
 
 
 def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
@@ -63,7 +65,11 @@ def _without_padding(padded: dict[str, Array]) -> Examples:
     real = padded.pop("input_mask") != 0
     predicted = padded.pop("masked_lm_weights") != 0 if "masked_lm_weights" in padded else None
     columns = {
-        name: values[real] if name in TOKEN_COLUMNS else values[predicted] if name in MASK_COLUMNS else values.flatten()
+        name: values[real]
+        if name in TOKEN_COLUMNS
+        else values[predicted]
+        if name in MASK_COLUMNS
+        else values.flatten()
         for name, values in padded.items()
     }
     mask_offsets = None if predicted is None else offsets_of(predicted.sum(axis=1))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.specs import CorpusSettings
+from maskmill.specs.data import CorpusSettings
 from maskmill.storage import LITTER, local_path
 from maskmill_pipeline.corpus.decoding import has_text, is_plain_utf8
 

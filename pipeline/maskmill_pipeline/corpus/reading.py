@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from maskmill.errors import InputError
-from maskmill.specs import CorpusSettings
+from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.decoding import BLOCK_BYTES, Decoder, invalid_utf8_at
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.lines import WHITESPACE_LIMIT, EndlessWhitespaceError, InvalidUtf8Error, LineCleaner
@@ -20,14 +20,14 @@ _SEARCH_BYTES = 1 << 16
 
 def read_span(span: Span, settings: CorpusSettings, advance: Callable[[int], None]) -> Iterator[Pieces]:
     """`advance` is told of bytes of the file as they are read. Over all spans they add up to its size."""
-    cleaner, cutter = LineCleaner(settings.documents), PieceCutter()
+    cleaner, cutter = LineCleaner(settings.documents or "blank-line"), PieceCutter()
     with Path(span.path).open("rb") as file:
         decoder = Decoder(file, settings.encoding)
         start, reported = decoder.mark_length, span.start
         if span.whole:
             blocks = decoder.blocks()
         else:
-            start, end = _owned_range(file, span, _BOUNDARIES[settings.documents], start)
+            start, end = _owned_range(file, span, _BOUNDARIES[(settings.documents or "blank-line")], start)
             blocks = _read_range(file, start, end)
         try:
             for block in blocks:

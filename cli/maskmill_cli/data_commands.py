@@ -1,12 +1,14 @@
-"""The single-step commands. Each imports what it needs, so that `--help` and a refusal are quick."""
+"""The commands that make and show datasets. Each imports what it needs, so that `--help` and a refusal are quick."""
 
 import dataclasses
 
 from pydantic import Field
 
 from maskmill.events import Listener
-from maskmill.specs import DatasetSetting, EvalSpec, PrepareSpec, SplitName, TrainSpec, VocabSpec
-from maskmill_cli.reports import Report, dataset_report, describe_tokenizer, scores_table, training_report
+from maskmill.specs import DatasetSetting, SplitName
+from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill_cli.data_reports import dataset_report, describe_tokenizer
+from maskmill_cli.reports import Report
 
 
 class InspectSpec(DatasetSetting):
@@ -45,7 +47,10 @@ def inspect(spec: InspectSpec, listener: Listener) -> Report:
     settings = ", ".join(f"{name} {value}" for name, value in dataset.manifest.spec.items() if value is not None)
     sources = [f"Source {s.name}: {s.files:,} file(s), {s.documents:,} documents" for s in dataset.manifest.sources]
     parts = [summary.text, "\n".join([f"Settings: {settings}", *sources])]
-    parts += [LEGEND, *map(show_example, range(len(examples)), examples)] if examples else []
+    if examples:
+        dynamic = " Training draws new masks in each epoch." * dataset.split(spec.split).masking.dynamic
+        recipe = dataset.manifest.spec["recipe"]
+        parts += [LEGEND + dynamic, *(show_example(*numbered, recipe) for numbered in enumerate(examples))]
     return Report({**summary.data, "examples": examples}, "\n\n".join(parts))
 
 
@@ -71,16 +76,3 @@ def verify(spec: DatasetSetting, listener: Listener) -> Report:
         "problems": list(map(dataclasses.asdict, problems)),
     }
     return Report(data, "\n".join(lines), failed=bool(problems))
-
-
-def train(spec: TrainSpec, listener: Listener) -> Report:
-    import maskmill_trainer
-
-    return training_report(spec.dataset, spec.out, maskmill_trainer.train(spec, listener))
-
-
-def evaluate(spec: EvalSpec, listener: Listener) -> Report:
-    import maskmill_trainer
-
-    scores = maskmill_trainer.evaluate(spec, listener)
-    return Report(dataclasses.asdict(scores), scores_table("", {spec.split: scores}))

@@ -1,4 +1,4 @@
-"""Every setting, defined once. Flags, config keys and the reference page are generated from these fields."""
+"""The settings of `vocab` and `prepare`."""
 
 import codecs
 import math
@@ -8,16 +8,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
-from maskmill.errors import InputError
+from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
 
 # A recipe is a kind of example, and the values in which it differs from the fields' defaults.
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -38,69 +34,17 @@ def _codec_name(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def _as_text(value: Any) -> Any:
-    return str(value) if hasattr(value, "__fspath__") else value
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(_as_text(value), str) else value
-
-
-Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Locations = Annotated[list[Location], BeforeValidator(_as_list)]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-SplitName = Annotated[Literal["train", "eval"], AnyCase]
-
-
-def flag_of(field: str) -> str:
-    return "--" + field.replace("_", "-")
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate what a user gave, and name each fault by its flag."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise InputError("\n".join(map(_describe, error.errors()))) from None
-
-    def given(self, group: type["Spec"]) -> dict[str, Any]:
-        """The values set on this spec that `group` has fields for."""
-        return self.model_dump(include=set(group.model_fields), exclude_unset=True)
-
-
-def _describe(fault: Any) -> str:
-    message: str = fault["msg"].removeprefix("Value error, ")
-    if not fault["loc"]:
-        return f"{message}."
-    field = str(fault["loc"][0])
-    name = {"inputs": "INPUT", "dataset": "DATASET"}.get(field, flag_of(field))
-    if fault["type"] == "missing":
-        return f"{name} is required."
-    return f"{name} {fault['input']}: {message[0].lower()}{message[1:]}."
-
-
-class OutputSettings(Spec):
-    out: Location = Field(description="Folder to write to.")
-    overwrite: bool = Field(False, description="Write into a folder that holds other files, replacing earlier output.")
-
-
-class SeedSetting(Spec):
-    seed: int = Field(12345, ge=0, lt=2**63, description="Seed of every random choice.")
-
-
 class CorpusSettings(Spec):
     inputs: Locations = Field(min_length=1, description="Files, folders or globs, plain or compressed.")
     input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
         None, description="Default: from each file's name and content."
     )
-    text_field: str | None = Field(None, min_length=1, description="The field or column that holds the text. Default: the obvious one.")
+    text_field: str | None = Field(
+        None, min_length=1, description="The field or column that holds the text. Default: the obvious one."
+    )
     documents: Annotated[Literal["blank-line", "line", "file", "piece"] | None, AnyCase] = Field(
         None,
-        description="Where a document ends; piece also cuts long ones every 64 KiB. Default: at a blank line or a record's end.",
+        description="Where a document ends; piece also cuts long ones. Default: at a blank line or a record's end.",
     )
     encoding: Annotated[str, AfterValidator(_codec_name)] | None = Field(
         None, description="Encoding of files without a byte-order mark. Default: UTF-8, or UTF-16 if it shows."
@@ -133,14 +77,18 @@ class ExampleSettings(SeedSetting):
     mask_prob: float = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
     whole_word: bool = Field(False, description="Mask all pieces of a word together.")
     ngram: int = Field(1, ge=1, le=32, description="Mask runs of up to so many words or tokens; n has weight 1/n.")
-    mask_span: int | None = Field(None, ge=1, le=256, description="For dnabert, the k-mers in a masked span. Default: k.")
+    mask_span: int | None = Field(
+        None, ge=1, le=256, description="For dnabert, the k-mers in a masked span. Default: k."
+    )
     masking: Annotated[Literal["static", "dynamic"], AnyCase] = Field(
         "static", description="Store masks, or draw new ones in each epoch of training. Held-out masks are stored."
     )
     split_sentences: bool = Field(True, description="Split lines into sentences. Without it, a line is a sentence.")
     dedup: bool = Field(False, description="Keep one copy of each document.")
     split_by: str | None = Field(
-        None, min_length=1, description='A field, or "file": documents that share it stay on one side of the held-out split.'
+        None,
+        min_length=1,
+        description='A field, or "file": documents that share it stay on one side of the held-out split.',
     )
     short_seq_prob: float = Field(0.1, ge=0, le=1, description="Share of documents cut into shorter examples.")
     dupe_factor: int = Field(10, ge=1, le=1000, description="Passes over the text, each with new pairs and masks.")
@@ -207,6 +155,7 @@ class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
     exchange: Annotated[Literal["spill", "shuffle"], AnyCase] = Field(
         "spill", description="Shuffle through files, or through Beam, which holds all tokens in memory locally."
     )
+    check_disk: bool = Field(True, description="Refuse a job whose estimated size is more than the free disk space.")
     split_size: ByteSize | None = Field(
         None, ge=1 << 10, le=1 << 27, description="Text in one unit of work. It never changes the output."
     )
@@ -223,7 +172,9 @@ class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
 
 
 class PrepareSpec(PipelineSettings, OutputSettings):
-    tokenizer: Location = Field(description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dna3 to dna6 and so on.")
+    tokenizer: Location = Field(
+        description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dnaK (dna6)."
+    )
 
 
 class AlgorithmSetting(Spec):
@@ -237,66 +188,3 @@ class VocabSpec(AlgorithmSetting, CasingSettings, CorpusSettings, OutputSettings
     sample_size: ByteSize = Field(
         ByteSize(64 << 20), ge=1 << 10, description="Text to learn from, drawn from the whole corpus."
     )
-
-
-class DeviceSettings(Spec):
-    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="auto: CUDA if present.")
-
-
-class TrainingSettings(DeviceSettings, SeedSetting):
-    model: Location | None = Field(
-        None, description="tiny, mini, small, medium, base, large, or a config.json. Default: tiny."
-    )
-    init_checkpoint: Location | None = Field(
-        None, description="Start from these weights: a run, a Hugging Face folder or a hub name."
-    )
-    steps: int = Field(1000, ge=1, description="Optimizer steps.")
-    batch_size: int = Field(32, ge=1, le=1 << 20, description="Examples in one optimizer step.")
-    micro_batch_size: int | None = Field(
-        None, ge=1, description="Examples in memory at once; gradients add up. Default: 16,384 tokens' worth."
-    )
-    learning_rate: float | None = Field(
-        None, gt=0, description="Peak rate. Default: from the model's width, or 5e-5 from a checkpoint."
-    )
-    warmup_steps: int | None = Field(None, ge=0, description="Default: a tenth of the steps, at most 10,000.")
-    weight_decay: float = Field(0.01, ge=0, description="Decoupled decay of all but biases and norms.")
-    max_grad_norm: float = Field(1.0, gt=0, description="Clip the gradient to this norm.")
-    dropout: float | None = Field(None, ge=0, lt=1, description="Default: the model's own, 0.1 for the named sizes.")
-    precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = Field(
-        "auto", description="auto: bf16 where the hardware has it."
-    )
-    log_every: int = Field(10, ge=1, description="Steps between lines of metrics.jsonl.")
-    eval_every: int | None = Field(None, ge=1, description="Steps between evaluations. Default: first and last only.")
-
-    @model_validator(mode="after")
-    def _check_training(self) -> Self:
-        if self.model and self.init_checkpoint:
-            raise ValueError("--init-checkpoint already fixes the model. Leave --model out")
-        if self.warmup_steps is not None and self.warmup_steps > self.steps:
-            raise ValueError(f"--warmup-steps {self.warmup_steps} is more than --steps {self.steps}. Lower it")
-        return self
-
-
-class DatasetSetting(Spec):
-    dataset: Location = Field(description="A folder that `maskmill prepare` wrote.")
-
-
-class TrainSpec(TrainingSettings, OutputSettings, DatasetSetting):
-    pass
-
-
-class EvalSpec(DeviceSettings, DatasetSetting):
-    checkpoint: Location = Field(description="A run, a Hugging Face folder or a hub name.")
-    split: SplitName = Field("eval", description="The split to score.")
-    batch_size: int = Field(32, ge=1, description="Examples in memory at once. It does not change the result.")
-    max_examples: int | None = Field(None, ge=1, description="Score only the first so many. Default: all.")
-    precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = Field(
-        "fp32", description="auto: bf16 where the hardware has it."
-    )
-
-
-class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
-    tokenizer: Location | None = Field(
-        None, description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for dnabert, or else a new one."
-    )
-    vocab_size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in a new vocabulary.")
