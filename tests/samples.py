@@ -10,6 +10,7 @@ from maskmill.arrays import offsets_of
 from maskmill.examples import Examples
 from maskmill.manifest import Layout, Masking
 from maskmill.shards import FORMATS
+from maskmill_pipeline.exchange import Bucket
 
 PAD, UNK, CLS, SEP, MASK = range(5)
 WORDS = ["red", "green", "blue", "cat", "dog", "fish", "run", "jump", "swim", "north", "south", "."]
@@ -79,6 +80,18 @@ def pair_examples(pairs, masks=None, labels=None):
         masked_lm_positions=flat(sorted(mask) for mask in masks),
         masked_lm_ids=flat([mask[position] for position in sorted(mask)] for mask in masks),
         next_sentence_labels=np.array(labels or [0] * len(pairs), np.int32),
+    )
+
+
+def bucket_of(documents, hashes=None):
+    sentences = list(itertools.chain(*documents))
+    return Bucket(
+        tokens=np.array(list(itertools.chain(*sentences)), np.int32),
+        line_offsets=offsets_of(np.array([len(sentence) for sentence in sentences])),
+        piece_offsets=offsets_of(np.array([len(document) for document in documents])),
+        keys=np.arange(len(documents), dtype=np.uint64),
+        hashes=np.array(hashes or range(len(documents)), np.uint64),
+        documents=len(documents),
     )
 
 

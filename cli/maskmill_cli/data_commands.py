@@ -5,10 +5,14 @@ import dataclasses
 from pydantic import Field
 
 from maskmill.events import Listener
-from maskmill.specs import DatasetSetting, SplitName
-from maskmill.specs.data import PrepareSpec, VocabSpec
-from maskmill_cli.data_reports import dataset_report, describe_tokenizer
+from maskmill.specs import DatasetSetting, SplitName, flag_of
+from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSpec
+from maskmill_cli.data_reports import dataset_report, forecast_report
 from maskmill_cli.reports import Report
+
+
+class PrepareCommand(PrepareSpec):
+    dry_run: bool = Field(False, description="Check a sample, estimate tokens, examples, disk and time, and stop.")
 
 
 class InspectSpec(DatasetSetting):
@@ -20,13 +24,10 @@ def vocab(spec: VocabSpec, listener: Listener) -> Report:
     from maskmill_pipeline import train_vocab
 
     info = train_vocab(spec, listener)
-    reading = [
-        f"--{name}={value}"
-        for name, value in spec.model_dump(include={"documents", "encoding"}, exclude_defaults=True).items()
-    ]
+    reading = [f"{flag_of(name)}={value}" for name, value in spec.given(CorpusSettings).items() if name != "inputs"]
     return Report(
         {"tokenizer": spec.out, **info.model_dump()},
-        f"Tokenizer {spec.out}: {describe_tokenizer(info)}",
+        f"Tokenizer {spec.out}: {info}",
         ["prepare", *spec.inputs, *reading, "--tokenizer", spec.out, "--out", f"{spec.out.rstrip('/')}-data"],
     )
 
@@ -34,7 +35,10 @@ def vocab(spec: VocabSpec, listener: Listener) -> Report:
 def prepare(spec: PrepareSpec, listener: Listener) -> Report:
     import maskmill_pipeline
 
-    return dataset_report(spec.out, maskmill_pipeline.prepare(spec, listener))
+    plain = PrepareSpec.parse(spec.given(PrepareSpec))
+    if isinstance(spec, PrepareCommand) and spec.dry_run:
+        return forecast_report(maskmill_pipeline.forecast(plain, listener))
+    return dataset_report(spec.out, maskmill_pipeline.prepare(plain, listener))
 
 
 def inspect(spec: InspectSpec, listener: Listener) -> Report:

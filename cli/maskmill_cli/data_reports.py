@@ -1,44 +1,70 @@
-"""The summary of a tokenizer, a dataset or a forecast of one."""
+"""The summary of a dataset, or of a forecast of one."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from maskmill.manifest import Manifest, Split, TokenizerInfo
+from maskmill.manifest import Manifest, Split, describe_skips
+from maskmill.units import byte_size, duration
 from maskmill_cli.reports import Report, table
-from maskmill_cli.terminal import byte_size
 
-
-def describe_tokenizer(info: TokenizerInfo) -> str:
-    casing = "lower-cased" if info.lowercase else "cased"
-    return f"{info.vocab_size:,} tokens, {casing}, accents {'stripped' if info.strip_accents else 'kept'}"
+if TYPE_CHECKING:
+    from maskmill_pipeline import Forecast
 
 
 def _split_counts(split: Split) -> dict[str, Any]:
     return {
         "documents": split.text.documents,
+        "sentences_per_document": split.text.sentences / max(split.text.documents, 1),
         "text_tokens": split.text.tokens,
         "examples": split.rows,
         "tokens": split.tokens,
         "shards": len(split.shards),
         "bytes": sum(shard.bytes for shard in split.shards),
         "unknown_share": split.text.unknown_tokens / max(split.text.tokens, 1),
-        "masked_share": sum(shard.predictions for shard in split.shards) / max(split.tokens, 1),
-        "label_1_share": sum(shard.label_1_rows for shard in split.shards) / max(split.rows, 1),
+        "masked_share": None
+        if split.masking.dynamic
+        else sum(shard.predictions for shard in split.shards) / max(split.tokens, 1),
+        "label_1_share": sum(shard.label_1_rows for shard in split.shards) / max(split.rows, 1)
+        if split.has_pairs
+        else None,
         "truncated_tokens": split.text.truncated_tokens,
     }
 
 
-_SPLIT_ROWS = {
+_SPLIT_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "documents": ("Documents", "{:,}".format),
+    "sentences_per_document": ("Sentences in each", "{:,.1f}".format),
     "text_tokens": ("Tokens of text", "{:,}".format),
     "unknown_share": ("Unknown tokens", "{:.2%}".format),
     "examples": ("Examples", "{:,}".format),
     "tokens": ("Tokens in examples", "{:,}".format),
     "truncated_tokens": ("Tokens cut to fit", "{:,}".format),
-    "masked_share": ("Masked", "{:.1%}".format),
-    "label_1_share": ("Random next sentence", "{:.1%}".format),
+    "masked_share": ("Masked", lambda share: "dynamic" if share is None else f"{share:.1%}"),
+    "label_1_share": ("Pairs labelled 1", "{:.1%}".format),
     "shards": ("Shards", "{:,}".format),
     "bytes": ("Size", byte_size),
 }
+
+
+_PAIR_ROWS = ("label_1_share", "truncated_tokens")
+_MOST_LABELLED_1 = 0.75
+
+
+def _notes(manifest: Manifest, copies: int, label_1_share: float | None) -> list[str]:
+    notes = list(manifest.notes)
+    if copies:
+        notes.append(
+            f"{copies:,} further copies of {'' if manifest.spec['dedup'] else 'held-out '}documents were left out."
+        )
+    notes += [
+        f"Left out of {source.name}: {describe_skips(source.skipped)}."
+        for source in manifest.sources
+        if source.skipped
+    ]
+    if label_1_share and label_1_share > _MOST_LABELLED_1:
+        notes.append("Most pairs have one label, as most documents are one sentence. --recipe roberta needs no pairs.")
+    return notes
 
 
 def dataset_report(location: str, manifest: Manifest) -> Report:
@@ -46,12 +72,16 @@ def dataset_report(location: str, manifest: Manifest) -> Report:
     copies = sum(source.documents for source in manifest.sources) - sum(
         split["documents"] for split in splits.values()
     )
-    notes = manifest.notes + ([f"{copies:,} further copies of held-out documents were left out."] if copies else [])
+    notes = _notes(manifest, copies, splits["train"]["label_1_share"])
     train = manifest.splits["train"]
-    rows = [[label, *(show(counts[key]) for counts in splits.values())] for key, (label, show) in _SPLIT_ROWS.items()]
+    rows = [
+        [label, *(show(counts[key]) for counts in splits.values())]
+        for key, (label, show) in _SPLIT_ROWS.items()
+        if train.has_pairs or key not in _PAIR_ROWS
+    ]
     lines = [
         f"Dataset {location}: {manifest.spec['recipe']} recipe, {train.format}, length {train.max_seq_length}",
-        f"Tokenizer: {describe_tokenizer(manifest.tokenizer)}",
+        f"Tokenizer: {manifest.tokenizer}",
         table([["", *splits], *rows]),
         *notes,
     ]
@@ -62,6 +92,22 @@ def dataset_report(location: str, manifest: Manifest) -> Report:
         "tokenizer": manifest.tokenizer.model_dump(),
         "sources": [source.model_dump() for source in manifest.sources],
         "splits": splits,
+        "duplicate_share": manifest.duplicate_share,
+        "copies_left_out": copies,
         "notes": notes,
     }
     return Report(data, "\n".join(lines), ["train", location, "--out", f"{location.rstrip('/')}-run"])
+
+
+def forecast_report(forecast: "Forecast") -> Report:
+    rows = [
+        ["Text", byte_size(forecast.text_bytes)],
+        ["Tokens of text", f"{forecast.tokens:,}"],
+        ["Examples", f"{forecast.examples:,}"],
+        ["Size", byte_size(forecast.dataset_bytes)],
+        ["Disk, with scratch files", byte_size(forecast.peak_bytes)],
+        ["Disk free", byte_size(forecast.free_bytes)],
+        ["Time", duration(forecast.seconds)],
+    ]
+    lines = ["Estimated from a sample. Nothing was written.", f"Tokenizer: {forecast.tokenizer}", table(rows)]
+    return Report({**dataclasses.asdict(forecast), "tokenizer": forecast.tokenizer.model_dump()}, "\n".join(lines))

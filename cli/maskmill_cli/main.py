@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from maskmill import __version__, specs
 from maskmill.errors import MaskmillError, explain
 from maskmill.events import Listener
-from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.data import VocabSpec
 from maskmill.specs.training import EvalSpec, RunSpec, TrainSpec
 from maskmill_cli import data_commands, model_commands
 from maskmill_cli.demo import DemoSpec, demo
@@ -32,7 +32,7 @@ COMMANDS = {
     "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
     "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
     "vocab": Command(data_commands.vocab, VocabSpec, "Train a WordPiece or byte-level BPE vocabulary."),
-    "prepare": Command(data_commands.prepare, PrepareSpec, "Build masked-LM examples into shards."),
+    "prepare": Command(data_commands.prepare, data_commands.PrepareCommand, "Build masked-LM examples into shards."),
     "inspect": Command(
         data_commands.inspect, data_commands.InspectSpec, "Show a dataset's settings, counts and examples."
     ),

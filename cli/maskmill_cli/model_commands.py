@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from maskmill.events import Listener
 from maskmill.specs.training import EvalSpec, TrainSpec
+from maskmill.units import duration
 from maskmill_cli.reports import Report, table
-from maskmill_cli.terminal import duration
 
 if TYPE_CHECKING:
     from maskmill_trainer import Scores, TrainResult

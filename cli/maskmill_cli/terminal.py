@@ -5,10 +5,10 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any, TextIO
 
 from maskmill.events import Event, Listener, Notice, Progress
+from maskmill.units import byte_size, duration
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -16,18 +16,6 @@ _SECONDS_BETWEEN_LINES = 10
 def say(text: str, file: TextIO | None = None) -> None:
     """Print text that may hold a user's file names or corpus, without letting it control the terminal."""
     print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text), file=file, flush=True)
-
-
-def byte_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.95:
-            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
-
-
-def duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
 
 
 def _status(event: Progress, seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The manifest: the one contract between whoever makes a dataset and whoever reads it."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -38,6 +39,12 @@ class TokenizerInfo(Record):
     lowercase: bool
     strip_accents: bool
     kmer_size: int | None = None
+
+    def __str__(self) -> str:
+        if self.kmer_size:
+            return f"{self.vocab_size:,} tokens, DNA {self.kmer_size}-mers"
+        casing = "lower-cased" if self.lowercase else "cased"
+        return f"{self.vocab_size:,} tokens, {casing}, accents {'stripped' if self.strip_accents else 'kept'}"
 
 
 class Masking(Record):
@@ -115,6 +122,10 @@ class Source(Record):
     skipped: dict[str, int]
 
 
+def describe_skips(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in sorted(counts.items()) if count)
+
+
 class Description(Record):
     """What a plan and its manifest share."""
 
@@ -123,7 +134,7 @@ class Description(Record):
     spec: dict[str, Any]
     tokenizer: TokenizerInfo
     sources: list[Source]
-    duplicate_share: float  # Of the training inputs' documents, those that repeat an earlier one.
+    duplicate_share: float  # Of the training inputs' documents, those that repeat an earlier one, to about 0.01.
     notes: list[str]
 
 

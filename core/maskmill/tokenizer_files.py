@@ -12,7 +12,7 @@ from maskmill import tokenizer_kinds as kinds
 from maskmill.errors import InputError
 from maskmill.locations import locate
 from maskmill.specs.data import DNA_TOKENIZER
-from maskmill.text_files import read_json_object, read_small_file, read_text
+from maskmill.text_files import read_json_object, read_text
 from maskmill.tokenizer import Tokenizer
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
@@ -82,16 +82,10 @@ def _from_merges(
 def _from_sentencepiece(
     path: Path, config: Mapping[str, Any], lowercase: bool | None, strip_accents: bool | None
 ) -> Tokenizer:
-    from sentencepiece import sentencepiece_model_pb2
+    from maskmill.sentencepiece_model import UnigramModel
 
-    model, data = sentencepiece_model_pb2.ModelProto(), read_small_file(path)
-    try:
-        model.ParseFromString(data)
-    except Exception:  # Which type depends on protobuf's backend.
-        model.Clear()
-    if not model.pieces or model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
-        raise InputError(f"{path} is not a SentencePiece unigram model. Give that model's tokenizer.json instead.")
-    pieces = [(piece.piece, piece.score) for piece in model.pieces]
+    model = UnigramModel.read(path)
+    pieces = model.pieces
     names = [piece for piece, _ in pieces]
     if names[:3] == ["<unk>", "<s>", "</s>"] and not {"<mask>", "[MASK]"} & set(names):
         # SentencePiece's default layout, which XLM-R renumbers to make room for padding and the mask.
@@ -100,11 +94,11 @@ def _from_sentencepiece(
     own_lowercase, own_strip_accents = _stated_casing(names, config)
     return kinds.unigram(
         pieces,
-        model.normalizer_spec.precompiled_charsmap,
+        model.character_map,
         special_tokens,
         own_lowercase if lowercase is None else lowercase,
         own_strip_accents if strip_accents is None else strip_accents,
-        model.trainer_spec.byte_fallback,
+        model.byte_fallback,
     )
 
 
@@ -120,10 +114,10 @@ def suggested_casing(tokens: Iterable[str]) -> tuple[bool, bool]:
     words = [token for token in tokens if not re.fullmatch(r"\[.+\]|<.+>", token)]
     stray = len(words) / 2000  # Released uncased vocabularies hold a few, which are no sign of a cased model.
     lowercase = sum(word != word.lower() for word in words) <= stray
-    return lowercase, lowercase and sum(map(_has_marks, words)) <= stray
+    return lowercase, lowercase and sum(map(has_marks, words)) <= stray
 
 
-def _has_marks(word: str) -> bool:
+def has_marks(word: str) -> bool:
     return not word.isascii() and any(unicodedata.category(c) == "Mn" for c in unicodedata.normalize("NFD", word))
 
 

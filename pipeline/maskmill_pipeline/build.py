@@ -7,16 +7,14 @@ import numpy as np
 from maskmill import draws
 from maskmill.arrays import Array
 from maskmill.errors import InputError
-from maskmill.examples import Examples
-from maskmill.manifest import Layout, Record, Shard, TextCounts
-from maskmill.masking import Masker
+from maskmill.manifest import Record, Shard, TextCounts
 from maskmill.shards import write_shard
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.job import RECEIPTS, Job
-from maskmill_pipeline.pairs import Pairer
 from maskmill_pipeline.plan import Plan
+from maskmill_pipeline.recipes import Cutter, ExampleMaker
 
 
 class Receipt(Record):
@@ -28,18 +26,18 @@ class Receipt(Record):
 def build_shards(job: Job, plan: Plan, tokenizer: Tokenizer, number: int, bucket: Bucket) -> Iterator[Receipt]:
     name = "eval" if number in plan.buckets("eval") else "train"
     split, index = plan.splits[name], number - plan.buckets(name).start
-    _require_two_documents(name, bucket)
-    pairer, masker = Pairer(bucket, job.spec, tokenizer), Masker(tokenizer, split)
-    unknown = int(np.count_nonzero(bucket.tokens == tokenizer.special_ids.unk))
+    _require_enough_text(name, bucket, job.spec)
+    maker = ExampleMaker(bucket, job.spec, tokenizer, split)
+    unknown = bucket.count_of(tokenizer.special_ids.unk, job.coding)
 
     for shard_index in range(index, len(split.shards), split.buckets):
         key = draws.stream(job.spec.seed, name, shard_index)
         if name == "eval" and job.spec.eval_examples:
             quota = len(range(index, job.spec.eval_examples, split.buckets))
-            table, truncated = _evenly_from_all_passes(pairer, job.spec, key, quota)
+            table, truncated = _evenly_from_all_passes(maker.cutter, job.spec, key, quota)
         else:
-            table, truncated = pairer.draw(draws.stream(key, "pairs"))
-        blocks = _shuffled_blocks(table, pairer, masker, split, key)
+            table, truncated = maker.cutter.draw(draws.stream(key, "pairs"))
+        blocks = maker.shuffled_blocks(table, key)
         receipt = Receipt(
             fingerprint=plan.fingerprint,
             shard=write_shard(job.out, split.shards[shard_index], split, tokenizer.vocab_size, blocks),
@@ -56,34 +54,24 @@ def build_shards(job: Job, plan: Plan, tokenizer: Tokenizer, number: int, bucket
 
 
 def _evenly_from_all_passes(
-    pairer: Pairer, settings: ExampleSettings, key: np.uint64, quota: int
+    cutter: Cutter, settings: ExampleSettings, key: np.uint64, quota: int
 ) -> tuple[Array, int]:
     """MLPerf's evaluation set: of the E examples of all passes, keep number floor(i * E / quota) for each i."""
     tables, dropped = zip(
-        *(pairer.draw(draws.stream(key, "pairs", n)) for n in range(settings.dupe_factor)), strict=True
+        *(cutter.draw(draws.stream(key, "pairs", n)) for n in range(settings.dupe_factor)), strict=True
     )
     table = np.concatenate(tables)
     quota = min(quota, len(table))
     return table[np.arange(quota) * len(table) // max(quota, 1)], sum(dropped) * quota // len(table)
 
 
-def _shuffled_blocks(
-    table: Array, pairer: Pairer, masker: Masker, layout: Layout, key: np.uint64
-) -> Iterator[Examples]:
-    """Only the table is shuffled whole. Tokens are laid out a block at a time."""
-    order = draws.permutation(draws.stream(key, "order"), len(table))
-    for start in range(0, len(order), layout.block_rows):
-        rows = order[start : start + layout.block_rows]
-        yield masker.mask(pairer.lay_out(table[rows]), draws.keys(draws.stream(key, "masks"), rows))
-
-
-def _require_two_documents(split: str, bucket: Bucket) -> None:
-    if len(bucket.hashes) and bucket.hashes[0] != bucket.hashes[-1]:
+def _require_enough_text(split: str, bucket: Bucket, settings: ExampleSettings) -> None:
+    if len(bucket.hashes) and (bucket.hashes[0] != bucket.hashes[-1] or not settings.has_pairs):
         return
     fix = "Give other --eval-input, or another --eval-fraction" if split == "eval" else "Check the input"
     if not len(bucket.hashes):
         raise InputError(f"The text for a shard of the {split} split gives no tokens with this tokenizer. {fix}.")
     raise InputError(
         f"Nearly all text of the {split} split is one document or its copies, and a sentence pair needs a random "
-        f"segment from another. {fix}: a blank line ends a document, unless --documents says otherwise."
+        f"segment from another. {fix}, or use --documents piece or --recipe roberta."
     )

@@ -1,7 +1,7 @@
 """Tokenize and Exchange: turn a chunk into one block of tokenized pieces for each bucket, and collect a bucket.
 
 A block is records one after another, as uint16, or uint32 for a large vocabulary. A record is a header in 16-bit
-words (key, document hash, length, whether the piece starts its document), then ids with a marker after each line.
+words (key, document hash, length, whether the piece starts its document), then its ids as an encoder gives them.
 Blocks can be joined in any order, since a bucket is sorted when it is opened.
 """
 
@@ -14,12 +14,14 @@ import numpy as np
 from maskmill import draws
 from maskmill.arrays import Array, offsets_of
 from maskmill.kernels import inlined, kernel
-from maskmill_pipeline.job import SPILL, TEXT, Job
+from maskmill_pipeline.job import SPILL, TEXT, Coding, Job
 from maskmill_pipeline.plan import PlacedChunk, Plan
 from maskmill_pipeline.scan import read_chunk
-from maskmill_pipeline.tokenizing import Encoder
+from maskmill_pipeline.tokenizing import Encoder, encode_sentences
 
 _KEY, _HASH, _LENGTH, _FIRST, _HEADER = 0, 4, 8, 10, 11
+# A header in memory, with where the ids start.
+_RECORD = np.dtype([("start", "<i8"), ("length", "<i8"), ("key", "<u8"), ("hash", "<u8"), ("first", "?")], align=True)
 
 
 @dataclass(frozen=True)
@@ -43,31 +45,53 @@ class Bucket:
     hashes: Array  # uint64 [pieces]
     documents: int
 
-
-def _word_type(job: Job) -> np.dtype[Any]:
-    return np.dtype("<u2" if job.tokenizer.vocab_size < 1 << 16 else "<u4")
+    def count_of(self, token: int, coding: Coding) -> int:
+        forms = (token, token + coding.vocab_size + 1)[: 1 + coding.marks_words]
+        return sum(int(np.count_nonzero(self.tokens == form)) for form in forms)
 
 
 def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blocks:
     text, table, hashes = read_chunk(job.work, placed.chunk)
-    ids, id_offsets = encoder.encode(text, offsets_of(table["bytes"]))
-
-    keys = draws.keys(draws.stream(job.spec.seed, "pieces"), placed.first_piece + np.arange(len(table)))
-    held_out = np.full(len(table), True) if placed.split == "eval" else hashes < plan.held_out_below
+    ids, id_offsets = encode_sentences(encoder, job.spec, text, offsets_of(table["bytes"]))
+    records = describe_pieces(id_offsets, hashes, table["index"] == 0)
+    held_out = np.full(len(table), True)
     if placed.split == "train":
-        # Keyed by content, the copies of a held-out piece meet in one bucket, which keeps one.
-        keys[held_out] = draws.keys(draws.stream(job.spec.seed, "held out"), (hashes + table["hash"])[held_out])
-    buckets = np.empty(len(table), np.int64)
+        held_out = (table["group"] if job.spec.split_by else hashes) < plan.held_out_below
+
+    # Keyed by content, the copies of a piece meet in one bucket, which keeps one.
+    by_content = draws.keys(draws.stream(job.spec.seed, "content"), hashes + table["hash"])
+    by_place = draws.keys(draws.stream(job.spec.seed, "pieces"), placed.first_piece + np.arange(len(table)))
+    records["key"] = np.where(job.spec.dedup | (held_out & (placed.split == "train")), by_content, by_place)
+    if job.spec.dedup:
+        # An empty record takes the place of a held-out piece's copies in the training split.
+        blanks = records[held_out]
+        blanks["length"] = blanks["first"] = 0
+        records, held_out = np.concatenate([records, blanks]), np.append(held_out, np.full(len(blanks), False))
+
+    buckets = np.empty(len(records), np.int64)
     for split, chosen in (("eval", held_out), ("train", ~held_out)):
         if chosen.any():
-            buckets[chosen] = plan.buckets(split).start + keys[chosen] % np.uint64(len(plan.buckets(split)))
+            buckets[chosen] = plan.buckets(split).start + records["key"][chosen] % np.uint64(len(plan.buckets(split)))
+    order = np.lexsort((records["length"], records["key"], buckets))
+    order = order[np.append(True, (np.diff(records["key"][order]) != 0) | (np.diff(buckets[order]) != 0))]
+    words, offsets = pack(job.coding, ids, records[order])
+    return Blocks(words, offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))])
 
-    distinct = np.unique(keys, return_index=True)[1]
-    order = distinct[np.argsort(buckets[distinct], kind="stable")]
-    record_offsets = offsets_of(np.diff(id_offsets)[order] + _HEADER)
-    words = np.empty(record_offsets[-1], _word_type(job))
-    _pack(ids, id_offsets, keys, hashes, table["index"] == 0, order, words)
-    return Blocks(words, record_offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))])
+
+def describe_pieces(id_offsets: Array, hashes: Array, first: Array) -> Array:
+    """Their records, keyed by number."""
+    records = np.empty(len(hashes), _RECORD)
+    records["start"], records["length"] = id_offsets[:-1], np.diff(id_offsets)
+    records["key"], records["hash"], records["first"] = np.arange(len(hashes)), hashes, first
+    return records
+
+
+def pack(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]:
+    """The records as words, and their offsets."""
+    offsets = offsets_of(records["length"] + _HEADER)
+    words = np.empty(offsets[-1], coding.word_type)
+    _pack(ids, records, words)
+    return words, offsets
 
 
 def _spill_name(chunk_name: str) -> str:
@@ -90,27 +114,27 @@ def read_spills(job: Job, plan: Plan, bucket: int) -> Iterator[bytes]:
             yield file.read(end - start)
 
 
-def open_bucket(job: Job, blocks: Iterable[bytes]) -> Bucket:
-    words = np.frombuffer(b"".join(blocks), _word_type(job))
-    records = np.empty((len(words) // _HEADER, 3), np.uint64)
-    starts, keys, hashes = records[: _find_records(words, records)].T
-    order = np.unique(keys, return_index=True)[1]
-    order = order[np.argsort(hashes[order], kind="stable")]
-    starts = starts[order].astype(np.int64)
+def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
+    words = np.frombuffer(b"".join(blocks), coding.word_type)
+    records = np.empty(len(words) // _HEADER, _RECORD)
+    records = records[: _find_records(words, records)]
+    order = np.lexsort((records["length"], records["key"]))  # Of the records with one key, the shortest stays.
+    order = order[np.unique(records["key"][order], return_index=True)[1]]
+    records = records[order[np.argsort(records["hash"][order], kind="stable")]]
 
     tokens = np.empty(len(words), np.int32)
-    line_offsets = np.zeros(np.count_nonzero(words == job.tokenizer.vocab_size) + len(order) + 2, np.int64)
-    piece_offsets = np.zeros(len(order) + 1, np.int64)
-    _unpack(words, starts, job.tokenizer.vocab_size, tokens, line_offsets, piece_offsets)
+    line_offsets = np.zeros(np.count_nonzero(words == coding.vocab_size) + len(records) + 2, np.int64)
+    piece_offsets = np.zeros(len(records) + 1, np.int64)
+    _unpack(words, records, coding.vocab_size, tokens, line_offsets, piece_offsets)
     line_offsets = line_offsets[: piece_offsets[-1] + 1]
     has_tokens = np.diff(piece_offsets) > 0
     return Bucket(
         tokens[: line_offsets[-1]],
         line_offsets,
         piece_offsets[np.append(has_tokens, True)],
-        keys[order[has_tokens]],
-        hashes[order[has_tokens]],
-        documents=int(words[starts + _FIRST].sum()),
+        records["key"][has_tokens],
+        records["hash"][has_tokens],
+        documents=int(records["first"].sum()),
     )
 
 
@@ -129,44 +153,41 @@ def _get(words: Array, at: Any, count: int) -> Any:
 
 
 @kernel
-def _pack(ids: Array, id_offsets: Array, keys: Array, hashes: Array, first: Array, order: Array, words: Array) -> None:
-    """Write the records of the pieces in `order`. `keys`, `hashes` and `first` are [pieces]."""
+def _pack(ids: Array, records: Array, words: Array) -> None:
     at = 0
-    for piece in order:
-        source = ids[id_offsets[piece] : id_offsets[piece + 1]]
-        _put(words, at + _KEY, 4, keys[piece])
-        _put(words, at + _HASH, 4, hashes[piece])
-        _put(words, at + _LENGTH, 2, len(source))
-        words[at + _FIRST] = first[piece]
-        target = words[at + _HEADER :]
-        for i in range(len(source)):
+    for record in records:
+        _put(words, at + _KEY, 4, record["key"])
+        _put(words, at + _HASH, 4, record["hash"])
+        _put(words, at + _LENGTH, 2, record["length"])
+        words[at + _FIRST] = record["first"]
+        source, target = ids[record["start"] :], words[at + _HEADER :]
+        for i in range(record["length"]):
             target[i] = source[i]
-        at += _HEADER + len(source)
+        at += _HEADER + record["length"]
 
 
 @kernel
 def _find_records(words: Array, records: Array) -> int:
-    """Fill `records` [enough, 3] with each one's offset, key and hash, and return how many they are."""
+    """Fill `records` from the headers, and return how many they are."""
     at, count = np.int64(0), 0
     while at < len(words):
-        records[count, 0], records[count, 1], records[count, 2] = (
-            at,
-            _get(words, at + _KEY, 4),
-            _get(words, at + _HASH, 4),
-        )
-        at += _HEADER + np.int64(_get(words, at + _LENGTH, 2))
+        record = records[count]
+        record["key"], record["hash"] = _get(words, at + _KEY, 4), _get(words, at + _HASH, 4)
+        record["start"], record["length"] = at + _HEADER, _get(words, at + _LENGTH, 2)
+        record["first"] = words[at + _FIRST] != 0
+        at += _HEADER + record["length"]
         count += 1
     return count
 
 
 @kernel
 def _unpack(
-    words: Array, starts: Array, line_end: int, tokens: Array, line_offsets: Array, piece_offsets: Array
+    words: Array, records: Array, line_end: int, tokens: Array, line_offsets: Array, piece_offsets: Array
 ) -> None:
-    """Copy the records at `starts` to `tokens` without their markers. A line with no tokens is left out."""
+    """Copy the records to `tokens` without their markers. A line with no tokens is left out."""
     written, lines = 0, 0
-    for piece, start in enumerate(starts):
-        for word in words[start + _HEADER : start + _HEADER + np.int64(_get(words, start + _LENGTH, 2))]:
+    for piece, record in enumerate(records):
+        for word in words[record["start"] : record["start"] + record["length"]]:
             if word != line_end:
                 tokens[np.uint64(written)] = word
                 written += 1

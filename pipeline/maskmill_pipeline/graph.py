@@ -7,10 +7,12 @@ from typing import Any
 import apache_beam as beam
 from pydantic import TypeAdapter
 
+from maskmill.events import Notice
 from maskmill.manifest import TOKENIZER_FOLDER
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline import exchange, reporting
+from maskmill_pipeline.advice import corpus_warnings
 from maskmill_pipeline.build import Receipt, build_shards
 from maskmill_pipeline.commit import commit, store_plan
 from maskmill_pipeline.corpus.files import Input, InputSplit, divide
@@ -80,7 +82,7 @@ def _inputs(job: Job) -> list[Input]:
 
 def _divide(_: None, job: Job) -> Iterator[tuple[int, InputSplit]]:
     reporting.begin("Reading", job.input_bytes, "bytes")
-    yield from enumerate(divide(_inputs(job), job.spec, job.split_size))
+    yield from enumerate(divide(_inputs(job), job.reader().is_divisible, job.split_size))
 
 
 def _scan(item: tuple[int, InputSplit], job: Job) -> Iterator[Census]:
@@ -91,6 +93,8 @@ def _scan(item: tuple[int, InputSplit], job: Job) -> Iterator[Census]:
 def _plan(census: Census, job: Job) -> Iterator[Plan]:
     plan = make_plan(job, _inputs(job), census)
     store_plan(job, plan)
+    for warning in corpus_warnings(job.spec, plan):
+        reporting.send(Notice(warning, warning=True))
     reporting.begin("Tokenizing", sum(source.bytes for source in plan.sources), "bytes")
     reporting.begin("Building", sum(len(split.shards) for split in plan.splits.values()), "shards")
     yield plan
@@ -109,7 +113,7 @@ class _Tokenize(beam.DoFn):  # type: ignore[misc]
         placed = item[1]
         with reporting.watch():
             reporting.advance("Tokenizing", 0)
-            self._encoder = self._encoder or make_encoder(_tokenizer(job))
+            self._encoder = self._encoder or make_encoder(_tokenizer(job), job.coding.marks_words)
             blocks = exchange.tokenize(job, plan, placed, self._encoder)
             if job.spec.exchange == "spill":
                 exchange.write_spill(job, placed.chunk.name, blocks)
@@ -130,7 +134,7 @@ def _build(item: tuple[int, Iterable[bytes]], job: Job, plan: Plan) -> Iterator[
     number, blocks = item
     reporting.advance("Building", 0)
     bucket = exchange.open_bucket(
-        job, exchange.read_spills(job, plan, number) if job.spec.exchange == "spill" else blocks
+        job.coding, exchange.read_spills(job, plan, number) if job.spec.exchange == "spill" else blocks
     )
     for receipt in build_shards(job, plan, _tokenizer(job), number, bucket):
         reporting.advance("Building", 1)

@@ -1,4 +1,4 @@
-"""Choosing the held-out documents: those whose content hash is below a threshold.
+"""Choosing the held-out documents: those whose content hash, or whose group's hash, is below a threshold.
 
 All copies of a document have one hash, so no copy of a held-out one is trained on. The seed plays no part, so
 datasets of other lengths or seeds from the same text hold out the same documents.
@@ -20,21 +20,37 @@ _HASHES = 1 << 64
 
 @dataclass(frozen=True)
 class LowestHashes:
-    """The documents with the lowest distinct hashes: a bounded, uniform sample of the distinct documents."""
+    """The lowest distinct hashes of some documents: a bounded, uniform sample of their contents or their groups."""
 
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
-    sizes: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    totals: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # Documents and bytes with each hash.
+
+    @staticmethod
+    def of(hashes: Array, sizes: Array) -> "LowestHashes":
+        return LowestHashes().merge(LowestHashes(hashes, np.stack([np.ones_like(sizes), sizes], axis=1)))
 
     def merge(self, other: "LowestHashes") -> "LowestHashes":
-        hashes, first = np.unique(np.concatenate([self.hashes, other.hashes]), return_index=True)
-        return LowestHashes(hashes[:_KEPT].copy(), np.concatenate([self.sizes, other.sizes])[first[:_KEPT]])
+        hashes = np.concatenate([self.hashes, other.hashes])
+        order = np.argsort(hashes)
+        distinct, firsts = np.unique(hashes[order], return_index=True)
+        totals = np.add.reduceat(np.concatenate([self.totals, other.totals])[order], firsts)
+        return LowestHashes(distinct[:_KEPT].copy(), totals[:_KEPT].copy())
+
+    def one_copy_each(self) -> "LowestHashes":
+        return LowestHashes(self.hashes, self.totals // self.totals[:, :1])
 
     @property
-    def distinct_documents(self) -> int:
+    def distinct(self) -> int:
         """Exact up to the sample's size, and within about 1% beyond it."""
         if len(self.hashes) < _KEPT:
             return len(self.hashes)
         return _KEPT * _HASHES // (int(self.hashes[-1]) + 1)
+
+    def lowest(self, count: int) -> "HeldOut":
+        """The `count` lowest hashes of the corpus, estimated where the sample has fewer."""
+        if count > len(self.hashes):
+            return HeldOut(count * _HASHES // self.distinct, *(count * self.totals.mean(axis=0)).astype(int).tolist())
+        return HeldOut(int(self.hashes[count - 1]) + 1, *self.totals[:count].sum(axis=0).tolist())
 
 
 @dataclass(frozen=True)
@@ -44,23 +60,21 @@ class HeldOut:
     bytes: int = 0
 
 
-def choose_held_out(lowest: LowestHashes, fraction: float | None) -> HeldOut:
+def choose_held_out(sample: LowestHashes, fraction: float | None, grouped: bool = False) -> HeldOut:
     """Nothing is held out if the fraction is 0 or the corpus is too small."""
-    distinct = lowest.distinct_documents
-    count = round(distinct * (DEFAULT_FRACTION if fraction is None else fraction))
+    documents, sizes = np.cumsum(sample.totals, axis=0).T
+    count = round(sample.distinct * (DEFAULT_FRACTION if fraction is None else fraction))
     if fraction is None:
-        sizes = np.cumsum(lowest.sizes)
         fitting = np.searchsorted(sizes, DEFAULT_BYTES, side="right")
         count = min(count, int(fitting if fitting < len(sizes) else fitting * DEFAULT_BYTES // sizes[-1]))
-    count = max(count, FEWEST_DOCUMENTS)
-    if fraction == 0 or distinct - count < FEWEST_DOCUMENTS:
+    count = max(count, int(np.searchsorted(documents, FEWEST_DOCUMENTS)) + 1)
+    if fraction == 0 or count >= sample.distinct:
         return HeldOut()
-    if count > len(lowest.hashes):
-        return HeldOut(count * _HASHES // distinct, count, int(count * lowest.sizes.mean()))
-    size = int(lowest.sizes[:count].sum())
+    held_out, whole = sample.lowest(count), sample.lowest(sample.distinct)
     # By default, do not give up much of a small corpus, nor the bulk of an uneven one.
-    if fraction is None and (
-        count > _LARGEST_DEFAULT_SHARE * distinct or (size > lowest.sizes.sum() / 2 and len(lowest.hashes) < _KEPT)
+    too_many = count > _LARGEST_DEFAULT_SHARE * sample.distinct and not grouped
+    if whole.documents - held_out.documents < FEWEST_DOCUMENTS or (
+        fraction is None and (too_many or held_out.bytes > whole.bytes / 2)
     ):
         return HeldOut()
-    return HeldOut(int(lowest.hashes[count - 1]) + 1, count, size)
+    return held_out

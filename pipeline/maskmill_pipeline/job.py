@@ -1,10 +1,13 @@
 """One run of `prepare`: what the driver checked and stored, as every worker sees it."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel, ConfigDict
 
 from maskmill.manifest import WORK_FOLDER, TokenizerInfo
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
+from maskmill_pipeline.corpus.reading import Reader
 
 # Raise it with any change that gives other examples for the same text and settings.
 ALGORITHM_VERSION = 1
@@ -14,6 +17,18 @@ JOB, INPUTS, PLAN, LOG = "job.json", "inputs.json", "plan.json", "pipeline.log"
 TEXT, SPILL, RECEIPTS = "text", "spill", "receipts"
 
 
+@dataclass(frozen=True)
+class Coding:
+    """How tokens travel from Tokenize to Build."""
+
+    vocab_size: int
+    marks_words: bool
+
+    @property
+    def word_type(self) -> str:
+        return "<u2" if self.vocab_size * (1 + self.marks_words) < 1 << 16 else "<u4"
+
+
 class Job(BaseModel):
     """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `work`."""
 
@@ -21,11 +36,12 @@ class Job(BaseModel):
 
     spec: PrepareSpec
     tokenizer: TokenizerInfo
+    coding: Coding
     workers: int
     split_size: int
     input_bytes: int
     # Of a finished dataset in the output folder, which this job may not replace with another.
-    existing_fingerprint: str | None
+    existing_fingerprint: str | None = None
 
     @property
     def out(self) -> Folder:
@@ -34,6 +50,9 @@ class Job(BaseModel):
     @property
     def work(self) -> Folder:
         return self.out / WORK_FOLDER
+
+    def reader(self) -> Reader:
+        return Reader(self.spec, self.tokenizer.kmer_size, self.spec.split_by)
 
     def split_of(self, source: int) -> str:
         """Sources are numbered through the inputs, then the held-out ones."""

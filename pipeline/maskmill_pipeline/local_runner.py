@@ -26,15 +26,17 @@ def new_pipeline(workers: int) -> Any:
     return beam.Pipeline(FnApiRunner(), options)
 
 
-def _end_with_supervisor() -> None:
-    """Standard input closes when the supervisor dies, however it dies."""
-    os.read(sys.stdin.fileno(), 1)
+def _follow_supervisor(go: threading.Event) -> None:
+    """A byte on standard input starts the job. The pipe closes when the supervisor dies, however it dies."""
+    while os.read(sys.stdin.fileno(), 1):
+        go.set()
     os._exit(1)
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which stops us and cleans up.
-    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    go = threading.Event()
+    threading.Thread(target=_follow_supervisor, args=[go], daemon=True).start()
     reporting.connect(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library's print must not land among the messages.
     with reporting.watch():
@@ -43,6 +45,7 @@ def main() -> None:
         job = Job.model_validate_json(Folder.at(sys.argv[1]).read(JOB))
         pipeline = new_pipeline(job.workers)
         build_graph(pipeline, job)
+        go.wait()
         pipeline.run().wait_until_finish()
     reporting.finish("prepared")
 

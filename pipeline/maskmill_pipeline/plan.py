@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from maskmill.errors import InputError
-from maskmill.manifest import Description, Layout, Masking, Source
+from maskmill.examples import COLUMNS, MASK_COLUMNS
+from maskmill.manifest import Description, Layout, Masking, Source, TokenizerInfo
 from maskmill.shards import BLOCK_TOKENS, FORMATS
 from maskmill.specs.data import PrepareSpec
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES
-from maskmill_pipeline.held_out import FEWEST_DOCUMENTS, HeldOut, LowestHashes, choose_held_out
-from maskmill_pipeline.job import ALGORITHM_VERSION, Job
+from maskmill_pipeline.fitness import require_fit
+from maskmill_pipeline.held_out import HeldOut, LowestHashes, choose_held_out
+from maskmill_pipeline.job import ALGORITHM_VERSION, Coding, Job
 from maskmill_pipeline.output import content_settings
 from maskmill_pipeline.scan import Census, Chunk, Tally
 
@@ -50,33 +52,36 @@ class PlacedChunk:
 
 def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
     spec = job.spec
-    by_source = [Tally() for _ in inputs]
+    by_source, skipped = [Tally() for _ in inputs], [Counter[str]() for _ in inputs]
     for scanned in census.in_order():
         by_source[scanned.source] += scanned.tally
+        skipped[scanned.source] += scanned.skipped
     train, given = sum(by_source[: len(spec.inputs)], Tally()), sum(by_source[len(spec.inputs) :], Tally())
-    _require_documents(spec.inputs, census.lowest.get("train", LowestHashes()))
+    documents = census.lowest["train"].one_copy_each()
+    require_fit(spec.inputs, spec, train, documents.distinct)
 
-    notes = []
-    held_out = HeldOut()
+    held_out, notes = HeldOut(), []
     if spec.eval_input:
-        _require_documents(spec.eval_input, census.lowest.get("eval", LowestHashes()))
+        require_fit(spec.eval_input, spec, given, census.lowest["eval"].distinct)
+        evaluated = _without_copies(given, census.lowest["eval"]) if spec.dedup else given
     else:
-        held_out = choose_held_out(census.lowest["train"], spec.eval_fraction)
-        given = Tally(pieces=max(held_out.documents, held_out.bytes // (2 * PIECE_BYTES)), bytes=held_out.bytes)
+        sample = census.lowest["groups"] if spec.split_by else documents
+        held_out = choose_held_out(sample, spec.eval_fraction, grouped=bool(spec.split_by))
+        distinct = held_out.documents * (documents.distinct / train.documents if spec.split_by else 1)
+        evaluated = Tally(pieces=_fewest_pieces(int(distinct), held_out.bytes), bytes=held_out.bytes)
         if not held_out.documents and spec.eval_fraction != 0:
-            notes.append(
-                f"The corpus is too small for a held-out split ({census.lowest['train'].distinct_documents} distinct "
-                "documents). Add text, or give --eval-input or a larger --eval-fraction."
-            )
+            notes.append(_too_small(spec, sample.distinct, train))
 
-    splits = {"eval": _plan_split(spec, "eval", given, 1, _LARGEST_BUCKET // 4)} if given.bytes else {}
-    usual_size = min(max(train.weight // _USUAL_BUCKETS, _SMALLEST_BUCKET), _LARGEST_BUCKET)
-    trained = Tally(pieces=train.pieces - held_out.documents, bytes=train.bytes - held_out.bytes)
-    splits["train"] = _plan_split(spec, "train", trained, spec.dupe_factor, usual_size)
+    splits = {"eval": _plan_split(job, "eval", evaluated, 1, _largest_bucket(spec) // 4)} if evaluated.bytes else {}
+    usual_size = min(max(train.weight // _USUAL_BUCKETS, _SMALLEST_BUCKET), _largest_bucket(spec))
+    kept = _without_copies(train, documents) if spec.dedup else train
+    trained = Tally(pieces=kept.pieces - held_out.documents, bytes=train.bytes - held_out.bytes)
+    splits["train"] = _plan_split(job, "train", trained, spec.dupe_factor, usual_size)
 
     settings = content_settings(spec)
-    text = [train.digest, given.digest]
-    content = json.dumps([ALGORITHM_VERSION, settings, job.tokenizer.sha256, text], sort_keys=True)
+    content = json.dumps(
+        [ALGORITHM_VERSION, settings, job.tokenizer.sha256, train.digest, given.digest], sort_keys=True
+    )
     return Plan(
         fingerprint=hashlib.sha256(content.encode()).hexdigest(),
         spec=settings,
@@ -89,11 +94,11 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
                 documents=tally.documents,
                 lines=tally.lines,
                 bytes=tally.bytes,
-                skipped={},
+                skipped=dict(sorted(counts.items())),
             )
-            for item, tally in zip(inputs, by_source, strict=True)
+            for item, tally, counts in zip(inputs, by_source, skipped, strict=True)
         ],
-        duplicate_share=0,
+        duplicate_share=round(max(0, 1 - documents.distinct / train.documents), 2),
         notes=notes,
         splits=splits,
         held_out_below=held_out.below,
@@ -109,28 +114,58 @@ def place_chunks(job: Job, census: Census) -> Iterator[PlacedChunk]:
             first_piece += chunk.pieces
 
 
-def _require_documents(names: Sequence[str], lowest: LowestHashes) -> None:
-    if lowest.distinct_documents == 0:
-        raise InputError(f"{', '.join(names)}: the corpus is empty. Name files that hold text.")
-    if lowest.distinct_documents < FEWEST_DOCUMENTS:
-        raise InputError(
-            f"{', '.join(names)}: there is only one distinct document, and a sentence pair needs a random segment "
-            "from another. Put a blank line between documents, or say where they end with --documents."
-        )
-
-
-def _plan_split(spec: PrepareSpec, name: str, text: Tally, passes: int, usual_size: int) -> PlannedSplit:
-    buckets = max(1, min(-(-text.weight // (spec.shard_size or usual_size)), text.pieces // _FEWEST_PIECES))
-    count = buckets * passes
-    return PlannedSplit(
+def layout_of(spec: PrepareSpec, tokenizer: TokenizerInfo, coding: Coding, split: str) -> Layout:
+    dynamic = spec.masking == "dynamic" and split == "train"
+    stored = {
+        "input_ids": True,
+        "token_boundary": spec.recipe == "albert" or (dynamic and coding.marks_words),
+        **dict.fromkeys(MASK_COLUMNS, not dynamic),
+        **dict.fromkeys(("segment_ids", "next_sentence_labels"), spec.has_pairs),
+    }
+    return Layout(
         format=spec.format,
-        features=FORMATS[spec.format].features(
-            ["input_ids", "segment_ids", "masked_lm_positions", "masked_lm_ids", "next_sentence_labels"]
-        ),
+        features=FORMATS[spec.format].features([column for column in COLUMNS if stored[column]]),
         max_seq_length=spec.max_seq_length,
         max_predictions=spec.prediction_cap,
         block_rows=BLOCK_TOKENS // spec.max_seq_length,
-        masking=Masking(probability=spec.mask_prob, whole_word=spec.whole_word),
+        masking=Masking(
+            probability=spec.mask_prob,
+            whole_word=spec.whole_word,
+            ngram=spec.ngram,
+            span=spec.mask_span or tokenizer.kmer_size,
+            dynamic=dynamic,
+        ),
+    )
+
+
+def _largest_bucket(spec: PrepareSpec) -> int:
+    return _LARGEST_BUCKET // 4 if spec.is_dna else _LARGEST_BUCKET  # Each byte of DNA is a token.
+
+
+def _fewest_pieces(documents: int, size: int) -> int:
+    return max(documents, size // (2 * PIECE_BYTES))
+
+
+def _without_copies(text: Tally, documents: LowestHashes) -> Tally:
+    """The bytes stay: the sample may miss one huge document, and memory must be planned for it."""
+    distinct = documents.one_copy_each().lowest(documents.distinct)
+    return Tally(pieces=min(text.pieces, _fewest_pieces(distinct.documents, distinct.bytes)), bytes=text.bytes)
+
+
+def _too_small(spec: PrepareSpec, distinct: int, text: Tally) -> str:
+    fix = "Use --documents piece" if text.longest_document > 20 * PIECE_BYTES and not spec.split_by else "Add text"
+    unit = f"value(s) of --split-by {spec.split_by}" if spec.split_by else "distinct document(s)"
+    return (
+        f"The corpus is too small for a held-out split ({distinct} {unit}). {fix}, or give --eval-input or another "
+        "--eval-fraction."
+    )
+
+
+def _plan_split(job: Job, name: str, text: Tally, passes: int, usual_size: int) -> PlannedSplit:
+    buckets = max(1, min(-(-text.weight // (job.spec.shard_size or usual_size)), text.pieces // _FEWEST_PIECES))
+    count = buckets * passes
+    return PlannedSplit(
+        **layout_of(job.spec, job.tokenizer, job.coding, name).model_dump(),
         buckets=buckets,
-        shards=[f"{name}/part-{index:05}-of-{count:05}.{spec.format}" for index in range(count)],
+        shards=[f"{name}/part-{index:05}-of-{count:05}.{job.spec.format}" for index in range(count)],
     )

@@ -1,4 +1,6 @@
-"""`prepare`: refuse what can be refused at once, run the pipeline, and clean up after it."""
+"""`prepare`: refuse what can be refused at once, check a sample, run the pipeline, and clean up after it."""
+
+from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
@@ -9,10 +11,14 @@ from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
-from maskmill_pipeline.corpus.files import Input, find_inputs, require_text, total_bytes
-from maskmill_pipeline.job import INPUTS, PLAN, SPILL, TEXT, Job
+from maskmill.units import byte_size, duration
+from maskmill_pipeline.corpus.files import Input, Span, find_inputs, total_bytes
+from maskmill_pipeline.fitness import empty_corpus
+from maskmill_pipeline.job import INPUTS, PLAN, SPILL, TEXT, Coding, Job
 from maskmill_pipeline.output import protected_fingerprint
-from maskmill_pipeline.supervisor import run_locally
+from maskmill_pipeline.preflight import Forecast, check_sample, require_room
+from maskmill_pipeline.supervisor import local_runner
+from maskmill_pipeline.tokenizing import needs_word_marks
 
 _SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 48 << 20
 _SPLITS_PER_WORKER = 32
@@ -20,41 +26,75 @@ _SPLITS_PER_WORKER = 32
 
 def prepare(spec: PrepareSpec, listener: Listener = ignore) -> Manifest:
     """Build the dataset `spec.out`. If it is there already, it is left as it is."""
+    job, inputs, tokenizer = _set_up(spec, listener)
+    with job.out.claim():
+        _run(_for_this_folder(job), inputs, tokenizer, listener)
+    return Manifest.read(job.out)
+
+
+def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
+    """Do the checks that `prepare` starts with, and write nothing."""
+    job, inputs, tokenizer = _set_up(spec, listener)
+    return _preflight(_for_this_folder(job), inputs, tokenizer, listener, dry_run=True)
+
+
+def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], Tokenizer]:
     require_extra("pipeline", "apache_beam", "psutil")
     from maskmill_pipeline.machine import usable_workers
 
-    out = Folder.at(spec.out)
-    inputs = find_inputs(spec.inputs, spec.eval_input, out.path, listener)
-    require_text(inputs, spec.encoding)
+    inputs = find_inputs(spec.inputs, spec.eval_input, Folder.at(spec.out).path, listener)
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents)
-    _check_masking(spec, tokenizer, listener)
+    if tokenizer.kmer_size and "recipe" not in spec.model_fields_set:
+        spec = PrepareSpec.parse({**spec.given(PrepareSpec), "recipe": "dnabert"})
+    _require_fitting_tokenizer(spec, tokenizer)
     workers = spec.workers or usable_workers()
     usual_split = min(max(total_bytes(inputs) // (workers * _SPLITS_PER_WORKER), _SMALLEST_SPLIT), _LARGEST_SPLIT)
+    job = Job(
+        spec=spec,
+        tokenizer=tokenizer.info,
+        coding=Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer)),
+        workers=workers,
+        split_size=spec.split_size or usual_split,
+        input_bytes=total_bytes(inputs),
+    )
+    for split in ("train", "eval") if spec.eval_input else ("train",):
+        _require_text(job, [item for item in inputs if item.split == split])
+    return job, inputs, tokenizer
 
-    with out.claim():
-        job = Job(
-            spec=spec,
-            tokenizer=tokenizer.info,
-            workers=workers,
-            split_size=spec.split_size or usual_split,
-            input_bytes=total_bytes(inputs),
-            existing_fingerprint=protected_fingerprint(out, spec, tokenizer.info),
+
+def _require_fitting_tokenizer(spec: PrepareSpec, tokenizer: Tokenizer) -> None:
+    if spec.is_dna and not tokenizer.kmer_size:
+        raise InputError(
+            f"--recipe dnabert needs k-mers, and {spec.tokenizer} has other tokens. Use --tokenizer dna6."
         )
-        _run(job, inputs, tokenizer, listener)
-    return Manifest.read(out)
-
-
-def _check_masking(spec: PrepareSpec, tokenizer: Tokenizer, listener: Listener) -> None:
-    if spec.whole_word and not tokenizer.is_wordpiece:
-        raise InputError(f"{spec.tokenizer} is not a WordPiece tokenizer, which --whole-word needs. Leave it out.")
-    wanted = round(spec.max_seq_length * spec.mask_prob)
-    if spec.prediction_cap < 0.98 * wanted:
-        rate = spec.prediction_cap / spec.max_seq_length
-        message = (
-            f"--max-predictions {spec.prediction_cap} masks only {rate:.1%} of a full example, not "
-            f"{spec.mask_prob:.1%}. Raise it to {wanted}, or leave it out."
+    if tokenizer.kmer_size and not spec.is_dna:
+        raise InputError(
+            f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use. Use --recipe dnabert."
         )
-        listener(Notice(message, warning=True))
+    if needs_word_marks(spec, tokenizer) and not tokenizer.backend.pre_tokenizer:
+        raise InputError(
+            f"{spec.tokenizer} does not split text into words. Use the bert or roberta recipe, without --whole-word."
+        )
+
+
+def _require_text(job: Job, inputs: Sequence[Input]) -> None:
+    """Reading stops at the first text, so this is quick."""
+    reader = job.reader()
+    spans = (Span(path, 0, size, whole=True) for item in inputs for path, size in item.files.items())
+    if not any(len(pieces.text) for span in spans for pieces in reader.read(span, lambda _: None)):
+        raise empty_corpus([item.name for item in inputs], job.spec.is_dna)
+
+
+def _for_this_folder(job: Job) -> Job:
+    return job.model_copy(update={"existing_fingerprint": protected_fingerprint(job.out, job.spec, job.tokenizer)})
+
+
+def _preflight(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener, dry_run: bool) -> Forecast:
+    expected = check_sample(job, inputs, tokenizer, dry_run)
+    for warning in expected.warnings:
+        listener(Notice(warning, warning=True))
+    require_room(job, expected)
+    return expected
 
 
 def _run(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener) -> None:
@@ -66,8 +106,15 @@ def _run(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener
             job.work.remove(name)
         job.work.put(INPUTS, TypeAdapter(list[Input]).dump_json(inputs))
         tokenizer.save(job.work / TOKENIZER_FOLDER)
-        if run_locally(job, listener) == "unchanged":
-            listener(Notice(f"{job.out} already holds this dataset, and was left as it is."))
+        with local_runner(job) as run:
+            expected = _preflight(job, inputs, tokenizer, listener, dry_run=False)
+            message = (
+                f"Tokenizer: {job.tokenizer}. Expecting about {expected.tokens:,} tokens, {expected.examples:,} "
+                f"examples and {byte_size(expected.dataset_bytes)}, in {duration(expected.seconds)}."
+            )
+            listener(Notice(message))
+            if run(listener) == "unchanged":
+                listener(Notice(f"{job.out} already holds this dataset, and was left as it is."))
         keep_work = False
     except (InputError, KeyboardInterrupt):
         keep_work = had_attempt or job.work.exists(PLAN)

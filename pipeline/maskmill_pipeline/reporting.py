@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
 from maskmill.errors import MaskmillError, explain
-from maskmill.events import Progress
+from maskmill.events import Event, Progress
 
 Outcome = Literal["prepared", "unchanged"]
 
@@ -26,14 +26,14 @@ class Crash:
     cause: str
 
 
-Message = Progress | Outcome | MaskmillError | Crash
+Message = Event | Outcome | MaskmillError | Crash
 
 
 class AlreadyPreparedError(Exception):
     """The output folder holds the very dataset that was asked for."""
 
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 _stages: dict[str, Progress] = {}
 _pipe: BinaryIO | None = None
 
@@ -51,7 +51,13 @@ def advance(stage: str, amount: int) -> None:
     if _pipe:
         with _lock:
             _stages[stage] = dataclasses.replace(_stages[stage], done=_stages[stage].done + amount)
-            _pipe.write(pickle.dumps(_stages[stage]))
+            send(_stages[stage])
+
+
+def send(message: Message) -> None:
+    if _pipe:
+        with _lock:
+            _pipe.write(pickle.dumps(message))
             _pipe.flush()
 
 
@@ -60,8 +66,7 @@ def finish(outcome: Outcome | MaskmillError | Crash) -> None:
     assert _pipe
     with _lock:
         try:
-            _pipe.write(pickle.dumps(outcome))
-            _pipe.flush()
+            send(outcome)
         finally:
             os._exit(0)
 

@@ -2,22 +2,25 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from maskmill.arrays import Array
+from maskmill.arrays import Array, offsets_of
+from maskmill.specs.data import ExampleSettings
 from maskmill.storage import Folder
 from maskmill_pipeline.corpus.files import InputSplit
 from maskmill_pipeline.corpus.pieces import PIECE, PIECE_OVERHEAD, Pieces
-from maskmill_pipeline.corpus.reading import read_span
+from maskmill_pipeline.corpus.sentences import have_several_sentences
 from maskmill_pipeline.held_out import LowestHashes
 from maskmill_pipeline.job import TEXT, Job
 
 # The corpus's digest is a polynomial in this over its documents' hashes, so that those of splits combine.
 _DIGEST_BASE = 0x9E3779B97F4A7C15
 _MODULUS = 1 << 64
+_BYTES_A_TOKEN = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Tally:
     lines: int = 0
     bytes: int = 0
     digest: int = 0
+    pairable_bytes: int = 0  # In documents of several sentences.
+    longest_document: int = 0
 
     def __add__(self, later: "Tally") -> "Tally":
         return Tally(
@@ -47,6 +52,8 @@ class Tally:
             self.lines + later.lines,
             self.bytes + later.bytes,
             (self.digest + pow(_DIGEST_BASE, self.documents, _MODULUS) * later.digest) % _MODULUS,
+            self.pairable_bytes + later.pairable_bytes,
+            max(self.longest_document, later.longest_document),
         )
 
     @property
@@ -59,6 +66,7 @@ class ScannedSplit:
     source: int
     tally: Tally
     chunks: list[Chunk]
+    skipped: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Census:
     """What some splits hold. Censuses merge in any order."""
 
     splits: dict[int, ScannedSplit]
-    lowest: dict[str, LowestHashes]  # Of the "train" sources and of the "eval" ones.
+    lowest: dict[str, LowestHashes]  # Of the "train" sources' documents and "groups", and the "eval" sources'.
 
     @staticmethod
     def merge(parts: Iterable["Census"]) -> "Census":
@@ -82,31 +90,40 @@ class Census:
 
 
 def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]) -> Census:
-    writer = _ChunkWriter(job.work, f"{TEXT}/{index:06}", job.split_size)
-    for pieces in itertools.chain.from_iterable(read_span(span, job.spec, advance) for span in split.spans):
+    reader, writer = job.reader(), _ChunkWriter(job, f"{TEXT}/{index:06}")
+    for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
         writer.add(pieces)
     writer.flush()
-    side = job.split_of(split.source)
-    return Census({index: ScannedSplit(split.source, writer.tally, writer.chunks)}, {side: writer.lowest})
+    scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts)
+    return Census({index: scanned}, {job.split_of(split.source): writer.documents, "groups": writer.groups})
+
+
+def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
+    """Those of pieces that can give a true pair. One sentence can too, if it is so long that it will be cut."""
+    if not settings.has_pairs:
+        return 0
+    sizes = pieces.table["bytes"]
+    several = have_several_sentences(pieces.text, offsets_of(sizes), settings.split_sentences)
+    return int(sizes[several | (sizes > _BYTES_A_TOKEN * settings.max_seq_length)].sum())
 
 
 class _ChunkWriter:
     """One compressed file or one huge document may fill many chunks, which are then tokenized in parallel."""
 
-    def __init__(self, work: Folder, prefix: str, size: int) -> None:
-        self._work, self._prefix, self._size = work, prefix, size
+    def __init__(self, job: Job, prefix: str) -> None:
+        self._work, self._prefix, self._size, self._spec = job.work, prefix, job.split_size, job.spec
         self._held: list[Pieces] = []
         self._weight = 0
         self._first_open = 0  # The first chunk that waits for the open document's hash.
         self.chunks: list[Chunk] = []
         self.tally = Tally()
-        self.lowest = LowestHashes()
+        self.documents = self.groups = LowestHashes()
 
     def add(self, pieces: Pieces) -> None:
         weight = len(pieces.text) + PIECE_OVERHEAD * len(pieces.table)
         if self._weight + weight > 1.25 * self._size:  # With slack, so that a usual split is one chunk.
             self.flush()
-        self.tally += Tally(lines=pieces.lines)
+        self.tally += Tally(lines=pieces.lines, pairable_bytes=pairable_bytes(pieces, self._spec))
         if weight:
             self._held.append(pieces)
             self._weight += weight
@@ -129,8 +146,11 @@ class _ChunkWriter:
         size = int(table["bytes"].sum())
         self.chunks.append(Chunk(name, len(table), size))
         powers = np.uint64(_DIGEST_BASE) ** np.arange(len(finished), dtype=np.uint64)
-        self.tally += Tally(len(finished), len(table), 0, size, int((finished["hash"] * powers).sum()))
-        self.lowest = self.lowest.merge(LowestHashes(finished["hash"], finished["document_bytes"]))
+        digest, sizes = int(((finished["hash"] ^ finished["group"]) * powers).sum()), finished["document_bytes"]
+        self.tally += Tally(len(finished), len(table), 0, size, digest, 0, int(sizes.max(initial=0)))
+        self.documents = self.documents.merge(LowestHashes.of(finished["hash"], sizes))
+        if self._spec.split_by:
+            self.groups = self.groups.merge(LowestHashes.of(finished["group"], sizes))
 
 
 def read_chunk(work: Folder, chunk: Chunk) -> tuple[Array, Array, Array]:

@@ -1,20 +1,25 @@
 """Running the pipeline in a child process, so that any end of it has a cause and its log stays off the terminal."""
 
+import contextlib
+import functools
 import os
 import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO
 
 from maskmill.errors import MaskmillError
-from maskmill.events import Listener, Progress
+from maskmill.events import Listener, Notice, Progress
 from maskmill_pipeline.job import JOB, LOG, Job
 from maskmill_pipeline.reporting import Crash, Message, Outcome
 
 
-def run_locally(job: Job, listener: Listener) -> Outcome:
+@contextlib.contextmanager
+def local_runner(job: Job) -> Iterator[Callable[[Listener], Outcome]]:
+    """Start the process, which loads Beam while the caller checks a sample. It runs the job once it is called."""
     job.work.put(JOB, job.model_dump_json().encode())
     log_path = job.work.path / LOG
     # -P keeps a user's `random.py` in the working folder from shadowing a module.
@@ -25,20 +30,27 @@ def run_locally(job: Job, listener: Listener) -> Outcome:
         log_path.open("wb") as log,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child,
     ):
-        assert child.stdout
         try:
-            for message in _messages(child.stdout):
-                if isinstance(message, Progress):
-                    listener(message)
-                elif isinstance(message, Crash):
-                    raise MaskmillError(f"A pipeline worker failed with {message.cause}. See {log_path}.")
-                elif isinstance(message, MaskmillError):
-                    raise message
-                else:
-                    return message
-            raise MaskmillError(f"{_cause_of_death(child.wait())} Its log is {log_path}.")
+            yield functools.partial(_run, child, log_path)
         finally:
             child.kill()
+
+
+def _run(child: "subprocess.Popen[bytes]", log_path: Path, listener: Listener) -> Outcome:
+    assert child.stdin
+    assert child.stdout
+    with contextlib.suppress(BrokenPipeError):
+        os.write(child.stdin.fileno(), b"\n")
+    for message in _messages(child.stdout):
+        if isinstance(message, Progress | Notice):
+            listener(message)
+        elif isinstance(message, Crash):
+            raise MaskmillError(f"A pipeline worker failed with {message.cause}. See {log_path}.")
+        elif isinstance(message, MaskmillError):
+            raise message
+        else:
+            return message
+    raise MaskmillError(f"{_cause_of_death(child.wait())} Its log is {log_path}.")
 
 
 def _messages(pipe: IO[bytes]) -> Iterator[Message]:

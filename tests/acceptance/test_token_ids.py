@@ -10,7 +10,7 @@ from maskmill.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline.corpus.files import Span
-from maskmill_pipeline.corpus.reading import read_span
+from maskmill_pipeline.corpus.reading import Reader
 from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
 from tests.peers import library_ids
 from tests.strategies import unicode_lines
@@ -43,7 +43,7 @@ def test_every_text_from_the_file_to_the_ids(pair, data):
     assert len(paths) >= 9
     for path in paths:
         span = Span(str(path), 0, path.stat().st_size, whole=True)
-        batches = read_span(span, CorpusSettings(inputs=[path]), lambda _: None)
+        batches = Reader(CorpusSettings(inputs=[path])).read(span, lambda _: None)
         ours = np.concatenate([encoder.encode(batch.text, offsets_of(batch.table["bytes"]))[0] for batch in batches])
         lines = (
             (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode().split("\n")

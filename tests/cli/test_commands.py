@@ -63,7 +63,7 @@ def test_a_missing_extra_is_named(dataset, tmp_path):
 def test_each_summary_names_a_next_command_that_works(cli, corpus, tmp_path):
     prepare = next_command(cli("vocab", corpus, "--size", 300, "--out", tmp_path / "it's $HOME"))
     prepared = cli(*prepare, "--dupe-factor", 1)
-    for label in ("Documents", "Tokens of text", "Examples", "Size", "Unknown tokens", "Random next sentence"):
+    for label in ("Documents", "Tokens of text", "Examples", "Size", "Unknown tokens", "Pairs labelled 1"):
         assert label in prepared.out
     evaluate = next_command(cli(*next_command(prepared), *QUICK))
     assert set(cli(*evaluate, "--json").json) >= {

@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill import InputError
-from maskmill.arrays import offsets_of
 from maskmill.events import ignore
-from maskmill.specs.data import CorpusSettings
-from maskmill_pipeline.corpus.files import divide, find_inputs
+from maskmill_pipeline.corpus.faults import Faults
+from maskmill_pipeline.corpus.files import find_inputs
 from maskmill_pipeline.corpus.lines import InvalidUtf8Error, LineCleaner
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES, PieceCutter
-from maskmill_pipeline.corpus.reading import read_span
+from tests.corpora import documents_of, pieces_of, read, read_skipping
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
 messy_text = st.lists(st.sampled_from([*"ab é字😀\x00", "long enough text", *SPACES, "\n", "\n", "\r\n", "\n\n"])).map(
@@ -37,28 +36,9 @@ def plain_documents(text, mode="blank-line"):
 
 
 def cut(data, block_size, mode="blank-line"):
-    cleaner, cutter = LineCleaner(mode), PieceCutter()
+    cleaner, cutter = LineCleaner(mode, Faults(skip=False)), PieceCutter()
     batches = [cutter.feed(cleaner.feed(data[at : at + block_size])) for at in range(0, len(data), block_size)]
     return [*batches, cutter.feed(cleaner.feed(b"", final=True))]
-
-
-def pieces_of(batches):
-    for batch in batches:
-        for (start, end), row in zip(itertools.pairwise(offsets_of(batch.table["bytes"])), batch.table, strict=True):
-            yield batch.text[start:end].tobytes().decode(), row
-
-
-def documents_of(batches):
-    return "".join(text + "\uffff" * int(row["last"]) for text, row in pieces_of(batches)).split("\uffff")[:-1]
-
-
-def read(path, split_size=1 << 20, **options):
-    settings, progress = CorpusSettings(inputs=[path], **options), []
-    inputs = find_inputs(settings.inputs, [], path.parent / "out", ignore)
-    spans = [span for split in divide(inputs, settings, split_size) for span in split.spans]
-    documents = documents_of(batch for span in spans for batch in read_span(span, settings, progress.append))
-    assert sum(progress) == sum(inputs[0].files.values())
-    return documents
 
 
 @given(messy_text, st.integers(1, 40), modes)
@@ -162,3 +142,40 @@ def test_held_out_files_and_our_own_output_are_not_training_input(tmp_path):
         (tmp_path / name).write_text("text")
     train, held_out = find_inputs([str(tmp_path)], [str(tmp_path / "held.txt")], tmp_path / "out", ignore)
     assert (list(train.files), list(held_out.files)) == ([str(tmp_path / "a.txt")], [str(tmp_path / "held.txt")])
+
+
+@pytest.mark.parametrize("split_size", [10, 1000])
+def test_undecodable_bytes_are_skipped_on_request_and_counted(tmp_path, split_size):
+    (tmp_path / "a.txt").write_bytes(b"one\xff\n\ntwo \xc3\xa9\n\nthree\xe2\x82")
+    assert read_skipping(tmp_path / "a.txt", split_size) == (["one\n", "two é\n", "three\n"], {"undecodable_bytes": 3})
+
+
+def test_a_fault_in_utf16_is_placed(tmp_path):
+    (tmp_path / "a.txt").write_bytes("one\ntwo\n".encode("utf-16") + b"\x00\xdc" + "three".encode("utf-16-le"))
+    with pytest.raises(InputError, match=r"line 3 \(byte 18\): not valid UTF-16-LE"):
+        read(tmp_path / "a.txt")
+    assert read_skipping(tmp_path / "a.txt") == (["one\ntwo\nthree\n"], {"undecodable_bytes": 2})
+
+
+def test_what_comes_before_the_cut_in_an_archive_can_be_used(tmp_path):
+    text = "".join(f"document {number}\n\n" for number in range(20_000))
+    packed = gzip.compress(text.encode())
+    (tmp_path / "a.gz").write_bytes(packed[: len(packed) // 2])
+    documents, counts = read_skipping(tmp_path / "a.gz")
+    assert counts == {"cut_off_files": 1}
+    assert documents[:9000] == plain_documents(text)[:9000]
+
+
+def test_pieces_become_documents_on_request(tmp_path):
+    text = "".join(f"word{number} " for number in range(100_000)) + "end\n"
+    (tmp_path / "a.txt").write_text(text + "\nshort\n")
+    documents = read(tmp_path / "a.txt", documents="piece")
+    assert (len(documents) > 10, "".join(documents[:-1]), documents[-1]) == (True, text, "short\n")
+
+
+def test_a_readme_is_text_only_among_text(tmp_path):
+    (tmp_path / "README.md").write_text("About")
+    (tmp_path / "a.txt").write_text("Text")
+    assert read(tmp_path) == ["About\n", "Text\n"]
+    (tmp_path / "a.txt").rename(tmp_path / "a.csv").write_text("text\nText")
+    assert read(tmp_path) == ["Text\n"]

@@ -9,8 +9,8 @@ def held(documents, size, fraction=None):
     hashes = draws.keys(draws.stream("documents"), np.arange(documents))
     lowest = LowestHashes()
     for part in np.array_split(np.tile(hashes, 2), 5):
-        lowest = lowest.merge(LowestHashes(part, np.full(len(part), size)))
-    return int((hashes < choose_held_out(lowest, fraction).below).sum())
+        lowest = lowest.merge(LowestHashes.of(part, np.full(len(part), size)))
+    return int((hashes < choose_held_out(lowest.one_copy_each(), fraction).below).sum())
 
 
 @pytest.mark.parametrize(

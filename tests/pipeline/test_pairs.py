@@ -5,36 +5,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill import draws
-from maskmill.arrays import offsets_of
 from maskmill.specs.data import ExampleSettings
-from maskmill_pipeline.exchange import Bucket
-from maskmill_pipeline.pairs import Pairer
-from tests.samples import IDS, documents_in, segments_of, whole_split
+from maskmill_pipeline.recipes.pairs import Pairer
+from maskmill_pipeline.recipes.words import WordStarts
+from tests.samples import IDS, bucket_of, documents_in, segments_of, whole_split
 
 KEY = draws.stream("test")
 
 
-def bucket_of(documents, hashes=None):
-    sentences = list(itertools.chain(*documents))
-    return Bucket(
-        tokens=np.array(list(itertools.chain(*sentences)), np.int32),
-        line_offsets=offsets_of(np.array([len(sentence) for sentence in sentences])),
-        piece_offsets=offsets_of(np.array([len(document) for document in documents])),
-        keys=np.arange(len(documents), dtype=np.uint64),
-        hashes=np.array(hashes or range(len(documents)), np.uint64),
-        documents=len(documents),
-    )
-
-
 def paired(tokenizer, bucket, **settings):
-    pairer = Pairer(bucket, ExampleSettings(**settings), tokenizer)
+    settings = ExampleSettings(**settings)
+    pairer = Pairer(bucket, settings, tokenizer.special_ids, WordStarts(settings, tokenizer).continues)
     table, dropped = pairer.draw(KEY)
     examples = pairer.lay_out(table)
     return list(zip(segments_of(examples), examples.next_sentence_labels.tolist(), strict=True)), dropped
 
 
-def plain_pairs(documents, index, room, short_prob):
-    """BERT's recipe on lists, draw for draw. Yields (A, B), the label, and the tokens dropped."""
+def plain_pairs(documents, index, room, short_prob, swaps):
+    """BERT's and ALBERT's recipe on lists, draw for draw. Yields (A, B), the label, and the tokens dropped."""
     counter, sentences = draws.keys(KEY, np.array([index])), documents[index]
 
     def take(source, target):
@@ -45,24 +33,33 @@ def plain_pairs(documents, index, room, short_prob):
         chunk = take(sentences, target)
         a_end = 1 + draws.below(counter, len(chunk) - 1)
         a, b = list(itertools.chain(*chunk[:a_end])), list(itertools.chain(*chunk[a_end:]))
-        is_random = len(chunk) == 1 or draws.uniform(counter) < 0.5
+        label = len(chunk) == 1 or draws.uniform(counter) < 0.5
+        is_random = len(chunk) == 1 if swaps else label
+        if label and not is_random:
+            a, b = b, a
         if is_random:
             other = (documents[:index] + documents[index + 1 :])[draws.below(counter, len(documents) - 1)]
             b = list(itertools.chain(*take(other[draws.below(counter, len(other)) :], target - len(a))))
         dropped = max(0, len(a) + len(b) - room)
         for _ in range(dropped):
             (a if len(a) > len(b) else b).pop(0 if draws.uniform(counter) < 0.5 else -1)
-        yield (a, b), int(is_random), dropped
+        yield (a, b), int(label), dropped
         sentences = sentences[a_end if is_random else len(chunk) :]
 
 
-@given(st.data(), st.integers(2, 30), st.sampled_from([0, 0.5, 1]))
-def test_pairs_match_the_plain_twin(tokenizer, data, room, short_prob):
+@given(st.data(), st.integers(2, 30), st.sampled_from([0, 0.5, 1]), st.sampled_from(["bert", "albert"]))
+def test_pairs_match_the_plain_twin(tokenizer, data, room, short_prob, recipe):
     shape = data.draw(st.lists(st.lists(st.integers(1, room), min_size=1, max_size=9), min_size=2, max_size=5))
     numbers = itertools.count(IDS["d0"])
     documents = [[list(itertools.islice(numbers, length)) for length in lengths] for lengths in shape]
-    expected = [pair for index in range(len(documents)) for pair in plain_pairs(documents, index, room, short_prob)]
-    pairs, dropped = paired(tokenizer, bucket_of(documents), max_seq_length=room + 3, short_seq_prob=short_prob)
+    expected = [
+        pair
+        for index in range(len(documents))
+        for pair in plain_pairs(documents, index, room, short_prob, recipe == "albert")
+    ]
+    pairs, dropped = paired(
+        tokenizer, bucket_of(documents), max_seq_length=room + 3, short_seq_prob=short_prob, recipe=recipe
+    )
     assert pairs == [(segments, label) for segments, label, _ in expected]
     assert dropped == sum(count for _, _, count in expected)
 

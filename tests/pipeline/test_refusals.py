@@ -9,7 +9,7 @@ SAME = ["--max-seq-length", 48, "--dupe-factor", 3, "--whole-word", "--eval-frac
 
 @pytest.fixture
 def no_pipeline(monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.preparation.run_locally", lambda *_: pytest.fail("The pipeline started."))
+    monkeypatch.setattr("maskmill_pipeline.supervisor._run", lambda *_: pytest.fail("The pipeline started."))
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_refused_before_the_pipeline_starts(cli, vocab, corpus, tmp_path, monkey
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"cat\ndog\n\ncat\ndog\n", "only one distinct document"), (b"cat\n\nd\xffg\n", "line 3 (byte 6)")],
+    [(b"cat\ndog\n\ncat\ndog\n", "is one document"), (b"cat\n\nd\xffg\n", "line 3 (byte 6)")],
 )
 def test_a_corpus_that_scan_refuses_does_not_cost_the_old_dataset(cli, vocab, existing, tmp_path, text, message):
     (tmp_path / "a.txt").write_bytes(text)
@@ -65,7 +65,7 @@ def test_a_corpus_that_scan_refuses_does_not_cost_the_old_dataset(cli, vocab, ex
 
 
 def test_text_without_tokens_is_refused_and_the_folder_can_be_used_again(cli, vocab, corpus, tmp_path):
-    (tmp_path / "a.txt").write_text("\u200b\n\n\u200b\u200b\n")
+    (tmp_path / "a.txt").write_text("\u200b\n\u200b\n\n\u200b\u200b\n\u200b\n")
     assert "gives no tokens" in cli("prepare", tmp_path / "a.txt", "--tokenizer", vocab, "--out", tmp_path / "d").err
     assert "is not finished" in cli("inspect", tmp_path / "d").err
     assert cli("prepare", corpus, "--tokenizer", vocab, "--out", tmp_path / "d").status == 0

@@ -107,9 +107,9 @@ class ExampleSettings(SeedSetting):
     def _fill_from_recipe(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        implied = "dnabert" if DNA_TOKENIZER.fullmatch(str(values.get("tokenizer"))) else "bert"
-        recipe = str(values.get("recipe", implied)).lower()
-        preset = {"recipe": recipe, **RECIPES.get(recipe, ("", {}))[1]}
+        if DNA_TOKENIZER.fullmatch(str(values.get("tokenizer"))):
+            values = {"recipe": "dnabert", **values}
+        preset = dict(RECIPES.get(str(values.get("recipe")).lower(), ("", {}))[1])
         for name in ("max_seq_length", "mask_prob"):
             usual = preset.get(name, cls.model_fields[name].default)
             if str(values.get(name, usual)) != str(usual):

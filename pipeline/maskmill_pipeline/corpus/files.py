@@ -1,17 +1,21 @@
 """Which files the inputs name, and how they are divided into even units of work."""
 
 import glob
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.specs.data import CorpusSettings
 from maskmill.storage import LITTER, local_path
-from maskmill_pipeline.corpus.decoding import has_text, is_plain_utf8
+from maskmill_pipeline.corpus.formats import format_of_name
 
+_PAPERWORK = re.compile(
+    r"(?i)(readme|licen[cs]e|md5sum|checksums?)(\.(md|txt|rst))?|dataset_infos?\.json|_(common_)?metadata"
+)
 _OPENING_COST = 4096  # In bytes of reading, so that a split of tiny files is as much work as any other.
 
 
@@ -32,6 +36,7 @@ class Span:
     start: int
     end: int
     whole: bool
+    file: int = 0  # Its number among all inputs' files.
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listen
     found: dict[str, list[Input]] = {"train": [], "eval": []}
     for split, names in (("eval", held_out), ("train", train)):
         for name in names:
-            paths = list(dict.fromkeys(_expand(name, out.resolve())))
+            paths = list(dict.fromkeys(_expand(name, out.resolve(), listener)))
             files = {path: Path(path).stat().st_size for path in paths if path not in seen}
             if len(files) < len(paths):
                 listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
@@ -57,16 +62,7 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listen
     return found["train"] + found["eval"]
 
 
-def require_text(inputs: Sequence[Input], encoding: str | None) -> None:
-    """Refuse an empty corpus. Reading stops at the first text, so this is quick."""
-    for split in {item.split for item in inputs}:
-        items = [item for item in inputs if item.split == split]
-        if not any(has_text(path, encoding) for item in items for path in item.files):
-            names = ", ".join(item.name for item in items)
-            raise InputError(f"{names}: the corpus is empty. Name files that hold text.")
-
-
-def _expand(name: str, out: Path) -> Iterator[str]:
+def _expand(name: str, out: Path, listener: Listener) -> Iterator[str]:
     path = local_path(name)
     named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
     matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -76,7 +72,7 @@ def _expand(name: str, out: Path) -> Iterator[str]:
     files: list[Path] = []
     for match in matches:
         if match.is_dir():
-            files.extend(_walk(match, out, ancestors=()))
+            files.extend(_without_paperwork(list(_walk(match, out, ancestors=())), listener))
         elif named or not (_is_stray(match) or out in match.resolve().parents[1:]):
             files.append(match)
     if not files:
@@ -98,6 +94,15 @@ def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path
             yield from _walk(entry, out, ancestors)
 
 
+def _without_paperwork(files: list[Path], listener: Listener) -> list[Path]:
+    """A folder of tables or genomes comes with a README and the like. In a folder of text, that is text too."""
+    paperwork = {file for file in files if _PAPERWORK.fullmatch(file.name)}
+    if not paperwork or not any(format_of_name(file) for file in files if file not in paperwork):
+        return files
+    listener(Notice(f"Skipping {', '.join(sorted({file.name for file in paperwork}))}: not part of the corpus."))
+    return [file for file in files if file not in paperwork]
+
+
 def _is_stray(path: Path) -> bool:
     return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")
 
@@ -106,16 +111,15 @@ def total_bytes(inputs: Sequence[Input]) -> int:
     return sum(size for item in inputs for size in item.files.values())
 
 
-def divide(inputs: Sequence[Input], settings: CorpusSettings, split_size: int) -> list[InputSplit]:
+def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_size: int) -> list[InputSplit]:
     """Cut large files and pack small ones, keeping the corpus's order."""
-    splits = []
+    splits, numbers = [], itertools.count()
     for source, item in enumerate(inputs):
         load = split_size
-        for path, size in item.files.items():
-            divisible = size > split_size and settings.documents != "file" and is_plain_utf8(path, settings.encoding)
-            parts = -(-size // split_size) if divisible else 1
+        for (path, size), number in zip(item.files.items(), numbers, strict=False):
+            parts = -(-size // split_size) if size > split_size and is_divisible(path) else 1
             for part in range(parts):
-                span = Span(path, size * part // parts, size * (part + 1) // parts, whole=parts == 1)
+                span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
                 cost = span.end - span.start + _OPENING_COST
                 if load + cost > split_size:
                     splits.append(InputSplit(source, []))

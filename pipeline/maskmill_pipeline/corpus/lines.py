@@ -7,6 +7,8 @@ import numpy as np
 
 from maskmill.arrays import Array
 from maskmill.kernels import copy, inlined, kernel, load_uint64
+from maskmill_pipeline.corpus.faults import Faults
+from maskmill_pipeline.corpus.records import Records
 from maskmill_pipeline.corpus.utf8 import checked_size, is_continuation, is_space, read_character
 
 LF, CR = 0x0A, 0x0D
@@ -21,6 +23,7 @@ class Text:
     data: Array
     document_ends: Array
     lines: int
+    groups: Array | None = None  # uint64, of each document that ends here
 
 
 class InvalidUtf8Error(Exception):
@@ -36,9 +39,12 @@ class EndlessWhitespaceError(Exception):
 class LineCleaner:
     """Normalises one stream. The result does not depend on how the stream is cut into blocks."""
 
-    def __init__(self, documents: str) -> None:
+    def __init__(self, documents: str, faults: Faults) -> None:
+        """`documents` is where one ends besides at the stream's end: "line", "blank-line", "record" or "file"."""
         self._ends_at = (documents == "line", documents == "blank-line")
+        self._joins_records = documents == "file"
         self._state = np.zeros(3, np.int64)
+        self._faults = faults
         self._undecided = b""
         self._offset = 0
 
@@ -46,7 +52,7 @@ class LineCleaner:
         raw = np.frombuffer(self._undecided + block, np.uint8)
         out, ends = np.empty(len(raw) + 1, np.uint8), np.empty(len(raw) // 2 + 2, np.int64)
         self._state[_LINES] = 0
-        used, written, documents, valid = _clean(raw, final, *self._ends_at, self._state, out, ends)
+        used, written, documents, valid = _clean(raw, final, *self._ends_at, True, self._state, out, ends)
         self._offset += used
         if not valid:
             raise InvalidUtf8Error(self._offset)
@@ -54,6 +60,19 @@ class LineCleaner:
         if len(self._undecided) > WHITESPACE_LIMIT:
             raise EndlessWhitespaceError(self._offset)
         return Text(out[:written], ends[:documents], int(self._state[_LINES]))
+
+    def feed_records(self, records: Records) -> Text:
+        count, size = len(records.offsets) - 1, records.offsets[-1] - records.offsets[0]
+        out, ends = np.empty(size + count, np.uint8), np.empty(size // 2 + 2 * count, np.int64)
+        yields = np.empty((count, 2), np.int64)
+        self._state[_LINES] = 0
+        _clean_records(
+            records.data, records.offsets, *self._ends_at, not self._joins_records, self._state, out, ends, yields
+        )
+        self._faults.counts["empty_records"] += int(np.count_nonzero(yields[:, 0] == 0))
+        written, documents = yields.sum(axis=0)
+        groups = None if records.groups is None else np.repeat(records.groups, yields[:, 1])
+        return Text(out[:written], ends[:documents], int(self._state[_LINES]), groups)
 
 
 @inlined
@@ -111,7 +130,14 @@ def _line_breaks(raw: Array, at: Any, final: bool) -> tuple[Any, Any]:
 
 @kernel
 def _clean(
-    raw: Array, final: bool, end_at_line: bool, end_at_blank: bool, state: Array, out: Array, ends: Array
+    raw: Array,
+    final: bool,
+    end_at_line: bool,
+    end_at_blank: bool,
+    end_at_finish: bool,
+    state: Array,
+    out: Array,
+    ends: Array,
 ) -> tuple[Any, Any, int, bool]:
     """Returns the bytes used (or the offset of invalid ones), bytes in `out`, entries in `ends`, and validity."""
     at, written, documents = np.int64(0), np.int64(0), 0
@@ -134,9 +160,34 @@ def _clean(
             state[_IN_LINE] = 0
             state[_LINES] += 1
         finished = final and stop == len(raw)
-        if state[_IN_DOCUMENT] and (finished or end_at_line or (end_at_blank and blank)):
+        if state[_IN_DOCUMENT] and ((finished and end_at_finish) or end_at_line or (end_at_blank and blank)):
             ends[documents] = written
             documents += 1
             state[_IN_DOCUMENT] = 0
         if finished:
             return at, written, documents, True
+
+
+@kernel
+def _clean_records(
+    data: Array,
+    offsets: Array,
+    end_at_line: bool,
+    end_at_blank: bool,
+    end_at_record: bool,
+    state: Array,
+    out: Array,
+    ends: Array,
+    yields: Array,
+) -> None:
+    """Clean each record as a stream of its own. `yields` [records, 2] gets its bytes in `out` and its documents."""
+    written, documents = 0, 0
+    for record in range(len(offsets) - 1):
+        raw = data[offsets[record] : offsets[record + 1]]
+        _, size, count, _ = _clean(
+            raw, True, end_at_line, end_at_blank, end_at_record, state, out[written:], ends[documents:]
+        )
+        for document in range(documents, documents + count):
+            ends[document] += written
+        yields[record, 0], yields[record, 1] = size, count
+        written, documents = written + size, documents + count

@@ -20,7 +20,10 @@ PIECE_BYTES = 1 << 16
 PIECE_OVERHEAD = 32
 
 # `hash` covers the document up to the piece's end, so a last piece has the document's; so does `document_bytes`.
-PIECE = np.dtype([("bytes", "<i8"), ("index", "<i8"), ("hash", "<u8"), ("document_bytes", "<i8"), ("last", "?")])
+# `group` is the hash of what --split-by names.
+PIECE = np.dtype(
+    [("bytes", "<i8"), ("index", "<i8"), ("hash", "<u8"), ("document_bytes", "<i8"), ("group", "<u8"), ("last", "?")]
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class Pieces:
 
 
 class PieceCutter:
-    def __init__(self) -> None:
+    def __init__(self, as_documents: bool = False, group: int = 0) -> None:
+        """`as_documents` makes each piece a document. `group` is that of text that brings none of its own."""
+        self._as_documents, self._group = as_documents, group
         self._open_text = np.empty(0, np.uint8)
         self._next = np.zeros(1, PIECE)  # The open document's progress.
 
@@ -39,7 +44,10 @@ class PieceCutter:
         data = np.concatenate([self._open_text, text.data])
         ends = text.document_ends + len(self._open_text)
         table = np.empty(len(ends) + 2 * len(data) // PIECE_BYTES + 1, PIECE)
-        count, used = _cut(data, ends, self._next, table)
+        groups = np.full(len(ends) + 1, self._group, np.uint64)
+        if text.groups is not None:
+            groups[:-1] = text.groups
+        count, used = _cut(data, ends, groups, self._as_documents, self._next, table)
         self._open_text = data[used:]
         return Pieces(data[:used], table[:count], text.lines)
 
@@ -70,7 +78,9 @@ def _cut_point(data: Array, start: Any) -> Any:
 
 
 @kernel
-def _cut(data: Array, document_ends: Array, upcoming: Array, table: Array) -> tuple[int, Any]:
+def _cut(
+    data: Array, document_ends: Array, groups: Array, as_documents: bool, upcoming: Array, table: Array
+) -> tuple[int, Any]:
     """Fill `table` with each piece whose end is certain. Returns how many, and the bytes that they cover."""
     state = upcoming[0]
     start: Any = np.int64(0)
@@ -83,12 +93,11 @@ def _cut(data: Array, document_ends: Array, upcoming: Array, table: Array) -> tu
             return count, start
         if not last:
             end = _cut_point(data, start)
-        state["bytes"], state["last"] = end - start, last
+        state["bytes"], state["last"], state["group"] = end - start, last or as_documents, groups[document]
         state["hash"] = _hash(data, start, end, state["hash"])
         state["document_bytes"] += end - start
         table[count] = state
         state["index"] += 1
-        if last:
+        if state["last"]:
             state["index"] = state["document_bytes"] = state["hash"] = 0
-            document += 1
-        start, count = end, count + 1
+        start, count, document = end, count + 1, document + last

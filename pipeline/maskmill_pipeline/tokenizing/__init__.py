@@ -1,21 +1,40 @@
 """Text to token ids, equal to those of `tokenizers`.
 
-An encoder takes uint8 text and the offsets of its pieces. It returns int32 ids, with `tokenizer.vocab_size` in
-place of each LF, and the pieces' offsets in them.
+An encoder takes uint8 text, the offsets of its pieces, and cuts: offsets where a sentence ends inside a line. It
+returns int32 ids and the pieces' offsets in them. With V for the vocabulary's size, V stands at each LF and cut,
+and where word starts are marked, a token that continues a word is its id + V + 1.
 """
 
 from typing import Protocol
 
 from maskmill.arrays import Array
+from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
+from maskmill_pipeline.corpus.sentences import NO_CUTS, find_cuts
 from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
+from maskmill_pipeline.tokenizing.kmers import KmerEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder
 
 
 class Encoder(Protocol):
-    def encode(self, text: Array, offsets: Array) -> tuple[Array, Array]: ...
+    def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]: ...
 
 
-def make_encoder(tokenizer: Tokenizer) -> Encoder:
+def make_encoder(tokenizer: Tokenizer, mark_words: bool = False) -> Encoder:
     """An encoder keeps state, so each thread needs its own."""
-    return CompiledEncoder(tokenizer) if CompiledEncoder.supports(tokenizer) else LibraryEncoder(tokenizer)
+    if tokenizer.kmer_size:
+        return KmerEncoder(tokenizer)
+    if CompiledEncoder.supports(tokenizer) and not mark_words:
+        return CompiledEncoder(tokenizer)
+    return LibraryEncoder(tokenizer, mark_words)
+
+
+def needs_word_marks(settings: ExampleSettings, tokenizer: Tokenizer) -> bool:
+    """Whether the recipe needs word starts that the ids do not tell."""
+    return (settings.whole_word or settings.recipe == "albert") and tokenizer.continuation_ids is None
+
+
+def encode_sentences(encoder: Encoder, settings: ExampleSettings, text: Array, offsets: Array) -> tuple[Array, Array]:
+    return encoder.encode(
+        text, offsets, find_cuts(text, offsets) if settings.split_sentences and not settings.is_dna else NO_CUTS
+    )

@@ -11,7 +11,7 @@ import tokenizers
 from maskmill.tokenizer import Tokenizer
 
 # IN_WORD may normalise to nothing. ALONE is a word by itself, like punctuation and ideographs. IRREGULAR depends on
-# its neighbours or grows, and sends its piece through the library.
+# its neighbours or grows, and sends its sentence through the library.
 UNSEEN, IRREGULAR, SPACE, IN_WORD, ALONE = range(5)
 LONGEST_FORM = 15
 

@@ -8,6 +8,7 @@ from maskmill.arrays import Array
 from maskmill.kernels import copy, inlined, kernel, load_uint64
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
+from maskmill_pipeline.corpus.sentences import NO_CUTS
 from maskmill_pipeline.corpus.utf8 import is_continuation, read_character
 from maskmill_pipeline.tokenizing.characters import ALONE, IN_WORD, IRREGULAR, LONGEST_FORM, SPACE, Characters
 from maskmill_pipeline.tokenizing.library import LibraryEncoder
@@ -58,30 +59,34 @@ class CompiledEncoder:
             line_end=tokenizer.vocab_size,
         )
 
-    def encode(self, text: Array, offsets: Array) -> tuple[Array, Array]:
-        ids = np.empty(len(text) + _MOST_TOKENS, np.int32)
-        id_offsets = np.zeros(len(offsets), np.int64)
-        piece = 0
-        while (piece := _encode_pieces(text, offsets, piece, self._tables, self._trie, ids, id_offsets)) >= 0:
-            present = set(text[offsets[piece] : offsets[piece + 1]].tobytes().decode())
+    def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]:
+        """A cut is next to a space or a punctuation mark, where BERT ends a word anyway."""
+        places = np.searchsorted(offsets, cuts)
+        bounds, is_cut = np.insert(offsets, places, cuts), np.insert(np.zeros(len(offsets), np.bool_), places, True)
+        ids = np.empty(len(text) + len(cuts) + _MOST_TOKENS + 1, np.int32)
+        id_offsets = np.zeros(len(bounds), np.int64)
+        part = 0
+        while (part := _encode_parts(text, bounds, is_cut, part, self._tables, self._trie, ids, id_offsets)) >= 0:
+            present = set(text[bounds[part] : bounds[part + 1]].tobytes().decode())
             self._characters.learn(present)
             if any(self._characters.kinds[ord(character)] == IRREGULAR for character in present):
-                slow, _ = self._library.encode(text, offsets[piece : piece + 2])
-                id_offsets[piece + 1] = end = id_offsets[piece] + len(slow)
-                if len(slow) > offsets[piece + 1] - offsets[piece]:
+                slow, _ = self._library.encode(text, bounds[part : part + 2])
+                if len(slow) > bounds[part + 1] - bounds[part]:
                     ids = np.concatenate([ids, slow])  # More tokens than bytes: keep room for the rest.
-                ids[id_offsets[piece] : end] = slow
-                piece += 1
-        return ids[: id_offsets[-1]], id_offsets
+                end = id_offsets[part] + len(slow)
+                ids[id_offsets[part] : end], ids[end] = slow, self._tables.line_end
+                part += 1
+                id_offsets[part] = end + is_cut[part]
+        return ids[: id_offsets[-1]], id_offsets[~is_cut]
 
 
 @kernel
-def _encode_pieces(
-    text: Array, offsets: Array, first: int, tables: _Tables, trie: Trie, ids: Array, id_offsets: Array
+def _encode_parts(
+    text: Array, offsets: Array, is_cut: Array, first: int, tables: _Tables, trie: Trie, ids: Array, id_offsets: Array
 ) -> int:
-    """Encode from piece `first` on. Returns the piece with an unseen or irregular character, or -1 at the end."""
-    for piece in range(first, len(offsets) - 1):
-        at, stop, written = offsets[piece], offsets[piece + 1], id_offsets[piece]
+    """Encode from part `first` on. Returns the part with an unseen or irregular character, or -1 at the end."""
+    for part in range(first, len(offsets) - 1):
+        at, stop, written = offsets[part], offsets[part + 1], id_offsets[part]
         while at < stop:
             code, size = read_character(text, at)
             kind = tables.kinds[np.uint64(code)]
@@ -94,8 +99,9 @@ def _encode_pieces(
                 written += _encode_word(text, at, end, tables, trie, ids, written)
                 at = end + (text[np.uint64(min(end, stop - 1))] == 0x20)  # Saves the usual space a turn.
             else:
-                return piece
-        id_offsets[piece + 1] = written
+                return part
+        ids[written] = tables.line_end
+        id_offsets[part + 1] = written + is_cut[part + 1]
     return -1
 
 

@@ -1,4 +1,4 @@
-"""BERT's sentence pairs: which tokens of a bucket make each example, and laying them out."""
+"""BERT's and ALBERT's sentence pairs: which tokens of a bucket make each example, and laying them out."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from maskmill.arrays import Array, offsets_of
 from maskmill.draws import below, uniform
 from maskmill.examples import Examples
 from maskmill.kernels import copy, inlined, kernel
+from maskmill.manifest import SpecialIds
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
+from maskmill_pipeline.recipes.long_lines import split_long_lines
 
 SPECIAL_TOKENS = 3
 # The columns of a table of pairs. Starts and ends are offsets in the bucket's tokens.
@@ -21,12 +22,13 @@ A_START, A_END, B_START, B_END, LABEL = range(5)
 class Pairer:
     """The bucket must hold at least two distinct documents."""
 
-    def __init__(self, bucket: Bucket, settings: ExampleSettings, tokenizer: Tokenizer) -> None:
+    def __init__(self, bucket: Bucket, settings: ExampleSettings, special: SpecialIds, continues: Array) -> None:
         self._bucket = bucket
         self._room = settings.max_seq_length - SPECIAL_TOKENS
         self._short_prob = settings.short_seq_prob
-        self._special = tokenizer.special_ids
-        self._sentences, self._pieces = _split_long_lines(bucket, self._room, tokenizer)
+        self._special = special
+        self._swaps = settings.example_kind == "sentence-order"
+        self._sentences, self._pieces = split_long_lines(bucket, self._room, continues)
         # For each piece, the range of pieces that a random segment must avoid.
         self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])
 
@@ -35,7 +37,7 @@ class Pairer:
         table = np.empty((len(self._sentences), 5), np.int32)
         counters = draws.keys(key, self._bucket.keys)
         count, dropped = _draw_pairs(
-            self._sentences, self._pieces, self._own_text, counters, self._room, self._short_prob, table
+            self._sentences, self._pieces, self._own_text, counters, self._room, self._short_prob, self._swaps, table
         )
         return table[:count], dropped
 
@@ -48,38 +50,6 @@ class Pairer:
         _lay_out(self._bucket.tokens, table, offsets, self._special.cls, self._special.sep, input_ids, segment_ids)
         columns = {"input_ids": input_ids, "segment_ids": segment_ids, "next_sentence_labels": table[:, LABEL].copy()}
         return Examples.of_columns(offsets, None, columns)
-
-
-def _split_long_lines(bucket: Bucket, room: int, tokenizer: Tokenizer) -> tuple[Array, Array]:
-    """Sentence offsets and piece offsets, where a line too long for an example has become several sentences.
-
-    Truncation would lose most of such a line. Parts of about a quarter of the room leave pairs a choice of where A
-    ends, and little to truncate.
-    """
-    part = max(1, room // 4)
-    lengths = np.diff(bucket.line_offsets)
-    continues = np.zeros(tokenizer.vocab_size, np.bool_)
-    if tokenizer.is_wordpiece:
-        continues[tokenizer.continuation_ids] = True
-    first_parts = offsets_of(np.where(lengths > room, -(-lengths // part), 1))
-    sentences = np.zeros(first_parts[-1] + 1, np.int64)
-    _cut_lines(bucket.tokens, bucket.line_offsets, first_parts, continues, sentences)
-    return sentences, first_parts[bucket.piece_offsets]
-
-
-@kernel
-def _cut_lines(tokens: Array, line_offsets: Array, first_parts: Array, continues: Array, sentences: Array) -> None:
-    """Cut line `i` evenly into parts `first_parts[i]` to `first_parts[i + 1]`, before a word where there is one."""
-    for line in range(len(line_offsets) - 1):
-        start, end = line_offsets[line], line_offsets[line + 1]
-        first, parts = first_parts[line], first_parts[line + 1] - first_parts[line]
-        for part in range(1, parts):
-            even = cut = start + (end - start) * part // parts
-            earliest = start + (end - start) * (part - 1) // parts
-            while cut > earliest and continues[tokens[cut]]:
-                cut -= 1
-            sentences[first + part] = cut if cut > earliest else even
-        sentences[first + parts] = end
 
 
 @inlined
@@ -105,9 +75,19 @@ def _truncate(pair: Array, room: int, counter: Array) -> Any:
 
 @kernel
 def _draw_pairs(
-    sentences: Array, pieces: Array, own_text: Array, counters: Array, room: int, short_prob: float, table: Array
+    sentences: Array,
+    pieces: Array,
+    own_text: Array,
+    counters: Array,
+    room: int,
+    short_prob: float,
+    swaps: bool,
+    table: Array,
 ) -> tuple[int, int]:
-    """Fill `table` with one pass's pairs. `own_text` is [2, pieces]. Returns their count and the tokens dropped."""
+    """Fill `table` with one pass's pairs. `own_text` is [2, pieces]. Returns their count and the tokens dropped.
+
+    Label 1 is a random B. With `swaps`, it is A and B exchanged, unless there is only one sentence to take them from.
+    """
     count, dropped = 0, 0
     for piece in range(len(counters)):
         counter = counters[piece : piece + 1]
@@ -116,7 +96,8 @@ def _draw_pairs(
         while first < stop:
             end = _extend(sentences, first, stop, target)
             a_end = first + 1 + below(counter, end - first - 1)
-            is_random = end - first == 1 or uniform(counter) < 0.5
+            label = end - first == 1 or uniform(counter) < 0.5
+            is_random = label and (end - first == 1 or not swaps)
             b_first, b_end = a_end, end
             if is_random:
                 own = own_text[1, piece] - own_text[0, piece]
@@ -125,8 +106,9 @@ def _draw_pairs(
                 b_first = pieces[other] + below(counter, pieces[other + 1] - pieces[other])
                 b_end = _extend(sentences, b_first, pieces[other + 1], target - (sentences[a_end] - sentences[first]))
             pair = table[count]
-            pair[A_START], pair[A_END] = sentences[first], sentences[a_end]
-            pair[B_START], pair[B_END], pair[LABEL] = sentences[b_first], sentences[b_end], is_random
+            a, b = (B_START, A_START) if label and not is_random else (A_START, B_START)
+            pair[a], pair[a + 1] = sentences[first], sentences[a_end]
+            pair[b], pair[b + 1], pair[LABEL] = sentences[b_first], sentences[b_end], label
             dropped += _truncate(pair, room, counter)
             count += 1
             first = a_end if is_random else end  # Sentences that a random B displaced start the next pair.

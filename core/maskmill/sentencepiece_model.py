@@ -1,0 +1,52 @@
+"""Reading a SentencePiece model file.
+
+Fields are read by number, as the classes that `sentencepiece` ships need a newer protobuf than Beam allows.
+"""
+
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import empty_pb2, message, unknown_fields
+
+from maskmill.errors import InputError
+from maskmill.text_files import read_small_file
+
+_PIECES, _TRAINER, _NORMALIZER = 1, 2, 3
+_PIECE_TEXT, _PIECE_SCORE = 1, 2
+_MODEL_TYPE, _BYTE_FALLBACK, _UNIGRAM = 3, 35, 1
+_CHARACTER_MAP = 2
+
+
+@dataclass(frozen=True)
+class UnigramModel:
+    pieces: list[tuple[str, float]]
+    character_map: bytes
+    byte_fallback: bool
+
+    @staticmethod
+    def read(path: Path) -> "UnigramModel":
+        try:
+            model = _fields(read_small_file(path))
+            trainer, normalizer = (_fields(b"".join(model[part])) for part in (_TRAINER, _NORMALIZER))
+            pieces = [_piece(_fields(piece)) for piece in model[_PIECES]]
+        except (message.DecodeError, ValueError, TypeError, LookupError, AttributeError, struct.error):
+            pieces = []
+        if not pieces or not model[_NORMALIZER]:
+            raise InputError(f"{path} is not a SentencePiece model, or is cut off. Copy or download it again.")
+        if trainer[_MODEL_TYPE] not in ([], [_UNIGRAM]):
+            raise InputError(f"{path} is not a unigram model. Give that model's tokenizer.json instead.")
+        return UnigramModel(pieces, b"".join(normalizer[_CHARACTER_MAP]), any(trainer[_BYTE_FALLBACK]))
+
+
+def _fields(data: bytes) -> dict[int, list[Any]]:
+    fields = defaultdict(list)
+    for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data)):
+        fields[field.field_number].append(field.data)
+    return fields
+
+
+def _piece(fields: dict[int, list[Any]]) -> tuple[str, float]:
+    return fields[_PIECE_TEXT][0].decode(), struct.unpack("<f", struct.pack("<I", sum(fields[_PIECE_SCORE])))[0]

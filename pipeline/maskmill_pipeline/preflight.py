@@ -1,0 +1,147 @@
+"""The check before a job: the real stages run on a sample, and their results scaled to the corpus."""
+
+import dataclasses
+import itertools
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from maskmill import draws
+from maskmill.arrays import offsets_of
+from maskmill.errors import InputError
+from maskmill.manifest import TokenizerInfo
+from maskmill.shards import write_shard
+from maskmill.storage import Folder
+from maskmill.tokenizer import Tokenizer
+from maskmill_pipeline import advice, exchange
+from maskmill_pipeline.corpus.files import Input
+from maskmill_pipeline.corpus.pieces import PIECE, Pieces
+from maskmill_pipeline.fitness import pair_problem, require_fit
+from maskmill_pipeline.job import Job
+from maskmill_pipeline.plan import layout_of
+from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.sampling import Sample, take_sample
+from maskmill_pipeline.scan import Tally, pairable_bytes
+from maskmill_pipeline.tokenizing import encode_sentences, make_encoder
+from maskmill_pipeline.tokenizing.library import LibraryEncoder
+
+_WRITTEN_BLOCKS = 2
+_ADVICE_BYTES = 1 << 18
+_START_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Estimates for the training inputs, before any copies are dropped."""
+
+    tokenizer: TokenizerInfo
+    text_bytes: int
+    tokens: int
+    examples: int
+    dataset_bytes: int
+    peak_bytes: int  # With the scratch files.
+    free_bytes: int
+    seconds: float
+    warnings: list[str]
+
+
+def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_run: bool) -> Forecast:
+    sample = take_sample([item for item in inputs if item.split == "train"], job.reader())
+    pieces, spec = sample.joined(), job.spec
+    warnings = list(advice.setting_warnings(spec, tokenizer))
+    if sample.is_whole or dry_run:
+        warnings += _check_shape(job, sample, pieces)
+    scale = sample.text_bytes / max(1, len(pieces.text))
+
+    encoder, offsets = make_encoder(tokenizer, job.coding.marks_words), offsets_of(pieces.table["bytes"])
+    encode_sentences(encoder, spec, pieces.text[: offsets[:2][-1]], offsets[:2])  # Loading is not timed.
+    started = time.perf_counter()
+    ids, id_offsets = encode_sentences(encoder, spec, pieces.text, offsets)
+    # `tokenizers` has used all cores already.
+    tokenize_seconds = (time.perf_counter() - started) * (job.workers if isinstance(encoder, LibraryEncoder) else 1)
+    records = exchange.describe_pieces(id_offsets, np.arange(len(pieces.table)), pieces.table["index"] == 0)
+    words, _ = exchange.pack(job.coding, ids, records)
+    bucket = exchange.open_bucket(job.coding, [words.tobytes()])
+    rows, size, build_seconds = _trial_pass(job, tokenizer, bucket)
+    warnings += _text_warnings(job, tokenizer, pieces, bucket)
+
+    dataset_bytes = size * scale * spec.dupe_factor
+    spill_bytes = words.nbytes * scale * (spec.exchange == "spill")
+    text_bytes = (len(pieces.text) + len(pieces.table) * PIECE.itemsize) * scale
+    read_seconds = sample.seconds * sample.text_bytes / max(1, sample.bytes_read)
+    readers = (
+        job.workers if sum(len(item.files) for item in inputs) > 1 or sample.bytes_read < 2 * len(pieces.text) else 1
+    )
+    work_seconds = (tokenize_seconds + build_seconds * spec.dupe_factor) * scale
+    return Forecast(
+        tokenizer=job.tokenizer,
+        text_bytes=round(sample.text_bytes),
+        tokens=round(len(bucket.tokens) * scale),
+        examples=round(rows * scale * spec.dupe_factor),
+        dataset_bytes=round(dataset_bytes),
+        peak_bytes=round(spill_bytes + max(text_bytes, dataset_bytes) if spill_bytes else text_bytes + dataset_bytes),
+        free_bytes=free_bytes(job.out.path),
+        seconds=_START_SECONDS + read_seconds / readers + work_seconds / job.workers,
+        warnings=warnings,
+    )
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists())).free
+
+
+def require_room(job: Job, forecast: Forecast) -> None:
+    if job.spec.check_disk and not job.existing_fingerprint and forecast.peak_bytes > forecast.free_bytes:
+        smaller = ["a lower --dupe-factor"] * (job.spec.dupe_factor > 1) + ["--format parquet"] * (
+            job.spec.format != "parquet"
+        )
+        raise InputError(
+            f"{job.out}: the job needs about {forecast.peak_bytes / 1e9:,.2f} GB of disk, and "
+            f"{forecast.free_bytes / 1e9:,.2f} GB is free. Use {' or '.join(['another disk', *smaller])}; "
+            "--no-check-disk tries anyway."
+        )
+
+
+def _check_shape(job: Job, sample: Sample, pieces: Pieces) -> list[str]:
+    """What Scan would refuse. Only a sample that is the whole corpus can be sure of it."""
+    ends = pieces.table[pieces.table["last"]]
+    text = Tally(len(ends), bytes=len(pieces.text), pairable_bytes=pairable_bytes(pieces, job.spec))
+    if sample.is_whole:
+        text = dataclasses.replace(text, longest_document=int(ends["document_bytes"].max(initial=0)))
+        require_fit(job.spec.inputs, job.spec, text, len(np.unique(ends["hash"])))
+        return []
+    # A window without a boundary in it counts as one document, so it takes more than one each to show any.
+    problem = pair_problem(job.spec, text, 1 if len(ends) <= len(sample.parts) else len(ends))
+    is_cut = job.spec.documents in ("piece", "file")
+    return [f"If the corpus is like its sample, it will be refused: {problem}."] if problem and not is_cut else []
+
+
+def _trial_pass(job: Job, tokenizer: Tokenizer, bucket: exchange.Bucket) -> tuple[int, float, float]:
+    """The rows, bytes and seconds of one pass over the bucket, from writing its first blocks."""
+    if len(bucket.keys) < 1 + job.spec.has_pairs:
+        return 0, 0, 0
+    layout, key = layout_of(job.spec, job.tokenizer, job.coding, "train"), draws.stream("trial")
+    maker = ExampleMaker(bucket, job.spec, tokenizer, layout)
+    table, _ = maker.cutter.draw(key)
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (1, _WRITTEN_BLOCKS):  # The first loads the kernels.
+            started = time.perf_counter()
+            blocks = itertools.islice(maker.shuffled_blocks(table, key), count)
+            shard = write_shard(Folder.at(scratch), "trial", layout, tokenizer.vocab_size, blocks)
+        seconds = time.perf_counter() - started
+    return len(table), shard.bytes * len(table) / shard.rows, seconds * len(table) / shard.rows
+
+
+def _text_warnings(job: Job, tokenizer: Tokenizer, pieces: Pieces, bucket: exchange.Bucket) -> list[str]:
+    """Python counts the words, so it gets only a little of each part of the sample."""
+    parts = np.array_split(pieces.text, 64) if len(pieces.text) > _ADVICE_BYTES else [pieces.text]
+    excerpt = b"\n".join(part[: _ADVICE_BYTES // len(parts)].tobytes() for part in parts)
+    share = len(excerpt) / max(1, len(pieces.text))
+    tokens, unknown = len(bucket.tokens), bucket.count_of(tokenizer.special_ids.unk, job.coding)
+    text = excerpt.decode(errors="ignore")
+    return list(advice.text_warnings(job.spec, tokenizer, text, round(tokens * share), round(unknown * share)))

@@ -1,0 +1,36 @@
+"""Cutting a sentence that no example could hold."""
+
+import numpy as np
+
+from maskmill.arrays import Array, offsets_of
+from maskmill.kernels import kernel
+from maskmill_pipeline.exchange import Bucket
+
+
+def split_long_lines(bucket: Bucket, room: int, continues: Array) -> tuple[Array, Array]:
+    """Sentence offsets and piece offsets, where a line too long for an example has become several sentences.
+
+    Truncation would lose most of such a line. Parts of about a quarter of the room leave pairs a choice of where A
+    ends, and little to truncate. `continues` tells, by token, whether it continues a word.
+    """
+    part = max(1, room // 4)
+    lengths = np.diff(bucket.line_offsets)
+    first_parts = offsets_of(np.where(lengths > room, -(-lengths // part), 1))
+    sentences = np.zeros(first_parts[-1] + 1, np.int64)
+    _cut_lines(bucket.tokens, bucket.line_offsets, first_parts, continues, sentences)
+    return sentences, first_parts[bucket.piece_offsets]
+
+
+@kernel
+def _cut_lines(tokens: Array, line_offsets: Array, first_parts: Array, continues: Array, sentences: Array) -> None:
+    """Cut line `i` evenly into parts `first_parts[i]` to `first_parts[i + 1]`, before a word where there is one."""
+    for line in range(len(line_offsets) - 1):
+        start, end = line_offsets[line], line_offsets[line + 1]
+        first, parts = first_parts[line], first_parts[line + 1] - first_parts[line]
+        for part in range(1, parts):
+            even = cut = start + (end - start) * part // parts
+            earliest = start + (end - start) * (part - 1) // parts
+            while cut > earliest and continues[tokens[cut]]:
+                cut -= 1
+            sentences[first + part] = cut if cut > earliest else even
+        sentences[first + parts] = end
