@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 from typing import NamedTuple
@@ -5,14 +6,15 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from maskmill import PrepareSpec
+from maskmill import PrepareSpec, VocabSpec
 from maskmill.dataset import Dataset
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_cli.main import main
-from maskmill_pipeline import prepare
+from maskmill_pipeline import prepare, train_vocab
 from tests.samples import VOCABULARY, numbered_documents, write_corpus
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
@@ -53,6 +55,33 @@ def tokenizer(vocab):
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return write_corpus(tmp_path_factory.mktemp("corpus") / "corpus.txt", numbered_documents(300))
+
+
+@pytest.fixture(scope="session")
+def tokenizer_paths(tmp_path_factory, corpus, vocab):
+    """One of each kind. The SentencePiece model is trained by that library, as ALBERT's was."""
+    import sentencepiece
+
+    folder = tmp_path_factory.mktemp("tokenizers")
+    train_vocab(VocabSpec(inputs=[corpus], out=folder / "bpe", algorithm="bpe", size=320))
+    options = {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1, "control_symbols": "[CLS],[SEP],[MASK]"}
+    sentencepiece.SentencePieceTrainer.train(
+        input=corpus, model_prefix=folder / "spiece", vocab_size=70, hard_vocab_limit=False, minloglevel=2, **options
+    )
+    return {"wordpiece": vocab, "bpe": folder / "bpe", "sentencepiece": folder / "spiece.model"}
+
+
+@pytest.fixture
+def make(tmp_path, vocab):
+    """Prepare a dataset."""
+    folders = (tmp_path / f"out{number}" for number in itertools.count())
+
+    def run(*inputs, **settings):
+        out = next(folders)
+        prepare(PrepareSpec(**{"inputs": inputs, "tokenizer": vocab, "out": out, **settings}))
+        return Dataset(str(out))
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -123,3 +123,7 @@ def files_of(folder):
 
 def checksums(manifest):
     return {shard.path: shard.sha256 for split in manifest.splits.values() for shard in split.shards}
+
+
+def random_dna(draw, length):
+    return "".join(draw.choices("ACGT", k=length))

@@ -124,6 +124,9 @@ class Tokenizer:
         content = {key: self.definition[key] for key in ("model", "normalizer", "pre_tokenizer")}
         if self.has_bert_pipeline:
             content["normalizer"] = {**content["normalizer"], "strip_accents": self.strip_accents}
+        if content["model"]["type"] == "Unigram":  # Each load of a tokenizer.json may change a score's last digit.
+            pieces, scores = zip(*content["model"]["vocab"], strict=True)
+            content["model"] = {**content["model"], "vocab": [pieces, np.array(scores, np.float32).tolist()]}
         content["added"] = [token for token in self.definition["added_tokens"] if not token["special"]]
         content["special"] = self.special_ids.model_dump()
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

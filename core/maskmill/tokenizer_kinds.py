@@ -69,9 +69,11 @@ def unigram(
     byte_fallback: bool,
 ) -> Tokenizer:
     """SentencePiece, as `transformers` runs it for ALBERT and XLM-R."""
+    is_albert = special_tokens["cls"] == "[CLS]"
+    if is_albert:  # It splits the comma off a number.
+        pieces = [(piece, score - 100 * (piece[-1] == "," and piece[-2:-1].isdigit())) for piece, score in pieces]
     unknown = [piece for piece, _ in pieces].index(special_tokens["unk"])
     backend = tokenizers.Tokenizer(models.Unigram(list(pieces), unknown, byte_fallback))
-    is_albert = special_tokens["cls"] == "[CLS]"
     steps = [normalizers.Replace(quotes, '"') for quotes in ("``", "''") if is_albert] + _casing(
         lowercase, strip_accents
     )

@@ -18,6 +18,7 @@ from maskmill.manifest import TokenizerInfo
 from maskmill.shards import write_shard
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
+from maskmill.units import byte_size
 from maskmill_pipeline import advice, exchange
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE, Pieces
@@ -101,8 +102,8 @@ def require_room(job: Job, forecast: Forecast) -> None:
             job.spec.format != "parquet"
         )
         raise InputError(
-            f"{job.out}: the job needs about {forecast.peak_bytes / 1e9:,.2f} GB of disk, and "
-            f"{forecast.free_bytes / 1e9:,.2f} GB is free. Use {' or '.join(['another disk', *smaller])}; "
+            f"{job.out}: the job needs about {byte_size(forecast.peak_bytes)} of disk, and "
+            f"{byte_size(forecast.free_bytes)} is free. Use {' or '.join(['another disk', *smaller])}; "
             "--no-check-disk tries anyway."
         )
 

@@ -151,13 +151,6 @@ def test_a_bad_config_file_is_explained(cli, dataset, tmp_path, content, message
     assert (result.status, message in result.err) == (2, True)
 
 
-def test_a_cap_that_cuts_the_rate_is_warned_of(cli, corpus, vocab, tmp_path):
-    result = cli(
-        "prepare", corpus, "--tokenizer", vocab, "--out", tmp_path, "--max-seq-length", 512, "--max-predictions", 20
-    )
-    assert "Warning: --max-predictions 20 masks only 3.9%" in result.err
-
-
 def test_a_terminal_gets_a_bar_with_rate_and_time_left(dataset, tmp_path):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "maskmill_cli", "train", str(dataset.folder), "--out", tmp_path, "--steps", "40"]

@@ -87,3 +87,34 @@ def test_a_mask_depends_on_its_row_and_key_alone(tokenizer):
     )
     keys, last = draws.keys(draws.stream(3), np.arange(3)), np.array([2])
     assert plain(masker.mask(examples, keys).take(last)) == plain(masker.mask(examples.take(last), keys[last]))
+
+
+def run_lengths(masked):
+    breaks = np.flatnonzero(np.diff(masked.masked_indices) != 1)
+    return np.diff([-1, *breaks, len(masked.masked_indices) - 1])
+
+
+def test_shorter_ngrams_are_likelier(tokenizer):
+    """The budget of 3 is spent on the first draw, or else on runs that are cut to fit what is left."""
+    _, masked = mask(tokenizer, [([CAT] * 124, [CAT])] * 20_000, cap=3, ngram=3)
+    runs = np.bincount(run_lengths(masked), minlength=4)[1:] / len(masked)
+    one, two, three = 6 / 11, 3 / 11, 2 / 11
+    assert runs == pytest.approx([3 * one * one + one * (1 - one) + two, one * (1 - one) + two, three], abs=0.06)
+
+
+def test_an_ngram_is_whole_words_and_stays_on_its_side_of_a_separator(tokenizer):
+    _, masked = mask(tokenizer, [([CAT, ING] * 3, [CAT, ING] * 3)] * 2000, probability=0.4, ngram=3, whole_word=True)
+    assert set(run_lengths(masked)) == {2, 4, 6}
+    assert SEP not in masked.masked_lm_ids
+
+
+@pytest.mark.parametrize("span", [3, 4, 5, 6, 11])
+def test_dna_spans_mask_the_stated_share_for_each_k(tokenizer, span):
+    examples = pair_examples([([CAT] * 509, [CAT])] * 600)
+    masked = Masker(tokenizer, layout_of(513, 510, span=span)).mask(
+        examples, draws.keys(draws.stream(0), np.arange(600))
+    )
+    assert len(masked.masked_lm_ids) / 510 / 600 == pytest.approx(0.15, abs=0.008)
+    lengths = run_lengths(masked)
+    assert np.bincount(lengths).argmax() == span
+    assert (lengths < span).mean() < 0.06  # Only at the ends of a row.

@@ -2,9 +2,12 @@
 
 import gzip
 import itertools
+import json
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from maskmill import PrepareSpec
@@ -32,18 +35,6 @@ DOCUMENTS = [
     [f"d1999 s{n % 40} cats run north ." for n in range(50_000)],
     *numbered_documents(700, 700),
 ]
-
-
-@pytest.fixture
-def make(tmp_path, vocab):
-    folders = (tmp_path / f"out{number}" for number in itertools.count())
-
-    def run(*inputs, **settings):
-        out = next(folders)
-        prepare(PrepareSpec(**{"inputs": inputs, "tokenizer": vocab, "out": out, **settings}))
-        return Dataset(str(out))
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +143,73 @@ def test_ids_past_16_bits_survive(make, corpus, tmp_path, dataset):
     options = {"max_seq_length": 48, "dupe_factor": 3, "whole_word": True, "eval_fraction": 0.1}
     wide = whole_split(make(corpus, tokenizer=tmp_path / "wide.txt", **options))
     assert (wide.original_ids - 70_000).tolist() == whole_split(dataset).original_ids.tolist()
+
+
+def test_bytes_do_not_depend_on_the_format_of_the_input(make, reference, tmp_path):
+    rows = [{"id": number, "text": "\n".join(lines)} for number, lines in enumerate(DOCUMENTS)]
+    (tmp_path / "1.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[:500]))
+    pq.write_table(pa.Table.from_pylist(rows[500:1000]), tmp_path / "2.parquet", row_group_size=64)
+    (tmp_path / "3.csv").write_text("id,text\n" + "".join('{id},"{text}"\n'.format(**row) for row in rows[1000:]))
+    made = make(
+        tmp_path / "1.jsonl", tmp_path / "2.parquet", tmp_path / "3.csv", split_size="9kB", **SETTINGS
+    ).manifest
+    assert (checksums(made), made.fingerprint) == (checksums(reference[1].manifest), reference[1].manifest.fingerprint)
+
+
+def test_a_paragraph_gives_the_examples_of_its_sentences(make, corpus, tmp_path):
+    (tmp_path / "a.txt").write_text("".join(" ".join(lines) + "\n" for lines in numbered_documents(300)))
+    options = {"max_seq_length": 48, "dupe_factor": 3, "whole_word": True, "eval_fraction": 0}
+    assert checksums(make(tmp_path / "a.txt", documents="line", **options).manifest) == checksums(
+        make(corpus, **options).manifest
+    )
+
+
+def tokens_by_document(dataset, split="train"):
+    ids = whole_split(dataset, split).original_ids
+    return Counter((ids[ids >= FIRST_DOCUMENT] - FIRST_DOCUMENT).tolist())
+
+
+@pytest.mark.parametrize("exchange", ["spill", "shuffle"])
+def test_dedup_keeps_one_copy_across_files_and_counts_the_rest(cli, vocab, tmp_path, exchange):
+    write_corpus(tmp_path / "a.txt", DOCUMENTS + DOCUMENTS[:1] * 3000)
+    (tmp_path / "b.gz").write_bytes(gzip.compress(as_text(DOCUMENTS[500:900]).replace("\n", "\r\n").encode()))
+    held_out = write_corpus(tmp_path / "c.txt", DOCUMENTS[:10] * 2)
+    options = [
+        "--recipe",
+        "roberta",
+        "--dedup",
+        "--split-size",
+        "30kB",
+        "--shard-size",
+        "50kB",
+        "--exchange",
+        exchange,
+    ]
+    command = ["prepare", tmp_path / "a.txt", tmp_path / "b.gz", "--eval-input", held_out, "--tokenizer", vocab]
+    assert cli(*command, "--out", tmp_path / "d", *options, "--json").json["copies_left_out"] == 3000 + 400 + 20
+    dataset = Dataset(str(tmp_path / "d"))
+    for split, documents in (("eval", DOCUMENTS[:10]), ("train", DOCUMENTS[10:])):
+        assert tokens_by_document(dataset, split) == {int(lines[0].split()[0][1:]): len(lines) for lines in documents}
+
+
+def test_split_by_keeps_a_patient_on_one_side(make, tmp_path):
+    rows = [{"meta": {"patient": number % 50}, "text": lines} for number, lines in enumerate(numbered_documents(600))]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    made = make(tmp_path / "a.jsonl", split_by="meta.patient", eval_fraction=0.2, split_size="5kB", dupe_factor=1)
+    held, trained = ({number % 50 for number in tokens_by_document(made, split)} for split in ("eval", "train"))
+    assert (len(held), len(trained), held & trained) == (10, 40, set())
+    assert made.split("eval").text.documents == 120
+
+
+def test_split_by_file_holds_out_a_whole_site(make, tmp_path):
+    sites = [write_corpus(tmp_path / f"{n}.txt", numbered_documents(100, 100 * n)) for n in range(4)]
+    made = make(*sites, split_by="file", split_size="5kB", dupe_factor=1)
+    held, trained = ({number // 100 for number in tokens_by_document(made, split)} for split in ("eval", "train"))
+    assert (len(held), len(trained), held & trained) == (1, 3, set())
+
+
+def test_what_is_skipped_is_in_the_summary(cli, vocab, tmp_path):
+    rows = [json.dumps({"text": lines}).encode() for lines in numbered_documents(50)]
+    (tmp_path / "a.jsonl").write_bytes(b"\n".join([*rows[:25], b"{broken", b'{"text": "\xff"}', *rows[25:]]))
+    result = cli("prepare", tmp_path / "a.jsonl", "--tokenizer", vocab, "--out", tmp_path / "d", "--on-error", "skip")
+    assert "a.jsonl: 1 broken records, 1 empty records, 1 undecodable bytes." in result.out

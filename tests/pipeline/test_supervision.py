@@ -108,7 +108,7 @@ def test_a_running_job_has_its_plan_no_socket_and_the_folder_to_itself(stuck, st
 
 def test_the_terminal_shows_none_of_beams_log(start):
     _, errors = start().communicate(timeout=PATIENCE)
-    assert {line.split(":")[0] for line in errors.splitlines()} == {"Reading", "Tokenizing", "Building"}
+    assert {line.split(":")[0] for line in errors.splitlines()} == {"Tokenizer", "Reading", "Tokenizing", "Building"}
 
 
 _both_workers = threading.Barrier(2)

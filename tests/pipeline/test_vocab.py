@@ -51,3 +51,13 @@ def test_an_occupied_folder_is_refused(corpus, tmp_path):
     with pytest.raises(InputError, match="already holds files"):
         trained(corpus, tmp_path)
     assert files_of(tmp_path) == {"vocab.txt": b"mine"}
+
+
+def test_byte_level_bpe_has_robertas_special_ids_and_spells_anything(corpus, tmp_path):
+    tokenizer = trained(corpus, tmp_path / "first", algorithm="bpe", size=300)
+    trained(corpus, tmp_path / "second", algorithm="bpe", size=300)
+    assert files_of(tmp_path / "first") == files_of(tmp_path / "second")
+    assert (tokenizer.vocab_size, tokenizer.tokens[:4]) == (300, ["<s>", "<pad>", "</s>", "<unk>"])
+    assert tokenizer.backend.decode(tokenizer.backend.encode("Möchte 字 😀").ids) == "Möchte 字 😀"
+    with pytest.raises(InputError, match="at least 261"):
+        trained(corpus, tmp_path / "third", algorithm="bpe", size=100)
