@@ -1,6 +1,7 @@
 """The commands that train and score models, and their reports. PyTorch is imported only once one runs."""
 
 import dataclasses
+import os
 from typing import TYPE_CHECKING
 
 from maskmill.events import Listener
@@ -15,14 +16,27 @@ if TYPE_CHECKING:
 def train(spec: TrainSpec, listener: Listener) -> Report:
     import maskmill_trainer
 
-    return training_report(spec.dataset, spec.out, maskmill_trainer.train(spec, listener))
+    result = maskmill_trainer.train(spec, listener)
+    _leave_reporting_to_rank_zero()
+    return training_report(spec, result)
 
 
 def evaluate(spec: EvalSpec, listener: Listener) -> Report:
     import maskmill_trainer
 
     scores = maskmill_trainer.evaluate(spec, listener)
+    _leave_reporting_to_rank_zero()
     return Report(dataclasses.asdict(scores), scores_table("", {spec.split: scores}))
+
+
+def is_one_of_several() -> bool:
+    """Whether torchrun started this command in several processes."""
+    return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def _leave_reporting_to_rank_zero() -> None:
+    if is_one_of_several() and int(os.environ["RANK"]):
+        raise SystemExit(0)
 
 
 _SCORE_ROWS = {
@@ -43,14 +57,24 @@ def scores_table(title: str, columns: "dict[str, Scores]") -> str:
     return table(rows)
 
 
-def training_report(dataset: str, run: str, result: "TrainResult") -> Report:
+def training_report(spec: TrainSpec, result: "TrainResult") -> Report:
+    lines = [f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}."]
+    if result.skipped_steps:
+        lines.append(f"{result.skipped_steps:,} of them were skipped, as their loss or gradient was not finite.")
+    if not result.model:
+        lines.append(f"--max-time is up. The run is saved in {result.checkpoint}, and the same command goes on.")
+        return Report(dataclasses.asdict(result), "\n".join(lines))
     if result.before and result.after:
-        scores, split = scores_table("Held out", {"before": result.before, "after": result.after}), []
-    else:
-        scores, split = scores_table("Training data", {"last steps": result.train}), ["--split", "train"]
-    lines = [
-        f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}.",
-        scores,
-        f"The model is in {result.model}, ready for `transformers`.",
-    ]
-    return Report(dataclasses.asdict(result), "\n".join(lines), ["eval", dataset, "--checkpoint", run, *split])
+        lines.append(scores_table("Held out", {"before": result.before, "after": result.after}))
+    elif result.train:
+        lines.append(scores_table("Training data", {"last steps": result.train}))
+    if spec.target_accuracy:
+        verb = "reached" if result.ended_by == "target_accuracy" else "did not reach"
+        lines.append(f"The run {verb} the target accuracy of {spec.target_accuracy:.2%}.")
+    if result.best_checkpoint not in (None, result.checkpoint):
+        lines.append(f"An earlier checkpoint had the lowest held-out loss: {result.best_checkpoint}")
+    lines.append(f"The model is in {result.model}, ready for `transformers`.")
+    split = [] if result.after else ["--split", "train"]
+    return Report(
+        dataclasses.asdict(result), "\n".join(lines), ["eval", spec.dataset, "--checkpoint", spec.out, *split]
+    )

@@ -1,4 +1,4 @@
-"""A model to start from or to score: a run, a Hugging Face folder or a hub name."""
+"""A model to start from or to score: a run, one of its checkpoints, a Hugging Face folder or a hub name."""
 
 from functools import cached_property
 from pathlib import Path
@@ -7,20 +7,25 @@ from maskmill.architecture import Architecture
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.locations import locate
+from maskmill.run_folder import RunFolder
 from maskmill.storage import local_path
-from maskmill.tokenizer import Tokenizer
+from maskmill.tokenizer import RESERVED_TOKEN, Tokenizer
 from maskmill.tokenizer_files import TOKENIZER_FILES, load_tokenizer
 
 CONFIG = "config.json"
+_CONFIG_FILES = (CONFIG, "bert_config.json", "albert_config.json")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 class Checkpoint:
     def __init__(self, name: str) -> None:
-        """A file of the model's folder means the same as the folder."""
+        """A file of the model's folder means the folder, and an unfinished run its newest checkpoint."""
         self.name = str(local_path(name).parent) if local_path(name).is_file() else name
+        run = RunFolder(self.name)
+        if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
+            self.name = str(run.checkpoints.at(steps[-1]))
         self._named_file = local_path(name) if name.endswith((".safetensors", ".bin")) else None
-        self.architecture = Architecture.read(locate(self.name, [CONFIG]))
+        self.architecture = Architecture.read(locate(self.name, _CONFIG_FILES))
 
     @cached_property
     def weights(self) -> Path:
@@ -34,27 +39,47 @@ class Checkpoint:
             return None
         return load_tokenizer(self.name)
 
-    def require_fit(self, tokenizer: Tokenizer, length: int, pairs: bool, listener: Listener) -> None:
-        """Refuse data of another vocabulary, or too long for the model."""
+    def fitted(
+        self,
+        tokenizer: Tokenizer,
+        length: int,
+        pairs: bool,
+        listener: Listener,
+        grow_vocab: bool = False,
+        grow_positions: bool = False,
+    ) -> Architecture:
+        """The architecture for this data, grown where that is allowed. Data that does not fit it is refused."""
         own = self.tokenizer
         if own is None:
             listener(
                 Notice(f"{self.name} has no tokenizer, so only the size of its vocabulary is checked.", warning=True)
             )
-        elif own.vocabulary != tokenizer.vocabulary:
+        else:
+            self._require_vocabulary(own, tokenizer, grow_vocab)
+            if (own.lowercase, own.strip_accents) != (tokenizer.lowercase, tokenizer.strip_accents):
+                listener(Notice(f"{self.name} treats case or accents differently from the data.", warning=True))
+        config = self.architecture.with_room_for(tokenizer.vocab_size * grow_vocab, length * grow_positions)
+        config.require_fit(tokenizer.vocab_size, length, pairs, trained=True)
+        if config.is_roberta and config.pad_token_id != tokenizer.special_ids.pad:
             raise InputError(
-                f"{self.name} was trained with another vocabulary: {_difference(own, tokenizer)}. Prepare the data "
-                f"with --tokenizer {self.name}."
+                f"{self.name} counts positions from padding id {config.pad_token_id}, and the data's is "
+                f"{tokenizer.special_ids.pad}. Prepare the data with the model's tokenizer."
             )
-        elif (own.lowercase, own.strip_accents) != (tokenizer.lowercase, tokenizer.strip_accents):
-            listener(Notice(f"{self.name} treats case or accents differently from the data.", warning=True))
-        self.architecture.require_fit(tokenizer.vocab_size, length, pairs)
+        return config
 
-
-def _difference(of_model: Tokenizer, of_data: Tokenizer) -> str:
-    if of_model.vocab_size != of_data.vocab_size:
-        return f"it has {of_model.vocab_size:,} tokens and the data has {of_data.vocab_size:,}"
-    pairs = enumerate(zip(of_model.tokens, of_data.tokens, strict=True))
-    return next(
-        f"id {i} is {ours!r} there and {theirs!r} in the data" for i, (ours, theirs) in pairs if ours != theirs
-    )
+    def _require_vocabulary(self, own: Tokenizer, of_data: Tokenizer, grow: bool) -> None:
+        if own.vocabulary == of_data.vocabulary:
+            return
+        pairs = enumerate(zip(own.tokens, of_data.tokens, strict=False))
+        changed = [(index, ours, theirs) for index, (ours, theirs) in pairs if ours != theirs]
+        lost = [change for change in changed if not RESERVED_TOKEN.fullmatch(change[1])]
+        only_adds = not lost and of_data.vocab_size >= own.vocab_size
+        if grow and only_adds:
+            return
+        faults = ["id {} is {!r} there and {!r} in the data".format(*change) for change in (lost or changed)[:1]]
+        if own.vocab_size != of_data.vocab_size:
+            faults.insert(0, f"it has {own.vocab_size:,} tokens and the data has {of_data.vocab_size:,}")
+        raise InputError(
+            f"{self.name} was trained with another vocabulary: {', and '.join(faults)}. Prepare the data with "
+            f"--tokenizer {self.name}{', or train with --grow-vocab' if only_adds else ''}."
+        )

@@ -16,6 +16,10 @@ class InputError(MaskmillError):
     exit_status = 2
 
 
+class StoppedError(MaskmillError):
+    """A signal stopped the job before its end. The same command goes on with it."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(

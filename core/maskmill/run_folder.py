@@ -1,36 +1,96 @@
-"""The folder of a training run: its resolved spec, its metrics and its model."""
+"""The folder of a training run: its resolved spec, its metrics, its checkpoints and its model."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from maskmill.specs.training import TrainSpec
-from maskmill.storage import Folder
+from maskmill.checkpoint_store import CHECKPOINTS, CheckpointStore, RunState
+from maskmill.errors import InputError
+from maskmill.events import Listener, Notice
+from maskmill.storage import Folder, local_path
 
 RUN_FORMAT_VERSION = 1
-RUN_FILE, METRICS, MODEL_FOLDER = "run.json", "metrics.jsonl", "model"
+RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
 DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
+EVENTS_PREFIX, EVENTS_SUFFIX = "events.out.tfevents.", ".maskmill"
+_LOCK = ".maskmill-lock"
+_MODEL_FILES = (
+    "config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.txt",
+    "README.md",
+)
 
 
 class RunFolder:
     def __init__(self, location: str) -> None:
         self.folder = Folder.at(location)
+        self.checkpoints = CheckpointStore(self.folder)
+        self.model, self.tensorboard = self.folder / MODEL_FOLDER, self.folder / TENSORBOARD_FOLDER
 
-    def require_free(self, overwrite: bool) -> None:
-        """An attempt that never got as far as a model is no obstacle to the next."""
-        ours = {DATASET_FOLDER, RUN_FILE, METRICS} if self.folder.exists(RUN_FILE) else {DATASET_FOLDER}
-        self.folder.require_empty(overwrite or set(self.folder.names()) <= ours)
+    @contextlib.contextmanager
+    def claim(self, listener: Listener) -> Iterator[None]:
+        with self.folder.claim(), self.folder.lock(_LOCK) as locked:
+            if not locked:
+                message = f"The file system of {self.folder} has no locks. Take care to start one command at a time."
+                listener(Notice(message, warning=True))
+            self.folder.remove_partials()
+            yield
 
-    def start(self, spec: TrainSpec, fingerprint: str, sampler: Mapping[str, int]) -> None:
+    def require_usable(self, overwrite: bool) -> None:
+        """Accept a run that can be resumed, or an attempt that saved nothing."""
+        ours = {DATASET_FOLDER, _LOCK}
+        if self.folder.exists(RUN_FILE):
+            ours |= {RUN_FILE, METRICS, CHECKPOINTS, TENSORBOARD_FOLDER}
+        self.folder.require_empty(overwrite or bool(self.checkpoints.steps()), besides=ours)
+
+    def require_kept(self, init_checkpoint: str | None, overwrite: bool) -> None:
+        """Refuse to overwrite the weights that the new run starts from."""
+        if not (overwrite and init_checkpoint and (path := local_path(init_checkpoint).resolve()).exists()):
+            return
+        inside = (path.is_relative_to(folder.path.resolve()) for folder in (self.model, self.checkpoints.folder))
+        if path == self.folder.path.resolve() or any(inside):
+            raise InputError(f"--overwrite would remove --init-checkpoint {init_checkpoint}. Choose another --out.")
+
+    def clear(self) -> None:
+        """Remove an earlier run, touching only files with names of our own."""
+        self.checkpoints.clear()
+        for name in self.tensorboard.names():
+            if name.startswith(EVENTS_PREFIX) and name.endswith(EVENTS_SUFFIX):
+                self.tensorboard.remove(name)
+        for name in _MODEL_FILES:
+            self.model.remove(name)
+        self.folder.remove(METRICS)
+        with contextlib.suppress(OSError):
+            self.model.path.rmdir()
+
+    def start(self, state: RunState) -> None:
+        """Record the settings, and drop the metrics of steps that will be taken again."""
         record = {
             "format_version": RUN_FORMAT_VERSION,
-            "spec": spec.model_dump(mode="json", exclude={"overwrite"}),
-            "dataset_fingerprint": fingerprint,
-            "sampler": sampler,
+            "spec": state.settings,
+            "dataset_fingerprints": [data.fingerprint for data in state.data],
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
-        self.folder.put(METRICS)
+        last = {"train": state.step, "eval": state.latest.step if state.latest else -1}
+        kept = [line for line in self._metrics() if line["step"] <= last[line["split"]]]
+        self.folder.put(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
+
+    def _metrics(self) -> Iterator[dict[str, Any]]:
+        for line in self.folder.read(METRICS).splitlines() if self.folder.exists(METRICS) else ():
+            match _parsed(line):
+                case {"step": int(), "split": "train" | "eval"} as values:
+                    yield values
 
     def log(self, values: Mapping[str, Any]) -> None:
-        with (self.folder.path / METRICS).open("a") as file:
-            file.write(json.dumps(values) + "\n")
+        self.folder.append(METRICS, json.dumps(values, allow_nan=False).encode() + b"\n")
+
+
+def _parsed(line: bytes) -> Any:
+    """None for a line that a kill or a full disk cut short."""
+    with contextlib.suppress(ValueError):
+        return json.loads(line)
+    return None

@@ -1,11 +1,12 @@
-"""A folder of whole objects. All writing goes through `put`, so a reader sees all of a file or none of it."""
+"""A folder of whole objects. All but logs are written through `put`, so a reader sees all of one or none."""
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -53,26 +54,47 @@ class Folder:
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
 
+    def sha256(self, name: str) -> str:
+        with (self.path / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
     @contextlib.contextmanager
-    def writer(self, name: str) -> Iterator[BinaryIO]:
-        """Stream an object, which appears under its name when the block ends without an error."""
+    def writer(self, name: str, durable: bool = False) -> Iterator[BinaryIO]:
+        """Stream an object, which appears under its name when the block ends without an error.
+
+        A durable one is on the disk by then, and so outlasts a power cut.
+        """
         target = self.path / name
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
         try:
             with partial.open("wb") as file:
                 yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(target)
+            for parent in target.parents[:2] if durable else ():  # The folder may be new too.
+                _sync_folder(parent)
         except OSError as error:
             error.filename = str(target)
             raise
         finally:
             partial.unlink(missing_ok=True)
 
-    def put(self, name: str, *parts: bytes | memoryview) -> None:
-        with self.writer(name) as file:
+    def put(self, name: str, *parts: bytes | memoryview, durable: bool = False) -> None:
+        with self.writer(name, durable) as file:
             for part in parts:
                 file.write(part)
+
+    def append(self, name: str, data: bytes) -> None:
+        """For logs alone, whose readers expect that the last entry may be cut short."""
+        try:
+            with (self.path / name).open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            error.filename = str(self.path / name)
+            raise
 
     def remove(self, name: str) -> None:
         target = self.path / name
@@ -86,8 +108,8 @@ class Folder:
         for partial in self.path.glob(".*.partial"):
             partial.unlink(missing_ok=True)
 
-    def require_empty(self, overwrite: bool) -> None:
-        if (names := self.names()) and not overwrite:
+    def require_empty(self, overwrite: bool, besides: Container[str] = ()) -> None:
+        if (names := [name for name in self.names() if name not in besides]) and not overwrite:
             listing = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
             raise InputError(f"{self} already holds files ({listing}). Choose another --out, or pass --overwrite.")
 
@@ -98,17 +120,50 @@ class Folder:
             raise InputError(f"{self} is a file. Give --out a folder.")
         made = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.path, os.O_RDONLY)
+        with _opened(self.path, os.O_RDONLY) as descriptor:
+            self._take(descriptor)
+            try:
+                yield
+            finally:
+                if made and not any(self.path.iterdir()):
+                    self.path.rmdir()
+
+    @contextlib.contextmanager
+    def lock(self, name: str) -> Iterator[bool]:
+        """Keep out other machines too, which see locks on files but not on folders. Yields whether locks work here."""
+        path = self.path / name
+        with _opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
+            locked = self._take(descriptor)
+            if not (path.exists() and os.path.samestat(os.fstat(descriptor), path.stat())):
+                raise self._in_use()  # Its holder removed it between our opening and our locking.
+            try:
+                yield locked
+            finally:
+                path.unlink(missing_ok=True)
+
+    def _take(self, descriptor: int) -> bool:
+        """The lock ends with the process, however that ends."""
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            os.close(descriptor)
-            raise InputError(f"Another command is writing to {self}. Wait for it, or choose another --out.") from None
+            raise self._in_use() from None
         except OSError:
-            pass  # Some network file systems have no locks, which is no reason to refuse the job.
-        try:
-            yield
-        finally:
-            if made and not any(self.path.iterdir()):
-                self.path.rmdir()
-            os.close(descriptor)
+            return False  # Some network file systems have no locks, which is no reason to refuse the job.
+        return True
+
+    def _in_use(self) -> InputError:
+        return InputError(f"Another command is writing to {self}. Wait for it, or choose another --out.")
+
+
+@contextlib.contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _sync_folder(path: Path) -> None:
+    with contextlib.suppress(OSError), _opened(path, os.O_RDONLY) as descriptor:  # Not all file systems can.
+        os.fsync(descriptor)

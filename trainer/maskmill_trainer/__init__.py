@@ -1,11 +1,13 @@
-"""Dataset in, model out."""
+"""Dataset in, model out. The names here are the public ones."""
 
 from maskmill.errors import require_extra
 
-require_extra("trainer", "torch", "safetensors")
+require_extra("trainer", "torch", "safetensors", "psutil", "tensorboard")
 
+from maskmill.scores import Scores  # noqa: E402
+from maskmill_trainer.batches import Batches  # noqa: E402
 from maskmill_trainer.evaluation import evaluate  # noqa: E402
-from maskmill_trainer.objective import Scores  # noqa: E402
-from maskmill_trainer.training import TrainResult, train  # noqa: E402
+from maskmill_trainer.launcher import train  # noqa: E402
+from maskmill_trainer.result import TrainResult  # noqa: E402
 
-__all__ = ["Scores", "TrainResult", "evaluate", "train"]
+__all__ = ["Batches", "Scores", "TrainResult", "evaluate", "train"]

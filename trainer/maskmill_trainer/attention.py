@@ -1,32 +1,38 @@
 """Attention over examples that lie one after another in a flat [tokens, width] tensor."""
 
 from dataclasses import dataclass
+from typing import Literal, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention.varlen import varlen_attn
 
 from maskmill.arrays import Array, offsets_of, positions_of, rows_of
+
+# grouped: each run of examples of one length is one call. On the CPU a call is cheap and padding is not.
+# padded: all examples in one call. On a GPU it is the other way round.
+# flash: FlashAttention's variable-length kernel, which needs no padding; padded where that kernel does not apply.
+Method = Literal["grouped", "padded", "flash"]
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """How to view flat queries and keys as a few dense [examples, length, width] groups.
-
-    On the CPU a call is cheap and padding is not, so each run of examples of one length is a group. On a GPU it is
-    the other way round, and all examples are padded into one.
-    """
+    """How to view flat queries and keys as a few dense [examples, length, width] groups."""
 
     shapes: list[tuple[int, int, int]]  # Examples, queries and keys of each group.
     padded_queries: Tensor | None  # Indices that pad; None where nothing needs padding.
     real_queries: Tensor | None  # Indices that undo it.
     padded_keys: Tensor | None
     key_mask: Tensor | None  # bool [examples, 1, 1, keys]
+    query_offsets: Tensor | None  # int32 [examples + 1], for FlashAttention
+    key_offsets: Tensor | None
+    pairs: int  # Of a real query and a real key.
 
     @staticmethod
-    def of(query_offsets: Array, key_offsets: Array, device: torch.device, pad: bool) -> "Grouping":
-        keys = np.diff(key_offsets)
+    def of(query_offsets: Array, key_offsets: Array, method: Method) -> "Grouping":
+        keys, pad = np.diff(key_offsets), method != "grouped"
         firsts = np.array([0]) if pad else np.flatnonzero(np.diff(keys, prepend=-1))
         sizes = np.diff(firsts, append=len(keys))
         query_widths, key_widths = (np.maximum.reduceat(np.diff(o), firsts) for o in (query_offsets, key_offsets))
@@ -34,7 +40,10 @@ class Grouping:
         key_index, key_is_real = _padding(key_offsets, np.repeat(key_widths, sizes))
 
         def unless_whole(values: Array, is_real: Array) -> Tensor | None:
-            return None if is_real.all() else torch.from_numpy(values).to(device, non_blocking=True)
+            return None if is_real.all() else torch.from_numpy(values)
+
+        def for_flash(offsets: Array) -> Tensor | None:
+            return torch.from_numpy(offsets.astype(np.int32)) if method == "flash" else None
 
         return Grouping(
             shapes=list(zip(sizes.tolist(), query_widths.tolist(), key_widths.tolist(), strict=True)),
@@ -42,6 +51,9 @@ class Grouping:
             real_queries=unless_whole(np.flatnonzero(query_is_real), query_is_real),
             padded_keys=unless_whole(key_index, key_is_real),
             key_mask=unless_whole(key_is_real.reshape(len(keys), 1, 1, -1), key_is_real) if pad else None,
+            query_offsets=for_flash(query_offsets),
+            key_offsets=for_flash(key_offsets),
+            pairs=int(np.diff(query_offsets) @ keys),
         )
 
 
@@ -59,6 +71,20 @@ def _select(values: Tensor, index: Tensor | None) -> Tensor:
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float) -> Tensor:
     """`queries` and the result are [queries, width]; `keys` and `values` are [tokens, width]."""
+    width = queries.shape[1]
+    head_width = width // heads
+    kernel_applies = not dropout and queries.element_size() == 2 and head_width % 8 == 0 and head_width <= 128
+    if grouping.query_offsets is not None and kernel_applies:
+        ((_, most_queries, most_keys),) = grouping.shapes
+        q, k, v = (part.view(-1, heads, head_width) for part in (queries, keys, values))
+        attended = varlen_attn(q, k, v, grouping.query_offsets, grouping.key_offsets, most_queries, most_keys)
+        return cast(Tensor, attended).reshape(-1, width)
+    return _attend_in_groups(queries, keys, values, grouping, heads, dropout)
+
+
+def _attend_in_groups(
+    queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float
+) -> Tensor:
     width = queries.shape[1]
     query_sizes = [examples * length for examples, length, _ in grouping.shapes]
     key_sizes = [examples * length for examples, _, length in grouping.shapes]

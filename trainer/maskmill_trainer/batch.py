@@ -1,6 +1,9 @@
 """Examples as the tensors that the model reads."""
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -8,7 +11,7 @@ from torch import Tensor
 
 from maskmill.arrays import Array, positions_of
 from maskmill.examples import Examples
-from maskmill_trainer.attention import Grouping
+from maskmill_trainer.attention import Grouping, Method
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,14 @@ class Batch:
     next_sentence_labels: Tensor | None  # [examples]
 
     @staticmethod
-    def of(examples: Examples, device: torch.device, pad: bool | None = None) -> "Batch":
-        pad = device.type != "cpu" if pad is None else pad
+    def of(examples: Examples, method: Method = "grouped") -> "Batch":
         examples = examples.take(np.argsort(-examples.lengths, kind="stable"))
         offsets = examples.token_offsets
         read_rows = np.union1d(offsets[:-1], examples.masked_indices)
         read_offsets = np.searchsorted(read_rows, offsets)
 
         def tensor(values: Array) -> Tensor:
-            return torch.from_numpy(values.astype(np.int64)).to(device, non_blocking=True)
+            return torch.from_numpy(values.astype(np.int64))
 
         return Batch(
             input_ids=tensor(examples.input_ids),
@@ -43,9 +45,9 @@ class Batch:
                 np.zeros_like(examples.input_ids) if examples.segment_ids is None else examples.segment_ids
             ),
             positions=tensor(positions_of(offsets)),
-            grouping=Grouping.of(offsets, offsets, device, pad),
+            grouping=Grouping.of(offsets, offsets, method),
             read_rows=tensor(read_rows),
-            read_grouping=Grouping.of(read_offsets, offsets, device, pad),
+            read_grouping=Grouping.of(read_offsets, offsets, method),
             first_rows=tensor(read_offsets[:-1]),
             masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
             masked_lm_ids=tensor(examples.masked_lm_ids),
@@ -53,3 +55,24 @@ class Batch:
             if examples.next_sentence_labels is None
             else tensor(examples.next_sentence_labels),
         )
+
+    def pinned(self) -> "Batch":
+        """In page-locked memory, from which a copy to a GPU does not hold up the host."""
+        return _with_tensors(self, lambda tensor: tensor.pin_memory())
+
+    def to(self, device: torch.device) -> "Batch":
+        return (
+            self if device.type == "cpu" else _with_tensors(self, lambda tensor: tensor.to(device, non_blocking=True))
+        )
+
+
+_Holder = TypeVar("_Holder", Batch, Grouping)
+
+
+def _with_tensors(holder: _Holder, change: Callable[[Tensor], Tensor]) -> _Holder:
+    changed: dict[str, Any] = {
+        name: change(value) if isinstance(value, Tensor) else _with_tensors(value, change)
+        for name, value in vars(holder).items()
+        if isinstance(value, Tensor | Grouping)
+    }
+    return dataclasses.replace(holder, **changed)

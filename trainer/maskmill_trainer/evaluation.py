@@ -1,60 +1,98 @@
 """Scoring a model on a split, each example exactly once."""
 
-import dataclasses
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 
 from maskmill.checkpoint import Checkpoint
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress, ignore
+from maskmill.examples import Examples
+from maskmill.scores import Scores
 from maskmill.specs.training import EvalSpec
 from maskmill_trainer.batch import Batch
-from maskmill_trainer.hardware import Hardware, explain_out_of_memory
-from maskmill_trainer.model import Bert
-from maskmill_trainer.objective import Scores, Totals, summed_losses
+from maskmill_trainer.hardware import Hardware, explain_failures
+from maskmill_trainer.model import Encoder
+from maskmill_trainer.objective import Sums, Totals, summed_losses
 from maskmill_trainer.weights import SENTENCE_HEAD, WORD_HEAD, load_weights
+from maskmill_trainer.world import World, joined
 
 
 def evaluate(spec: EvalSpec, listener: Listener = ignore) -> Scores:
-    dataset = Dataset(spec.dataset)
-    split = dataset.split(spec.split)
+    """Under torchrun the processes share the examples, and each gets the whole result."""
     hardware = Hardware.choose(spec.device, spec.precision)
-    checkpoint = Checkpoint(spec.checkpoint)
-    checkpoint.require_fit(dataset.tokenizer, split.max_seq_length, split.has_pairs, listener)
-    model = Bert(checkpoint.architecture)
-    missing_heads = load_weights(model, checkpoint.weights)
-    if WORD_HEAD in missing_heads:
-        raise InputError(f"{spec.checkpoint} has no {WORD_HEAD}, so it cannot be scored. Train from it instead.")
-    with explain_out_of_memory("--batch-size", spec.batch_size):
-        scores = score(
-            model.to(hardware.device), dataset, spec.split, spec.batch_size, hardware, listener, spec.max_examples
-        )
-    if SENTENCE_HEAD in missing_heads:
-        return dataclasses.replace(scores, next_sentence_loss=None, next_sentence_accuracy=None)
+    with joined(hardware.device) as world, explain_failures(f"Lower --batch-size (it is {spec.batch_size})."):
+        listener = listener if world.is_first else ignore
+        with world.together():
+            dataset = Dataset(spec.dataset)
+            model = _load(spec, dataset, listener).to(hardware.device)
+        scorer = Scorer(model, hardware, world, spec.batch_size)
+        scores = scorer.score(dataset, spec.split, spec.max_examples, listener)
+    if not scores.is_finite:
+        fix = "Use --precision fp32." if hardware.precision == "fp16" else "Use an earlier checkpoint."
+        raise InputError(f"The loss of {spec.checkpoint} is not finite in {hardware.precision}. {fix}")
     return scores
 
 
-@torch.no_grad()
-def score(
-    model: Bert,
-    dataset: Dataset,
-    split: str,
-    batch_size: int,
-    hardware: Hardware,
-    listener: Listener,
-    most_rows: int | None = None,
-) -> Scores:
-    was_training = model.training
-    model.eval()
-    totals = Totals(hardware.device)
-    done, total = 0, dataset.split(split).rows
-    total = min(total, most_rows or total)
-    listener(Progress("Evaluating", 0, total, "examples"))
-    for block in dataset.masked_blocks(split, total):
-        for examples in block.in_batches(batch_size):
-            summed_losses(model, Batch.of(examples, hardware.device), hardware, totals)
-            done += len(examples)
-            listener(Progress("Evaluating", done, total, "examples"))
-    model.train(was_training)
-    return totals.scores()
+def _load(spec: EvalSpec, dataset: Dataset, listener: Listener) -> Encoder:
+    split, checkpoint = dataset.split(spec.split), Checkpoint(spec.checkpoint)
+    model = Encoder(
+        checkpoint.fitted(dataset.tokenizer, split.max_seq_length, split.has_pairs, listener), split.has_pairs
+    )
+    missing_heads = load_weights(model, checkpoint.weights)
+    if WORD_HEAD in missing_heads:
+        raise InputError(f"{spec.checkpoint} has no {WORD_HEAD}, so it cannot be scored. Train from it instead.")
+    model.pairs = split.has_pairs and SENTENCE_HEAD not in missing_heads
+    return model
+
+
+class Scorer:
+    def __init__(self, model: Encoder, hardware: Hardware, world: World, batch_size: int) -> None:
+        self._model, self._hardware, self._world, self._batch_size = model, hardware, world, batch_size
+
+    def score(
+        self,
+        dataset: Dataset,
+        split: str,
+        most_rows: int | None = None,
+        listener: Listener = ignore,
+        give_up: Callable[[], bool] = lambda: False,
+    ) -> Scores:
+        """Once `give_up` is true, a process leaves out the rest of its examples."""
+        total = min(dataset.split(split).rows, most_rows or dataset.split(split).rows)
+
+        def own_batches() -> Iterator[Batch]:
+            for done, examples in self._share(dataset, split, total):
+                if give_up():
+                    return
+                listener(Progress("Evaluating", done, total, "examples"))
+                yield Batch.of(examples, self._hardware.attention)
+
+        scores = self.score_batches(own_batches())
+        if scores.num_examples == total:
+            listener(Progress("Evaluating", total, total, "examples"))
+        return scores
+
+    @torch.no_grad()
+    def score_batches(self, batches: Iterator[Batch]) -> Scores:
+        totals, was_training = Totals(self._hardware.device), self._model.training
+        self._model.eval()
+        try:
+            with self._world.together():
+                for batch in batches:
+                    summed_losses(self._model, batch, self._hardware, totals)
+        finally:
+            self._model.train(was_training)
+        return Sums(*self._world.sum(totals.sums())).scores()
+
+    def _share(self, dataset: Dataset, split: str, total: int) -> Iterator[tuple[int, Examples]]:
+        """The processes take batches in turn. Each comes with the number of examples before it."""
+        turn = done = 0
+        for block in dataset.masked_blocks(split, total):
+            for start in range(0, len(block), self._batch_size):
+                if turn % self._world.size == self._world.rank:
+                    yield done + start, block.take(np.arange(start, min(start + self._batch_size, len(block))))
+                turn += 1
+            done += len(block)

@@ -5,13 +5,13 @@ import math
 import torch
 from torch import nn
 
-from maskmill_trainer.model import Bert
+from maskmill_trainer.model import Encoder
 
 # With Google's start, these sizes spend the first thousands of steps predicting word frequencies.
 QUICK_START_SIZES = ("tiny", "mini")
 
 
-def initialise(model: Bert, deviation: float) -> None:
+def initialise(model: Encoder, deviation: float) -> None:
     """Google's: a normal distribution cut at two deviations, and zero biases."""
     for name, parameter in model.named_parameters():
         if parameter.ndim > 1:
@@ -21,7 +21,7 @@ def initialise(model: Bert, deviation: float) -> None:
 
 
 @torch.no_grad()
-def initialise_for_quick_start(model: Bert) -> None:
+def initialise_for_quick_start(model: Encoder) -> None:
     """Make attention look at neighbours from the first step, which a model otherwise takes long to discover.
 
     Positions start as waves, so near ones are alike, and keys start equal to queries, so like attends to like.

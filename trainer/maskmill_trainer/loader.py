@@ -11,23 +11,33 @@ from maskmill.masking import Masker
 from maskmill.shards import read_block
 from maskmill_trainer.sampler import Sampler
 
-MOST_LANES = 32
+_MOST_LANES = 32
+
+
+def usual_lanes(batch_size: int) -> int:
+    return min(batch_size, _MOST_LANES)
+
+
+def share_of(size: int, rank: int, world_size: int) -> slice:
+    """One process's part of `size` things. Parts differ by one at most."""
+    return slice(rank * size // world_size, (rank + 1) * size // world_size)
 
 
 class Loader:
-    def __init__(self, dataset: Dataset, batch_size: int, seed: int) -> None:
+    def __init__(self, dataset: Dataset, batch_size: int, seed: int, lanes: int | None = None) -> None:
         self._folder, self._split = dataset.folder, dataset.split("train")
         self._seed = seed
         self._masker = Masker(dataset.tokenizer, self._split) if self._split.masking.dynamic else None
-        self.lanes = min(batch_size, MOST_LANES)
+        lanes = lanes or usual_lanes(batch_size)
         rows = [shard.rows for shard in self._split.shards]
-        self._sampler = Sampler(rows, self._split.block_rows, batch_size, self.lanes, seed)
+        self._sampler = Sampler(rows, self._split.block_rows, batch_size, lanes, seed)
         # Twice the lanes, as a batch at the end of a window also reads the next.
-        self._block = functools.lru_cache(maxsize=2 * self.lanes)(self._read_block)
+        self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
-    def batch(self, step: int) -> Examples:
-        """Grouped by block, so that a share of the batch needs only a share of the blocks."""
+    def batch(self, step: int, rank: int = 0, world_size: int = 1) -> Examples:
+        """One process's share. The batch is ordered by block, so that a share needs only a share of the blocks."""
         chosen = self._sampler.batch(step)
+        chosen = chosen[np.lexsort(chosen[:, 2::-1].T)][share_of(len(chosen), rank, world_size)]
         blocks, members = np.unique(chosen[:, :3], axis=0, return_inverse=True)
         parts = []
         for index, (epoch, shard, block) in enumerate(blocks.tolist()):

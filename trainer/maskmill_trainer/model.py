@@ -1,4 +1,4 @@
-"""BERT with both pretraining heads, on unpadded tokens.
+"""BERT, ALBERT and RoBERTa with their pretraining heads, on unpadded tokens.
 
 The last layer and the vocabulary projection compute only the rows that a loss reads.
 """
@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from maskmill.architecture import Architecture
 from maskmill_trainer.attention import Grouping, attend
@@ -28,52 +29,81 @@ class Layer(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
         width = config.hidden_size
-        self.config = config
+        self.heads, self.attention_dropout = config.num_attention_heads, config.attention_probs_dropout_prob
         self.query, self.key, self.value, self.attention_output = (nn.Linear(width, width) for _ in range(4))
         self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.expand = nn.Linear(width, config.intermediate_size)
+        self.activation = _ACTIVATIONS[config.hidden_act]
         self.contract = nn.Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.output_dropout = nn.Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
+        self.dense_part: Callable[[Layer, Tensor, Tensor], Tensor] = Layer._dense_part
 
     def forward(self, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
         """Advance the rows `hidden` [queries, width], which attend to `context` [tokens, width]."""
-        dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
-        heads = self.config.num_attention_heads
-        attended = attend(self.query(hidden), self.key(context), self.value(context), grouping, heads, dropout)
+        dropout = self.attention_dropout if self.training else 0.0
+        attended = attend(self.query(hidden), self.key(context), self.value(context), grouping, self.heads, dropout)
+        return self.dense_part(self, hidden, attended)
+
+    def _dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.dropout(self.attention_output(attended)))
-        expanded = _ACTIVATIONS[self.config.hidden_act](self.expand(hidden))
-        output: Tensor = self.output_norm(hidden + self.dropout(self.contract(expanded)))
+        expanded = self.activation(self.expand(hidden))
+        output: Tensor = self.output_norm(hidden + self.output_dropout(self.contract(expanded)))
         return output
 
 
-class Bert(nn.Module):
-    def __init__(self, config: Architecture) -> None:
+class Encoder(nn.Module):
+    def __init__(self, config: Architecture, pairs: bool) -> None:
+        """Without `pairs` there is no sentence head."""
         super().__init__()
-        width = config.hidden_size
-        self.config = config
-        self.words = nn.Embedding(config.vocab_size, width)
-        self.positions = nn.Embedding(config.max_position_embeddings, width)
-        self.segments = nn.Embedding(config.type_vocab_size, width)
-        self.embedding_norm = nn.LayerNorm(width, config.layer_norm_eps)
+        width, narrow = config.hidden_size, config.embedding_width
+        self.config, self.pairs = config, pairs
+        self.recompute_layers = False
+        self.words = nn.Embedding(config.vocab_size, narrow)
+        self.positions = nn.Embedding(config.max_position_embeddings, narrow)
+        self.segments = nn.Embedding(config.type_vocab_size, narrow)
+        self.embedding_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
-        self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
-        self.word_transform = nn.Linear(width, width)
-        self.word_norm = nn.LayerNorm(width, config.layer_norm_eps)
+        self.widen = nn.Linear(narrow, width) if config.is_albert else nn.Identity()
+        self.layers = nn.ModuleList(Layer(config) for _ in set(config.layer_order))
+        self.word_transform = nn.Linear(width, narrow)
+        self.word_activation = _ACTIVATIONS["gelu" if config.is_roberta else config.hidden_act]
+        self.word_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
         self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
-        self.pooler = nn.Linear(width, width)
-        self.next_sentence = nn.Linear(width, 2)
+        if pairs:
+            self.pooler = nn.Linear(width, width)
+            self.sentence_dropout = nn.Dropout(config.classifier_dropout_prob)
+            self.next_sentence = nn.Linear(width, 2)
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Word logits [predictions, vocabulary] and next-sentence logits [examples, 2]."""
-        hidden = self.words(batch.input_ids) + self.segments(batch.segment_ids) + self.positions(batch.positions)
-        hidden = self.dropout(self.embedding_norm(hidden))
-        *early, last = self.layers
-        for layer in early:
-            hidden = layer(hidden, hidden, batch.grouping)
-        read = last(hidden.index_select(0, batch.read_rows), hidden, batch.read_grouping)
+    def compile_layers(self) -> None:
+        """Only their dense part: it has one varying size, and attention's groups differ in every batch."""
+        # The compiled parts are small enough for DDP to overlap communication with them as they are.
+        torch._dynamo.config.optimize_ddp = False
+        compiled = torch.compile(Layer._dense_part, dynamic=True)
+        for layer in self.modules():
+            if isinstance(layer, Layer):
+                layer.dense_part = compiled
 
-        masked = self.word_transform(read.index_select(0, batch.masked_rows))
-        masked = self.word_norm(_ACTIVATIONS[self.config.hidden_act](masked))
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """Word logits [predictions, vocabulary] and sentence logits [examples, 2]."""
+        positions = self.positions(batch.positions + self.config.first_position)
+        hidden = self.words(batch.input_ids) + self.segments(batch.segment_ids) + positions
+        hidden = self.widen(self.dropout(self.embedding_norm(hidden)))
+        *early, last = self.config.layer_order
+        for index in early:
+            hidden = self._layer(index, hidden, hidden, batch.grouping)
+        read = self._layer(last, hidden.index_select(0, batch.read_rows), hidden, batch.read_grouping)
+
+        masked = self.word_norm(self.word_activation(self.word_transform(read.index_select(0, batch.masked_rows))))
+        word_logits = functional.linear(masked, self.words.weight, self.word_bias)
+        if not self.pairs:
+            return word_logits, None
         pooled = torch.tanh(self.pooler(read.index_select(0, batch.first_rows)))
-        return functional.linear(masked, self.words.weight, self.word_bias), self.next_sentence(pooled)
+        return word_logits, self.next_sentence(self.sentence_dropout(pooled))
+
+    def _layer(self, index: int, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
+        layer: Callable[[Tensor, Tensor, Grouping], Tensor] = self.layers[index]
+        if self.recompute_layers and self.training:
+            layer = partial(checkpoint, layer, use_reentrant=False)
+        return layer(hidden, context, grouping)

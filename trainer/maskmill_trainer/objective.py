@@ -1,56 +1,71 @@
 """The two losses, kept as sums so that batches of any size and mask count, zero included, add up exactly."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from maskmill.scores import Scores
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.model import Bert
 
 
-@dataclass(frozen=True)
-class Scores:
-    """A loss or an accuracy is None where there was nothing to score."""
+class Sums(NamedTuple):
+    word_loss: float = 0
+    words_right: float = 0
+    sentence_loss: float = 0
+    sentences_right: float = 0
+    predictions: float = 0
+    pairs: float = 0
+    examples: float = 0
+    tokens: float = 0
 
-    masked_lm_loss: float | None
-    masked_lm_accuracy: float | None
-    num_masked: int
-    next_sentence_loss: float | None
-    next_sentence_accuracy: float | None
-    num_examples: int
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+
+    def scores(self) -> Scores:
+        def mean(total: float, count: float) -> float | None:
+            return total / count if count else None
+
+        return Scores(
+            masked_lm_loss=mean(self.word_loss, self.predictions),
+            masked_lm_accuracy=mean(self.words_right, self.predictions),
+            num_masked=int(self.predictions),
+            next_sentence_loss=mean(self.sentence_loss, self.pairs),
+            next_sentence_accuracy=mean(self.sentences_right, self.pairs),
+            num_examples=int(self.examples),
+        )
 
 
 class Totals:
     """Sums over batches. They stay on the device until asked for, so that a GPU need not wait."""
 
     def __init__(self, device: torch.device) -> None:
-        self._sums = torch.zeros(4, dtype=torch.float64, device=device)
-        self._masked = self._examples = self._pairs = 0
+        self._scored = torch.zeros(4, dtype=torch.float64, device=device)
+        self._counted = Sums()
 
-    def add(self, batch: Batch, *sums: Tensor) -> None:
-        self._sums += torch.stack([value.detach().double() for value in sums])
-        self._masked += len(batch.masked_lm_ids)
-        self._examples += len(batch.first_rows)
-        self._pairs += 0 if batch.next_sentence_labels is None else len(batch.first_rows)
+    def add(self, batch: Batch, pairs: bool, *scored: Tensor) -> None:
+        self._scored += torch.stack([value.detach().double() for value in scored])
+        examples, predictions, tokens = len(batch.first_rows), len(batch.masked_lm_ids), len(batch.input_ids)
+        counts = Sums(predictions=predictions, pairs=examples * pairs, examples=examples, tokens=tokens)
+        self._counted = self._counted.plus(counts)
 
-    def scores(self) -> Scores:
-        counts = (self._masked, self._masked, self._pairs, self._pairs)
-        means = [total / count if count else None for total, count in zip(self._sums.tolist(), counts, strict=True)]
-        return Scores(means[0], means[1], self._masked, means[2], means[3], self._examples)
+    def sums(self) -> Sums:
+        return self._counted.plus(Sums(*self._scored.tolist()))
 
 
-def summed_losses(model: Bert, batch: Batch, hardware: Hardware, totals: Totals) -> tuple[Tensor, Tensor]:
+def summed_losses(model: nn.Module, batch: Batch, hardware: Hardware, totals: Totals) -> tuple[Tensor, Tensor]:
     """The masked-LM loss summed over predictions, and the next-sentence loss summed over examples."""
+    batch = batch.to(hardware.device)
     with hardware.autocast():
         word_logits, sentence_logits = model(batch)
     word_loss, words_right = _score(word_logits, batch.masked_lm_ids)
     sentence_loss = sentences_right = word_loss.new_zeros(())
-    if batch.next_sentence_labels is not None:
-        sentence_loss, sentences_right = _score(sentence_logits, batch.next_sentence_labels)
-    totals.add(batch, word_loss, words_right, sentence_loss, sentences_right)
+    labels = None if sentence_logits is None else batch.next_sentence_labels
+    if labels is not None:
+        sentence_loss, sentences_right = _score(sentence_logits, labels)
+    totals.add(batch, labels is not None, word_loss, words_right, sentence_loss, sentences_right)
     return word_loss, sentence_loss
 
 

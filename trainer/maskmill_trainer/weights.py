@@ -3,6 +3,8 @@
 import json
 import pickle
 import re
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import safetensors.torch
@@ -13,90 +15,80 @@ from maskmill.checkpoint import CONFIG, WEIGHT_FILES
 from maskmill.errors import InputError
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
-from maskmill_trainer.model import Bert
+from maskmill_trainer.model import Encoder
+from maskmill_trainer.weight_names import encoder_prefix, exported_class, exported_name
 
-_LAYER_NAMES = {
-    "query": "attention.self.query",
-    "key": "attention.self.key",
-    "value": "attention.self.value",
-    "attention_output": "attention.output.dense",
-    "attention_norm": "attention.output.LayerNorm",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
-    "output_norm": "output.LayerNorm",
-}
-_NAMES = {
-    "words": "bert.embeddings.word_embeddings",
-    "positions": "bert.embeddings.position_embeddings",
-    "segments": "bert.embeddings.token_type_embeddings",
-    "embedding_norm": "bert.embeddings.LayerNorm",
-    "word_transform": "cls.predictions.transform.dense",
-    "word_norm": "cls.predictions.transform.LayerNorm",
-    "word_bias": "cls.predictions.bias",
-    "pooler": "bert.pooler.dense",
-    "next_sentence": "cls.seq_relationship",
-}
+WEIGHTS = WEIGHT_FILES[0]
 # A checkpoint may lack these, as one saved for a single task does.
 WORD_HEAD, SENTENCE_HEAD = "masked-LM head", "next-sentence head"
-_HEADS = {"cls.predictions": WORD_HEAD, "bert.pooler": SENTENCE_HEAD, "cls.seq_relationship": SENTENCE_HEAD}
+_HEADS = {
+    **dict.fromkeys(("word_transform", "word_norm", "word_bias"), WORD_HEAD),
+    **dict.fromkeys(("pooler", "next_sentence"), SENTENCE_HEAD),
+}
 
 
-def exported_name(name: str) -> str:
-    match name.split("."):
-        case ["layers", index, module, kind]:
-            return f"bert.encoder.layer.{index}.{_LAYER_NAMES[module]}.{kind}"
-        case parts:
-            return ".".join([_NAMES[parts[0]], *parts[1:]])
+def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
+    return safetensors.torch.save({name: value.detach().cpu() for name, value in tensors.items()}, {"format": "pt"})
 
 
-def _head_of(key: str) -> str | None:
-    return _HEADS.get(".".join(key.split(".")[:2]))
+def model_files(model: Encoder, tokenizer: Tokenizer) -> Iterator[tuple[str, bytes]]:
+    """The files that `transformers` loads. The config comes last, so that a folder that has one is whole."""
+    config, special = model.config, tokenizer.special_ids
+    yield WEIGHTS, as_safetensors({exported_name(config, name): value for name, value in model.state_dict().items()})
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Folder.at(scratch)
+        tokenizer.save(folder, max_length=config.max_length)
+        files = {name: folder.read(name) for name in folder.names()}
+    if config.type_vocab_size == 1:  # The segment ids of a pair would lie outside the model's table.
+        settings = {**json.loads(files["tokenizer_config.json"]), "model_input_names": ["input_ids", "attention_mask"]}
+        files["tokenizer_config.json"] = json.dumps(settings, indent=1).encode()
+    yield from files.items()
+    ids = {"pad_token_id": special.pad, "bos_token_id": special.cls, "eos_token_id": special.sep}
+    values = {"architectures": [exported_class(config, model.pairs)], **config.as_config(), **ids}
+    yield CONFIG, json.dumps(values, indent=1).encode()
 
 
-def export(model: Bert, tokenizer: Tokenizer, folder: Folder, sentence_head: bool = True) -> None:
-    """A head that was never trained is left out, so that nobody takes it for one that was."""
-    tensors = {exported_name(name): tensor.detach().cpu() for name, tensor in model.state_dict().items()}
-    tensors = {name: tensor for name, tensor in tensors.items() if sentence_head or _head_of(name) != SENTENCE_HEAD}
-    config = {
-        "architectures": ["BertForPreTraining" if sentence_head else "BertForMaskedLM"],
-        **model.config.model_dump(),
-    }
-    config["pad_token_id"] = tokenizer.special_ids.pad
-    folder.remove(CONFIG)  # It goes in last, so a folder that has one is whole.
-    folder.put(WEIGHT_FILES[0], safetensors.torch.save(tensors, metadata={"format": "pt"}))
-    tokenizer.save(folder, max_length=model.config.max_position_embeddings)
-    folder.put(CONFIG, json.dumps(config, indent=1).encode())
+def export(model: Encoder, tokenizer: Tokenizer, folder: Folder) -> None:
+    folder.remove(CONFIG)
+    folder.remove_partials()
+    for name, content in model_files(model, tokenizer):
+        folder.put(name, content, durable=True)
 
 
-def load_weights(model: Bert, path: Path) -> set[str]:
+def load_weights(model: Encoder, path: Path) -> set[str]:
     """Returns the heads that the file lacks, which keep the values they had."""
-    stored = {_current_name(name): tensor for name, tensor in _read(path).items()}
+    config, prefix = model.config, encoder_prefix(model.config)
+    stored = {_plain_name(name, prefix): tensor for name, tensor in read_tensors(path).items()}
     missing_heads = set()
     for name, tensor in model.state_dict().items():
-        key = exported_name(name)
-        if key not in stored:
-            if not (head := _head_of(key)):
-                raise InputError(f"{path} has no {key}. Is it a BERT model, and is {CONFIG} its own?")
+        key = exported_name(config, name)
+        found = stored.pop(_plain_name(key, prefix), None)
+        if found is None:
+            if not (head := _HEADS.get(name.split(".")[0])):
+                raise InputError(f"{path} has no {key}. Is it a {config.model_type} model, and is {CONFIG} its own?")
             missing_heads.add(head)
-        elif stored[key].shape != tensor.shape:
+        elif found.shape != tensor.shape:
             raise InputError(
-                f"{path}: {key} has shape {list(stored[key].shape)}, and {CONFIG} gives {list(tensor.shape)}. "
+                f"{path}: {key} has shape {list(found.shape)}, and {CONFIG} gives {list(tensor.shape)}. "
                 "Use the config that belongs to these weights."
             )
         else:
-            tensor.copy_(stored[key])
-    if f"bert.encoder.layer.{len(model.layers)}.output.dense.weight" in stored:
-        raise InputError(f"{path} has more than the {len(model.layers)} layers of its {CONFIG}. Use its own config.")
+            tensor.copy_(found)
+    if unused := sorted(name for name in stored if name.startswith("encoder.")):
+        raise InputError(
+            f"{path} has more than the {config.num_hidden_layers} layers of its {CONFIG} ({unused[0]} is left over). "
+            "Use its own config."
+        )
     return missing_heads
 
 
-def _current_name(name: str) -> str:
-    """Older files call a norm's weights gamma and beta, and a bare encoder has no prefix."""
-    name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
-    return name if name.startswith(("bert.", "cls.")) else f"bert.{name}"
+def _plain_name(name: str, prefix: str) -> str:
+    """Older files call a norm's weights gamma and beta, a bare encoder has no prefix, and a tied bias has two names."""
+    name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
+    return name.removeprefix(f"{prefix}.")
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)

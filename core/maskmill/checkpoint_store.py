@@ -1,0 +1,132 @@
+"""The checkpoints of a run. Each is a folder that counts only once its state.json, written last, is there."""
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from maskmill.errors import InputError
+from maskmill.events import Listener, Notice
+from maskmill.scores import Scores
+from maskmill.storage import Folder
+
+CHECKPOINT_FORMAT_VERSION = 1
+CHECKPOINTS, STATE, OPTIMIZER = "checkpoints", "state.json", "optimizer.safetensors"
+
+
+class DataPosition(BaseModel):
+    fingerprint: str
+    weight: float
+    position: int  # Examples drawn so far, over all epochs.
+
+
+class SamplerState(BaseModel):
+    version: int
+    lanes: int = Field(ge=1)
+
+
+class Evaluation(BaseModel):
+    step: int
+    scores: Scores
+
+
+class RunState(BaseModel):
+    """With the weights and the optimizer's moments, all that the next step depends on."""
+
+    format_version: int = CHECKPOINT_FORMAT_VERSION
+    step: int = Field(0, ge=0)
+    settings: dict[str, Any]
+    data: list[DataPosition] = Field(min_length=1)
+    sampler: SamplerState
+    loss_scaler: dict[str, Any] = {}
+    tokens: int = 0
+    seconds: float = 0.0
+    skipped_steps: int = 0
+    train: Scores | None = None
+    first: Evaluation | None = None
+    latest: Evaluation | None = None
+    best: Evaluation | None = None
+    sha256: dict[str, str] = {}  # Of the checkpoint's other files.
+
+
+class CheckpointStore:
+    def __init__(self, run: Folder) -> None:
+        self.folder = run / CHECKPOINTS
+
+    def at(self, step: int) -> Folder:
+        return self.folder / f"step-{step:08}"
+
+    def steps(self) -> list[int]:
+        """Of the checkpoints that were written to the end, oldest first."""
+        return [step for step in self._begun() if self.at(step).exists(STATE)]
+
+    def _begun(self) -> list[int]:
+        return sorted(int(name[5:]) for name in self.folder.names() if re.fullmatch(r"step-\d{8,}", name))
+
+    def save(self, state: RunState, files: Iterable[tuple[str, bytes]]) -> None:
+        """Fills in `state.sha256`. A save that fails gives back the space that it took."""
+        self._remove(state.step)
+        try:
+            state.sha256 = {}
+            for name, content in files:
+                self.at(state.step).put(name, content, durable=True)
+                state.sha256[name] = hashlib.sha256(content).hexdigest()
+            self.update(state)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self._remove(state.step)
+            raise
+
+    def update(self, state: RunState) -> None:
+        self.at(state.step).put(STATE, state.model_dump_json(indent=1).encode(), durable=True)
+
+    def newest_whole(self, listener: Listener) -> RunState | None:
+        faults = []
+        for step in reversed(self.steps()):
+            try:
+                return self._verified(step)
+            except ValueError as error:
+                faults.append(f"{self.at(step)} is damaged: {error}.")
+                listener(Notice(faults[-1], warning=True))
+        if faults:
+            raise InputError(f"{faults[0]} No checkpoint is whole. Restore one, or start again with --overwrite.")
+        return None
+
+    def _verified(self, step: int) -> RunState:
+        folder = self.at(step)
+        try:
+            values = json.loads(folder.read(STATE))
+            if (version := values["format_version"]) > CHECKPOINT_FORMAT_VERSION:
+                raise InputError(
+                    f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade it."
+                )
+            state = RunState.model_validate(values)
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{STATE} cannot be read") from None
+        if state.step != step:
+            raise ValueError(f"its {STATE} is that of step {state.step}")
+        for name, expected in state.sha256.items():
+            if not folder.exists(name):
+                raise ValueError(f"{name} is missing")
+            if folder.sha256(name) != expected:
+                raise ValueError(f"{name} does not match its checksum")
+        return state
+
+    def prune(self, state: RunState, keep: int) -> None:
+        """Leave the last `keep` up to `state`, and the best."""
+        kept = [step for step in self.steps() if step <= state.step][-keep:]
+        for step in self._begun():
+            if step not in kept and not (state.best and state.best.step == step):
+                self._remove(step)
+
+    def clear(self) -> None:
+        for step in self._begun():
+            self._remove(step)
+
+    def _remove(self, step: int) -> None:
+        self.at(step).remove(STATE)  # First, so that a half-removed checkpoint does not count.
+        self.folder.remove(self.at(step).path.name)

@@ -1,0 +1,184 @@
+"""The training loop: step, log, evaluate, save, and know when to stop."""
+
+import contextlib
+import dataclasses
+import threading
+import time
+
+import torch
+
+from maskmill.checkpoint_store import Evaluation
+from maskmill.errors import InputError, MaskmillError, StoppedError
+from maskmill.events import Listener, Notice, Progress
+from maskmill_trainer.batch import Batch
+from maskmill_trainer.evaluation import Scorer
+from maskmill_trainer.flops import peak_tflops, training_flops
+from maskmill_trainer.loader import Loader
+from maskmill_trainer.meter import Meter
+from maskmill_trainer.plan import Plan
+from maskmill_trainer.prefetch import Prefetcher
+from maskmill_trainer.result import Ending
+from maskmill_trainer.run_record import RunRecord
+from maskmill_trainer.step import Step, Stepper
+from maskmill_trainer.stop_signals import on_stop_signal
+
+
+class Loop:
+    """Every process runs it, and decides each branch from values that all of them share."""
+
+    def __init__(self, plan: Plan, record: RunRecord, listener: Listener, deadline: float) -> None:
+        """`deadline` is a value of time.monotonic."""
+        self.spec, self.state, self.schedule, self.dataset = plan.spec, plan.state, plan.schedule, plan.dataset
+        self.model, self.world = plan.model, plan.world
+        self.record, self.listener, self.deadline = record, listener, deadline
+        loader = Loader(plan.dataset, plan.spec.batch_size, plan.spec.seed, plan.state.sampler.lanes)
+        self.prefetcher = Prefetcher(loader, plan.micro_batch_size, plan.schedule.steps, plan.hardware, plan.world)
+        self.stepper = Stepper(plan.model, plan.optimizer, plan.spec, plan.hardware, plan.world)
+        if plan.state.loss_scaler:
+            self.stepper.scaler.load_state_dict(plan.state.loss_scaler)
+        self.scorer = Scorer(plan.model, plan.hardware, plan.world, plan.micro_batch_size)
+        self.peak_tflops = plan.spec.peak_tflops or peak_tflops(plan.hardware)
+        self._signalled, self._meter = threading.Event(), Meter()
+        self._figures: dict[str, float] = {}
+        self._good_batch: Batch | None = None  # The latest that gave a finite loss.
+        self._bad_steps = 0  # In a row.
+
+    def run(self) -> Ending:
+        with on_stop_signal(self._signalled.set), contextlib.closing(self.prefetcher):
+            try:
+                ending = self._advance()
+            except InputError as error:  # The data failed and the weights are sound, so no step need be lost.
+                self._save()
+                raise InputError(f"{error} {self._way_back()}") from None
+            finished = ending in ("steps", "target_accuracy")
+            if finished and 0 < self.state.step == self._bad_steps:
+                raise self._diverged("no step had a finite loss")
+            self._save(even_at_start=finished)
+            if ending is None:
+                raise StoppedError(f"Stopped at step {self.state.step:,}. {self._way_back()}")
+            if finished:
+                self.record.export()
+        return ending
+
+    def _advance(self) -> Ending | None:
+        """None if a signal ends it."""
+        state, spec, first_step = self.state, self.spec, self.state.step
+        while True:
+            if self._is_due_for_evaluation() and not self._evaluate():
+                return None
+            if self._has_reached_target():
+                return "target_accuracy"
+            if state.step >= self.schedule.steps:
+                return "steps"
+            signalled, late = self.world.sum([self._signalled.is_set(), time.monotonic() >= self.deadline])
+            if signalled:
+                return None
+            if late and state.step > first_step:  # However short the time, each start gets further.
+                return "max_time"
+            if state.step % spec.save_every == 0 or (state.best and state.best.step == state.step):
+                self._save()
+            if state.step == first_step:
+                self._report()
+            self._step()
+
+    def _step(self) -> None:
+        state, started = self.state, time.perf_counter()
+        with self.world.together():
+            batches = self.prefetcher.fetch(state.step)
+            waited = time.perf_counter() - started
+        step = self.stepper.take(state.step, batches, self.schedule.rate(state.step))
+        seconds = time.perf_counter() - started
+        self._meter.add(step, sum(training_flops(self.model.config, batch) for batch in batches), seconds, waited)
+        state.step += 1
+        state.data[0].position += self.spec.batch_size
+        state.tokens += int(step.sums.tokens)
+        state.seconds += seconds
+        state.skipped_steps += not step.applied
+        self._note_fault(step, batches)
+        if state.step % self.spec.log_every == 0 or state.step in (1, self.schedule.steps):
+            self._log()
+        self._report()
+
+    def _note_fault(self, step: Step, batches: list[Batch]) -> None:
+        if not step.fault:
+            self._bad_steps, self._good_batch = 0, batches[0]
+            return
+        self._bad_steps += 1
+        if self._bad_steps >= self.spec.max_bad_steps:
+            first = self.state.step - self._bad_steps + 1
+            raise self._diverged(step.fault + f", and no step from {first:,} on was usable" * (self._bad_steps > 1))
+        self.listener(Notice(f"Step {self.state.step:,} is skipped: {step.fault}.", warning=True))
+
+    def _report(self) -> None:
+        self.listener(Progress("Training", self.state.step, self.schedule.steps, "steps", self._figures))
+
+    def _log(self) -> None:
+        if not self._meter.steps:
+            return
+        meter, self._meter = self._meter, Meter()
+        self.state.train = meter.sums.scores()
+        figures = meter.figures(self.world, self.peak_tflops)
+        figures |= {"tokens": self.state.tokens, "skipped_steps": self.state.skipped_steps}
+        if self.stepper.scaler.is_enabled():
+            figures["loss_scale"] = self.stepper.scaler.get_scale()
+        self._figures = {name: value for name, value in figures.items() if value is not None}
+        self.record.log("train", figures)
+
+    def _is_due_for_evaluation(self) -> bool:
+        step, latest = self.state.step, self.state.latest
+        due = step % self.spec.eval_every == 0 or step == self.schedule.steps
+        return due and "eval" in self.dataset.manifest.splits and not (latest and latest.step == step)
+
+    def _evaluate(self) -> bool:
+        """False if a signal cut it short. The resumed run then starts with it."""
+        state = self.state
+        self._log()
+        scores = self.scorer.score(self.dataset, "eval", listener=self.listener, give_up=self._signalled.is_set)
+        if scores.num_examples < self.dataset.split("eval").rows:
+            return False
+        if not scores.is_finite:
+            raise self._diverged("the held-out loss is not finite")
+        state.latest = Evaluation(step=state.step, scores=scores)
+        state.first = state.first or state.latest
+        self.record.log("eval", dataclasses.asdict(scores))
+        if (loss := scores.masked_lm_loss) is not None:
+            if state.step and (not state.best or loss < (state.best.scores.masked_lm_loss or 0)):
+                state.best = state.latest
+            summary = f"loss {loss:.3f}, accuracy {scores.masked_lm_accuracy:.1%}"
+            self.listener(Notice(f"Step {state.step:,}: held-out masked-LM {summary}"))
+        return True
+
+    def _has_reached_target(self) -> bool:
+        latest, target = self.state.latest, self.spec.target_accuracy
+        is_current = latest is not None and latest.step == self.state.step
+        return bool(target and latest and is_current and (latest.scores.masked_lm_accuracy or 0) >= target)
+
+    def _save(self, even_at_start: bool = False) -> None:
+        if self.state.step == 0 and not even_at_start:  # The seed gives those weights again.
+            return
+        if self.state.step != self.record.saved_step:
+            self._require_sound_weights()
+        self._log()
+        self.state.loss_scaler = self.stepper.scaler.state_dict()
+        self.record.save()
+
+    def _require_sound_weights(self) -> None:
+        """An update can spoil the weights although its own loss was finite. They must not push out good ones."""
+        finite = bool(torch.stack([weight.isfinite().all() for weight in self.model.parameters()]).all())
+        retried = self.scorer.score_batches(iter([self._good_batch] if self._good_batch else []))
+        if self.world.any(not finite) or not retried.is_finite:
+            raise self._diverged("the weights no longer give a finite loss")
+
+    def _diverged(self, cause: str) -> MaskmillError:
+        if self.state.step == 0:
+            return InputError(f"Before the first step, {cause}. Check --init-checkpoint, or use --precision fp32.")
+        saved = self.record.saved_step
+        advice = f"Lower --learning-rate (it is {self.schedule.learning_rate:g})"
+        if saved is not None:
+            advice += f" and pass --allow-changes, to go on from the checkpoint of step {saved:,}"
+        return MaskmillError(f"Training diverged at step {self.state.step:,}: {cause}. {advice}.")
+
+    def _way_back(self) -> str:
+        if (saved := self.record.saved_step) is None:
+            return "The same command starts again."
+        return f"The run is saved, and the same command goes on from step {saved:,}."

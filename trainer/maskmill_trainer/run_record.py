@@ -1,0 +1,84 @@
+"""All that a run writes: metrics, checkpoints and the model. The first process writes, and all hear of a failure."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+
+from maskmill.checkpoint import CONFIG
+from maskmill.checkpoint_store import OPTIMIZER, RunState
+from maskmill.events import Listener, Notice
+from maskmill.run_folder import RunFolder
+from maskmill_trainer.model_card import MODEL_CARD, model_card
+from maskmill_trainer.optimizer import optimizer_tensors
+from maskmill_trainer.plan import Plan
+from maskmill_trainer.tensorboard_log import TensorBoardLog
+from maskmill_trainer.weights import WEIGHTS, as_safetensors, export, model_files
+
+
+class RunRecord:
+    def __init__(self, run: RunFolder, plan: Plan, saved: RunState | None) -> None:
+        """`saved` is the checkpoint that the run goes on from."""
+        self._run, self._saved, self._state = run, saved, plan.state
+        self._model, self._optimizer, self._dataset = plan.model, plan.optimizer, plan.dataset
+        self._world, self._keep = plan.world, plan.spec.keep_checkpoints
+        self._board: TensorBoardLog | None = None
+
+    @property
+    def saved_step(self) -> int | None:
+        return self._saved.step if self._saved else None
+
+    def start(self, listener: Listener) -> None:
+        state, saved = self._state, self._saved
+        with self._world.together():
+            if not self._world.is_first:
+                return
+            if saved:
+                self._run.checkpoints.prune(saved, self._keep)
+            else:
+                self._run.clear()
+            self._run.start(state)
+            self._board = TensorBoardLog(self._run.tensorboard, state.step + 1 if saved else 0)
+            self._check_space(listener)
+
+    def _check_space(self, listener: Listener) -> None:
+        # Each checkpoint is the weights and two moments. There are the kept, the best, a new one, and the model.
+        copies = 3 * (self._keep + 2 - len(self._run.checkpoints.steps())) + 1
+        needed = copies * sum(weight.nbytes for weight in self._model.parameters())
+        if needed > (free := shutil.disk_usage(self._run.folder.path).free):
+            message = (
+                f"The checkpoints may take {needed / 1e9:,.2f} GB, and the disk of {self._run.folder} has "
+                f"{free / 1e9:,.2f} GB free. Free some space, or lower --keep-checkpoints."
+            )
+            listener(Notice(message, warning=True))
+
+    def log(self, split: str, figures: Mapping[str, float | None]) -> None:
+        with self._world.together():
+            if self._board:
+                self._run.log({"step": self._state.step, "split": split, **figures})
+                self._board.add(self._state.step, split, figures)
+
+    def save(self) -> None:
+        state = self._state
+        with self._world.together():
+            if self._world.is_first and state != self._saved:
+                if state.step == self.saved_step:  # The same weights, evaluated since.
+                    self._run.checkpoints.update(state)
+                else:
+                    self._run.checkpoints.save(state, self._checkpoint_files())
+                self._run.checkpoints.prune(state, self._keep)
+        self._saved = state.model_copy(deep=True)
+
+    def _checkpoint_files(self) -> Iterator[tuple[str, bytes]]:
+        yield OPTIMIZER, as_safetensors(optimizer_tensors(self._model, self._optimizer))
+        yield from model_files(self._model, self._dataset.tokenizer)
+
+    def export(self) -> None:
+        """A model that is there already is left alone, with any changes that its owner made to the card."""
+        folder, state = self._run.model, self._state
+        with self._world.together():
+            if not self._world.is_first:
+                return
+            if folder.exists(CONFIG) and folder.exists(WEIGHTS) and folder.sha256(WEIGHTS) == state.sha256[WEIGHTS]:
+                return
+            folder.remove(CONFIG)
+            folder.put(MODEL_CARD, model_card(self._model, self._dataset, state).encode())
+            export(self._model, self._dataset.tokenizer, folder)

@@ -1,0 +1,107 @@
+"""The processes of a run, and how they agree. A single process is a world of one, and communicates nothing."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from maskmill.errors import InputError, MaskmillError, explain
+
+# The others wait while the first process downloads, verifies or saves.
+_PATIENCE = timedelta(hours=1)
+Value = TypeVar("Value")
+
+
+class LostContactError(MaskmillError):
+    """Another process failed. It has the cause."""
+
+
+@dataclass(frozen=True)
+class World:
+    """Every process must call the methods that communicate, and in the same order."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        """The first process alone writes and reports."""
+        return self.rank == 0
+
+    def sum(self, values: Sequence[float]) -> list[float]:
+        if self.size == 1:
+            return list(values)
+        tensor = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(tensor)
+        return tensor.tolist()
+
+    def any(self, flag: bool) -> bool:
+        return self.sum([flag])[0] > 0
+
+    def gather(self, value: Value) -> list[Value]:
+        values: list[Any] = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """If the block fails in one process, it fails in all, and none is left waiting. It must not communicate."""
+        failure = None
+        try:
+            yield
+        except MaskmillError as error:
+            failure = error
+        except OSError as error:
+            failure = explain(error)
+        if self.any(failure is not None):
+            raise next(found for found in self.gather(failure) if found)
+
+
+def is_launched() -> bool:
+    """Whether this process is one of several that were started for it, by torchrun or the like."""
+    return distributed.is_initialized() or {"RANK", "WORLD_SIZE"} <= os.environ.keys()
+
+
+@contextlib.contextmanager
+def joined(device: torch.device, rendezvous: str = "env://") -> Iterator[World]:
+    """A process group that the caller has set up is used as it is."""
+    cuda = device.type == "cuda"
+    ours = not distributed.is_initialized() and is_launched() and os.environ["WORLD_SIZE"] != "1"
+    if not ours and not distributed.is_initialized():
+        yield World(device)
+        return
+    finished = False
+    try:
+        if ours:
+            _start_group(device, rendezvous)
+        yield World(device, distributed.get_rank(), distributed.get_world_size())
+        finished = True
+    except RuntimeError as error:
+        if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
+            raise
+        cause = str(error).strip().splitlines()[0].rpartition("] ")[2].partition(". ")[0].rstrip(".")
+        raise LostContactError(
+            f"Lost contact with another process ({cause}). See its output; the same command resumes the run."
+        ) from None
+    finally:
+        # After a failure, closing NCCL could wait for ever on the others.
+        if ours and distributed.is_initialized() and (finished or not cuda):
+            distributed.destroy_process_group()
+
+
+def _start_group(device: torch.device, rendezvous: str) -> None:
+    cuda = device.type == "cuda"
+    try:
+        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        distributed.init_process_group(
+            "nccl" if cuda else "gloo", rendezvous, _PATIENCE, size, rank, device_id=device if cuda else None
+        )
+    except ValueError as error:
+        raise InputError(f"RANK and WORLD_SIZE are set, but: {error}. Use torchrun, or unset them.") from None
