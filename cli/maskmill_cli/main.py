@@ -6,40 +6,13 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 from maskmill import __version__, specs
 from maskmill.errors import MaskmillError, explain
-from maskmill.events import Listener
-from maskmill.specs.data import VocabSpec
-from maskmill.specs.training import EvalSpec, RunSpec, TrainSpec
-from maskmill_cli import data_commands, model_commands
-from maskmill_cli.demo import DemoSpec, demo
+from maskmill_cli.commands import COMMANDS, Command
 from maskmill_cli.flags import POSITIONAL, add_flags, parse_spec
-from maskmill_cli.reports import Report
-from maskmill_cli.run import run
 from maskmill_cli.terminal import progress_display, say
-
-
-class Command(NamedTuple):
-    function: Callable[[Any, Listener], Report]
-    spec: type[specs.Spec]
-    summary: str
-
-
-COMMANDS = {
-    "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
-    "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
-    "vocab": Command(data_commands.vocab, VocabSpec, "Train a WordPiece or byte-level BPE vocabulary."),
-    "prepare": Command(data_commands.prepare, data_commands.PrepareCommand, "Build masked-LM examples into shards."),
-    "inspect": Command(
-        data_commands.inspect, data_commands.InspectSpec, "Show a dataset's settings, counts and examples."
-    ),
-    "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
-    "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
-    "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
-}
 
 
 def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
@@ -47,6 +20,9 @@ def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
     parser.add_argument("--version", action="version", version=f"maskmill {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
+        if command.spec is None:
+            subparsers.add_parser(name, help=command.summary)
+            continue
         required = [
             POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
             for field, info in reversed(command.spec.model_fields.items())
@@ -62,11 +38,14 @@ def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
     if not argv or argv[0] not in COMMANDS:
         parser.parse_args(argv)
         parser.exit(2, parser.format_help())
+    if COMMANDS[argv[0]].spec is None:
+        typed = [word for word in argv[1:] if word != "--json"]
+        return COMMANDS[argv[0]], argparse.Namespace(typed=typed, json="--json" in argv)
     return COMMANDS[argv[0]], subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
 
 
 def _execute(command: Command, arguments: argparse.Namespace) -> int:
-    spec = parse_spec(command.spec, arguments)
+    spec = parse_spec(command.spec, arguments) if command.spec else arguments.typed
     with progress_display() as listener:
         report = command.function(spec, listener)
     if arguments.json:

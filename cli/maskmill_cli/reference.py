@@ -1,8 +1,10 @@
 """Prints docs/settings.md from the specs: `make docs`."""
 
 from maskmill.specs import flag_of
+from maskmill.specs.data import PrepareSpec
+from maskmill.specs.training import TrainSpec
+from maskmill_cli.commands import COMMANDS
 from maskmill_cli.flags import POSITIONAL, describe, ordered_fields, placeholder
-from maskmill_cli.main import COMMANDS
 
 _INTRODUCTION = """\
 # Settings
@@ -15,8 +17,10 @@ keys are the flags' names with underscores, plus `inputs` or `dataset`. A flag w
 
 def reference() -> str:
     lines = [_INTRODUCTION]
-    shared = {name for step in ("prepare", "train") for name in COMMANDS[step].spec.model_fields} - {"tokenizer"}
+    shared = {*PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
     for name, command in COMMANDS.items():
+        if command.spec is None:
+            continue
         also = " It takes the settings of `prepare` and `train`, and these." if name == "run" else ""
         lines += [f"## {name}", "", command.summary + also, "", "| Setting | Meaning |", "|---|---|"]
         for field_name, field in ordered_fields(command.spec):

@@ -102,7 +102,8 @@ class CheckpointStore:
             values = json.loads(folder.read(STATE))
             if (version := values["format_version"]) > CHECKPOINT_FORMAT_VERSION:
                 raise InputError(
-                    f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade it."
+                    f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. "
+                    "Upgrade it."
                 )
             state = RunState.model_validate(values)
         except (ValueError, KeyError, TypeError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from maskmill_cli.main import COMMANDS
+from maskmill_cli.commands import COMMANDS
 from maskmill_cli.reference import reference
 from maskmill_cli.terminal import say
 from tests.samples import numbered_documents, whole_split, write_corpus

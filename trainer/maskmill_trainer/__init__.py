@@ -2,7 +2,7 @@
 
 from maskmill.errors import require_extra
 
-require_extra("trainer", "torch", "safetensors", "psutil", "tensorboard")
+require_extra("trainer", "torch", "safetensors", "tensorboard")
 
 from maskmill.scores import Scores  # noqa: E402
 from maskmill_trainer.batches import Batches  # noqa: E402

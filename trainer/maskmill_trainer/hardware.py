@@ -34,17 +34,14 @@ class Hardware:
             capabilities = torch.cpu.get_capabilities()
             native = capabilities.get("amx_bf16") or capabilities.get("avx512_bf16")
             return Hardware(torch.device("cpu"), _resolve(precision, bool(native)))
-        index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device() if torch.cuda.is_initialized() else 0))
+        index = int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
         if index >= gpus:
             raise InputError(f"This machine has more processes than its {gpus} GPUs. Start one for each GPU.")
         torch.cuda.set_device(index)
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         if precision == "bf16" and not native:
             raise InputError(f"{torch.cuda.get_device_name(index)} has no bf16. Use --precision fp16.")
-        flash = torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(index) >= (
-            8,
-            0,
-        )
+        flash = torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(index)[0] >= 8
         return Hardware(torch.device("cuda", index), _resolve(precision, native), "flash" if flash else "padded")
 
     @property

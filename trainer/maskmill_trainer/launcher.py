@@ -43,7 +43,7 @@ def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
         for rank in range(count):
             children.append(stack.enter_context(_start(assignment, rank, count)))
             stack.callback(children[-1].kill)
-        with on_stop_signal(lambda: [child.terminate() for child in children]):
+        with on_stop_signal(lambda: _ask_to_stop(children)):
             return _supervise(children, listener)
 
 
@@ -62,6 +62,11 @@ def _start(assignment: Assignment, rank: int, count: int) -> _Child:
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
     )
+
+
+def _ask_to_stop(children: list[_Child]) -> None:
+    for child in children:
+        child.terminate()
 
 
 def _supervise(children: list[_Child], listener: Listener) -> TrainResult:
@@ -85,7 +90,8 @@ def _supervise(children: list[_Child], listener: Listener) -> TrainResult:
             outcomes[rank] = outcome.as_error() if isinstance(outcome, Failure) else outcome
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, MaskmillError)]:
         raise min(failures, key=lambda failure: isinstance(failure, LostContactError))
-    assert isinstance(result := outcomes[0], TrainResult)
+    result = outcomes[0]
+    assert isinstance(result, TrainResult)
     return result
 
 

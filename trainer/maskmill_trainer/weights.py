@@ -83,7 +83,7 @@ def load_weights(model: Encoder, path: Path) -> set[str]:
 
 
 def _plain_name(name: str, prefix: str) -> str:
-    """Older files call a norm's weights gamma and beta, a bare encoder has no prefix, and a tied bias has two names."""
+    """Older files say gamma and beta in a norm, a bare encoder has no prefix, and a tied bias has two names."""
     name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
     return name.removeprefix(f"{prefix}.")
 
