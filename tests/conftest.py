@@ -99,3 +99,13 @@ def datasets(tmp_path_factory, corpus, vocab):
 @pytest.fixture(scope="session")
 def dataset(datasets):
     return datasets["parquet"]
+
+
+@pytest.fixture(scope="session")
+def dynamic(tmp_path_factory, vocab):
+    """Pairs with dynamic masks, so few that a short run passes an epoch's end. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("dynamic")
+    inputs = [write_corpus(folder / "corpus.txt", numbered_documents(40))]
+    options = {"max_seq_length": 48, "dupe_factor": 1, "masking": "dynamic", "eval_fraction": 0.1}
+    prepare(PrepareSpec(inputs=inputs, tokenizer=vocab, out=folder / "data", shard_size="2kB", **options))
+    return Dataset(str(folder / "data"))

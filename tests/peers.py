@@ -30,50 +30,60 @@ def padded(values, offsets, width, fill=0):
     return matrix
 
 
-def transformers_inputs(examples):
+def transformers_inputs(examples, pad_id=0):
+    """The pair's label comes last, since each family has its own name for it."""
     import torch
 
     offsets, width = examples.token_offsets, examples.lengths.max()
     labels = np.full(len(examples.input_ids), -100)
     labels[examples.masked_indices] = examples.masked_lm_ids
     arrays = {
-        "input_ids": padded(examples.input_ids, offsets, width),
+        "input_ids": padded(examples.input_ids, offsets, width, fill=pad_id),
         "attention_mask": padded(1, offsets, width),
-        "token_type_ids": padded(examples.segment_ids, offsets, width),
         "labels": padded(labels, offsets, width, fill=-100),
-        "next_sentence_label": examples.next_sentence_labels.astype(np.int64),
     }
+    if examples.next_sentence_labels is not None:
+        arrays["token_type_ids"] = padded(examples.segment_ids, offsets, width)
+        arrays["next_sentence_label"] = examples.next_sentence_labels.astype(np.int64)
     return {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+
+def transformers_model(checkpoint, pairs, **options):
+    import torch
+    from transformers import AutoModelForMaskedLM, AutoModelForPreTraining
+
+    kind = AutoModelForPreTraining if pairs else AutoModelForMaskedLM
+    return kind.from_pretrained(checkpoint, dtype=torch.float32, **options)
+
+
+def transformers_pass(model, examples):
+    """The loss, and the logits and labels of the masked words and, if there are any, of the pairs."""
+    inputs = transformers_inputs(examples, model.config.pad_token_id)
+    masked, pair_labels = inputs["labels"] != -100, inputs.get("next_sentence_label")
+    if pair_labels is not None and model.config.model_type == "albert":
+        inputs["sentence_order_label"] = inputs.pop("next_sentence_label")
+    loss, word_logits, *pair_logits = model(**inputs).to_tuple()
+    return loss, [(word_logits[masked], inputs["labels"][masked]), *((logits, pair_labels) for logits in pair_logits)]
 
 
 def transformers_scores(checkpoint, examples):
     import torch
     from torch.nn.functional import cross_entropy
-    from transformers import BertForPreTraining
 
-    model = BertForPreTraining.from_pretrained(checkpoint, dtype=torch.float32).eval()
-    sums = np.zeros(4)
-    for part in examples.in_batches(16):
-        inputs = transformers_inputs(part)
+    pairs = examples.next_sentence_labels is not None
+    model, sums = transformers_model(checkpoint, pairs), np.zeros((2, 2))
+    for part in examples.in_batches(8):
         with torch.no_grad():
-            output = model(**inputs)
-        masked = inputs["labels"] != -100
-        pairs = [
-            (output.prediction_logits[masked], inputs["labels"][masked]),
-            (output.seq_relationship_logits, inputs["next_sentence_label"]),
-        ]
-        sums += [
-            float(value)
-            for logits, labels in pairs
-            for value in (cross_entropy(logits, labels, reduction="sum"), (logits.argmax(1) == labels).sum())
-        ]
+            _, heads = transformers_pass(model, part)
+        for row, (logits, labels) in zip(sums, heads, strict=False):
+            row += cross_entropy(logits, labels, reduction="sum").item(), (logits.argmax(1) == labels).sum().item()
     predictions = len(examples.masked_lm_ids)
     return {
-        "masked_lm_loss": sums[0] / predictions,
-        "masked_lm_accuracy": sums[1] / predictions,
+        "masked_lm_loss": sums[0, 0] / predictions,
+        "masked_lm_accuracy": sums[0, 1] / predictions,
         "num_masked": predictions,
-        "next_sentence_loss": sums[2] / len(examples),
-        "next_sentence_accuracy": sums[3] / len(examples),
+        "next_sentence_loss": sums[1, 0] / len(examples) if pairs else None,
+        "next_sentence_accuracy": sums[1, 1] / len(examples) if pairs else None,
         "num_examples": len(examples),
     }
 

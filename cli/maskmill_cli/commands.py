@@ -15,7 +15,7 @@ from maskmill_cli.run import run
 
 class Command(NamedTuple):
     function: Callable[[Any, Listener], Report]
-    spec: type[specs.Spec] | None  # None for a function that takes the arguments as they were typed.
+    spec: type[specs.Spec]
     summary: str
 
 

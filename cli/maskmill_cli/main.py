@@ -20,9 +20,6 @@ def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
     parser.add_argument("--version", action="version", version=f"maskmill {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
-        if command.spec is None:
-            subparsers.add_parser(name, help=command.summary)
-            continue
         required = [
             POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
             for field, info in reversed(command.spec.model_fields.items())
@@ -38,14 +35,11 @@ def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
     if not argv or argv[0] not in COMMANDS:
         parser.parse_args(argv)
         parser.exit(2, parser.format_help())
-    if COMMANDS[argv[0]].spec is None:
-        typed = [word for word in argv[1:] if word != "--json"]
-        return COMMANDS[argv[0]], argparse.Namespace(typed=typed, json="--json" in argv)
     return COMMANDS[argv[0]], subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
 
 
 def _execute(command: Command, arguments: argparse.Namespace) -> int:
-    spec = parse_spec(command.spec, arguments) if command.spec else arguments.typed
+    spec = parse_spec(command.spec, arguments)
     with progress_display() as listener:
         report = command.function(spec, listener)
     if arguments.json:

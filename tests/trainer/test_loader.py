@@ -1,7 +1,12 @@
+import itertools
+import tracemalloc
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskmill.dataset import Dataset
 from maskmill.examples import Examples
 from maskmill_trainer.loader import Loader
 from maskmill_trainer.sampler import Sampler
@@ -51,3 +56,46 @@ def test_an_epoch_is_the_dataset_in_either_format(datasets):
     assert sorted(ragged(epochs[0].input_ids, epochs[0].token_offsets)) == sorted(
         ragged(stored.input_ids, stored.token_offsets)
     )
+
+
+@pytest.mark.parametrize("world_size", [2, 3, 7])
+def test_the_ranks_shares_make_up_the_same_batch_with_the_same_masks(dynamic, world_size):
+    whole, ranks = Loader(dynamic, 7, seed=1), [Loader(dynamic, 7, seed=1) for _ in range(world_size)]
+    for step in range(0, 40, 3):
+        shares = [loader.batch(step, rank, world_size) for rank, loader in enumerate(ranks)]
+        assert plain(Examples.join(shares)) == plain(whole.batch(step))
+        assert min(map(len, shares)) == 7 // world_size
+
+
+def masks_by_example(dataset, batch_size, seed, epoch):
+    loader, rows = Loader(dataset, batch_size, seed, lanes=1), dataset.split("train").rows
+    drawn = Examples.join(
+        [loader.batch(step) for step in range(epoch * rows // batch_size, (epoch + 1) * rows // batch_size)]
+    )
+    originals, shown = (ragged(ids, drawn.token_offsets) for ids in (drawn.original_ids, drawn.input_ids))
+    return dict(zip(map(tuple, originals), shown, strict=True))
+
+
+def test_a_dynamic_mask_depends_on_seed_epoch_and_example_alone(dynamic):
+    rows = dynamic.split("train").rows
+    draws = [masks_by_example(dynamic, rows, seed, epoch) for seed in (1, 2) for epoch in (0, 1)]
+    assert masks_by_example(dynamic, 1, seed=1, epoch=1) == draws[1]
+    for first, second in itertools.combinations(draws, 2):
+        assert len(first) == len(second) == rows
+        assert sum(first[example] == second[example] for example in first) < rows / 10
+
+
+def test_memory_is_flat_from_10_shards_to_1000(dataset):
+    def peak(count):
+        repeated, split = Dataset(str(dataset.folder)), dataset.split("train")
+        splits = {"train": split.model_copy(update={"shards": split.shards[:1] * count})}
+        repeated.manifest = dataset.manifest.model_copy(update={"splits": splits})
+        tracemalloc.start()
+        loader = Loader(repeated, 4, seed=1)
+        for shard in range(0, count, 2):  # Far enough apart to read every block.
+            loader.batch(shard * split.shards[0].rows // 4)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(1000) < 1.2 * peak(10)

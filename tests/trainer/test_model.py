@@ -3,91 +3,103 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from transformers import BertForPreTraining
+from torch.utils.flop_counter import FlopCounterMode
 
-from maskmill.architecture import Architecture
 from maskmill.storage import Folder
 from maskmill_trainer.batch import Batch
-from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.model import Bert
-from maskmill_trainer.objective import Totals
-from maskmill_trainer.training import accumulate_gradients
-from maskmill_trainer.weights import export, exported_name
-from tests.peers import transformers_inputs
-from tests.samples import MASK, VOCABULARY, pair_examples
+from maskmill_trainer.flops import peak_tflops_of, training_flops
+from maskmill_trainer.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
+from maskmill_trainer.weight_names import exported_name
+from maskmill_trainer.weights import export
+from tests.peers import transformers_model, transformers_pass
+from tests.runs import CPU, EXAMPLES, gradients, random_model
+from tests.samples import layout_of
 
-CPU = Hardware(torch.device("cpu"), bf16=False)
-# Longest first, as a batch orders them. Two have one length, and one has nothing masked.
-EXAMPLES = pair_examples(
-    [
-        ([MASK, 9, 30, MASK, 11], [12, MASK, 13]),
-        ([9, 9, MASK], [14, 15, 16, 17, 18]),
-        ([20, 21], [22, 23]),
-        ([MASK], [7]),
-    ],
-    [{1: 40, 4: 41, 8: 42}, {3: 43}, {}, {1: 44, 3: 7}],
-    [0, 1, 1, 0],
-)
-
-
-def random_model(**settings):
-    torch.manual_seed(0)
-    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
-    model = Bert(Architecture(vocab_size=len(VOCABULARY), **{**shape, **settings})).eval()
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    return model
-
-
-def gradients(model, examples, micro_batch_size, hardware=CPU):
-    model.zero_grad()
-    totals = Totals(hardware.device)
-    accumulate_gradients(model, examples, micro_batch_size, hardware, totals)
-    return {name: parameter.grad.cpu().clone() for name, parameter in model.named_parameters()}, totals.scores()
+SINGLE = dataclasses.replace(EXAMPLES, segment_ids=None, next_sentence_labels=None)
+ALBERT = {"model_type": "albert", "embedding_size": 16, "num_hidden_layers": 3}
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"hidden_act": "gelu_new", "layer_norm_eps": 0.01}, {"hidden_act": "relu", "num_hidden_layers": 1}],
+    ("pairs", "config"),
+    [
+        (True, {}),
+        (False, {}),
+        (True, {"hidden_act": "gelu_new", "layer_norm_eps": 0.01}),
+        (True, {"hidden_act": "relu", "num_hidden_layers": 1}),
+        (True, ALBERT),
+        (False, {**ALBERT, "num_hidden_groups": 2, "inner_group_num": 2, "hidden_act": "silu"}),
+        (False, {"model_type": "roberta", "pad_token_id": 0, "type_vocab_size": 1, "hidden_act": "relu"}),
+        (False, {"model_type": "xlm-roberta", "pad_token_id": 0, "type_vocab_size": 1}),
+    ],
 )
-def test_logits_loss_and_gradients_equal_transformers(tmp_path, tokenizer, settings):
-    ours = random_model(**settings)
+def test_logits_loss_and_gradients_equal_transformers(tmp_path, tokenizer, pairs, config):
+    ours, examples = random_model(pairs, **config), EXAMPLES if pairs else SINGLE
     export(ours, tokenizer, Folder(tmp_path))
-    theirs, loading = BertForPreTraining.from_pretrained(tmp_path, output_loading_info=True)
+    theirs, loading = transformers_model(tmp_path, pairs, output_loading_info=True)
     assert not any(loading.values())
-    inputs = transformers_inputs(EXAMPLES)
-    output = theirs.eval()(**inputs)
-    output.loss.backward()
+    loss, heads = transformers_pass(theirs, examples)
+    loss.backward()
 
-    for pad in (False, True):
-        words, sentences = ours(Batch.of(EXAMPLES, CPU.device, pad))
-        torch.testing.assert_close(words, output.prediction_logits[inputs["labels"] != -100])
-        torch.testing.assert_close(sentences, output.seq_relationship_logits)
-    found, scores = gradients(ours, EXAMPLES, 4)
-    assert scores.masked_lm_loss + scores.next_sentence_loss == pytest.approx(output.loss.item(), abs=1e-5)
-    torch.testing.assert_close(found, {name: theirs.get_parameter(exported_name(name)).grad for name in found})
+    for method in ("grouped", "padded"):
+        logits = [values for values in ours(Batch.of(examples, method)) if values is not None]
+        torch.testing.assert_close(logits, [values for values, _ in heads])
+    found, scores = gradients(ours, examples, 4)
+    assert scores.masked_lm_loss + (scores.next_sentence_loss or 0) == pytest.approx(loss.item(), abs=1e-5)
+    expected = {name: theirs.get_parameter(exported_name(ours.config, name)).grad for name in found}
+    torch.testing.assert_close(found, expected)
 
 
-@pytest.mark.parametrize("micro_batch_size", [1, 3])
-def test_accumulation_gives_the_whole_batchs_gradient(micro_batch_size):
+@pytest.mark.parametrize("micro_batch_size", [1, 2, 3])
+def test_accumulation_gives_the_whole_batchs_gradient_though_mask_counts_differ(micro_batch_size):
     model = random_model()
-    torch.testing.assert_close(gradients(model, EXAMPLES, micro_batch_size)[0], gradients(model, EXAMPLES, 4)[0])
+    examples = EXAMPLES.take(np.array([0, 1, 2, 2, 3, 0, 3, 1]))  # In twos, the second has nothing masked.
+    torch.testing.assert_close(gradients(model, examples, micro_batch_size)[0], gradients(model, examples, 8)[0])
 
 
-@pytest.mark.parametrize("bf16", [False, True])
-def test_a_batch_with_nothing_masked_has_finite_gradients(bf16):
-    found, scores = gradients(
-        random_model().train(), EXAMPLES.take(np.array([2, 2])), 2, dataclasses.replace(CPU, bf16=bf16)
-    )
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_batch_with_nothing_masked_has_finite_gradients(precision):
+    hardware = dataclasses.replace(CPU, precision=precision)
+    found, scores = gradients(random_model().train(), EXAMPLES.take(np.array([2, 2])), 2, hardware)
     assert all(gradient.isfinite().all() for gradient in found.values())
     assert found["pooler.weight"].any()
     assert not found["word_bias"].any()
     assert (scores.masked_lm_loss, scores.num_masked) == (None, 0)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
-def test_cuda_agrees_with_the_cpu(precision, tolerance):
-    expected, _ = gradients(random_model(), EXAMPLES, 4)
-    found, _ = gradients(random_model().cuda(), EXAMPLES, 3, Hardware.choose("cuda", precision))
-    torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)
+def test_activation_checkpointing_keeps_less_and_gives_the_same_gradients_with_dropout():
+    found, kept = [], []
+    for recompute in (False, True):
+        model = random_model(num_hidden_layers=6).train()
+        model.recompute_layers = recompute
+        found.append(gradients(model, EXAMPLES, 4)[0])
+        kept.append(activation_bytes(model, layout_of(128, 2), CPU))
+    torch.testing.assert_close(*found, atol=0, rtol=0)
+    assert kept[1] < kept[0] / 4
+
+
+@pytest.mark.parametrize(
+    ("share", "most", "room", "expected"), [(64, 64, 99, 64), (64, 48, 99, 32), (100, 100, 30, 25), (8, 8, 0, 1)]
+)
+def test_the_micro_batch_fits_and_splits_the_share_evenly(share, most, room, expected):
+    assert largest_that_fits(share, most, lambda size: size <= room) == expected
+
+
+def test_the_micro_batch_shrinks_with_the_memory_and_with_more_neighbours(monkeypatch):
+    model, layout = random_model(), layout_of(128, 20)
+    monkeypatch.setattr("maskmill_trainer.micro_batch.usable_memory", lambda: 40 << 20)
+    alone, of_four = (find_micro_batch_size(model, layout, CPU, 128, neighbours) for neighbours in (1, 4))
+    assert 1 < of_four < alone < 128
+    assert alone * activation_bytes(model, layout, CPU) < 40 << 20
+
+
+@pytest.mark.parametrize("config", [{}, ALBERT])
+def test_flops_equal_pytorchs_count(config):
+    model, examples = random_model(**config), EXAMPLES.take(np.array([0, 0]))  # Nothing is padded.
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        gradients(model, examples, 2)
+    assert training_flops(model.config, Batch.of(examples)) == counter.get_total_flops()
+
+
+def test_a_gpus_peak_is_found_by_its_name():
+    names = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB", "NVIDIA L4", "NVIDIA L40"]
+    assert list(map(peak_tflops_of, names)) == [989, 756, 312, 121, None]

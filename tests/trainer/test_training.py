@@ -5,58 +5,60 @@ import shutil
 
 import numpy as np
 import pytest
-import safetensors.torch
-import torch
 import transformers
+from huggingface_hub import ModelCard
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from maskmill import EvalSpec, InputError, MaskmillError, TrainSpec
+from maskmill import InputError
+from maskmill.dataset import Dataset
 from maskmill.shards import write_shard
 from maskmill.storage import Folder
-from maskmill_trainer import evaluate, train
-from maskmill_trainer.optimizer import learning_rate
 from tests.peers import transformers_scores
-from tests.samples import VOCABULARY, files_of, whole_split
-
-QUICK = {"steps": 3, "batch_size": 4}
-
-
-@pytest.fixture(scope="module")
-def run(dataset, tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    return out, train(
-        TrainSpec(
-            dataset=str(dataset.folder),
-            out=out,
-            steps=60,
-            batch_size=16,
-            eval_every=40,
-            device="cpu",
-            precision="fp32",
-        )
-    )
-
-
-@pytest.fixture
-def model(run, tmp_path):
-    return shutil.copytree(run[0] / "model", tmp_path / "copy")
-
-
-def scored(dataset, checkpoint, **settings):
-    return evaluate(EvalSpec(dataset=str(dataset.folder), checkpoint=checkpoint, **settings))
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+from tests.runs import (
+    assert_same_weights,
+    metrics_of,
+    notices,
+    saved_steps,
+    scored,
+    stop_at,
+    trained,
+    weights_of,
+)
+from tests.samples import VOCABULARY, whole_split
 
 
 def test_training_lowers_the_held_out_loss_and_logs_it(run):
     out, result = run
     assert result.before.masked_lm_loss == pytest.approx(math.log(len(VOCABULARY)), abs=0.5)
     assert result.after.masked_lm_loss < result.before.masked_lm_loss - 2
-    lines = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-    assert [line["step"] for line in lines if line["split"] == "eval"] == [0, 40, 60]
-    assert [line["step"] for line in lines if line["split"] == "train"] == [1, 10, 20, 30, 40, 50, 60]
+    assert [line["step"] for line in metrics_of(out, "eval")] == [0, 40, 60]
+    assert [line["step"] for line in metrics_of(out)] == [1, 10, 20, 30, 40, 50, 60]
     assert json.loads((out / "run.json").read_text())["spec"]["warmup_steps"] == 6
+    last = metrics_of(out)[-1]
+    assert (last["tokens"], last["learning_rate"]) == (result.tokens, pytest.approx(1e-3 / 60))
+    for name in ("masked_lm_accuracy", "gradient_norm", "tokens_per_second", "data_wait_seconds"):
+        assert last[name] > 0
+    assert last["model_flops_utilisation"] > 0
+
+
+def test_tensorboard_shows_what_the_log_has_also_after_going_back_to_a_checkpoint(dataset, tmp_path):
+    settings = {"steps": 8, "log_every": 1, "save_every": 2}
+    stop_at(5, dataset, tmp_path, **settings)
+    shutil.rmtree(tmp_path / "checkpoints/step-00000005")
+    trained(dataset, tmp_path, **settings)
+    shown = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    for split, steps in (("train", list(range(1, 9))), ("eval", [0, 8])):
+        events, lines = shown.Scalars(f"{split}/masked_lm_loss"), metrics_of(tmp_path, split)
+        assert [event.step for event in events] == [line["step"] for line in lines] == steps
+        assert [event.value for event in events] == pytest.approx([line["masked_lm_loss"] for line in lines])
+
+
+def test_the_model_card_has_data_settings_and_scores_and_no_local_path(run, dataset, tmp_path_factory):
+    card = ModelCard.load(run[0] / "model/README.md")
+    assert (card.data.pipeline_tag, card.data["mask_token"]) == ("fill-mask", "[MASK]")
+    for fact in (dataset.manifest.fingerprint, "corpus.txt", '"batch_size": 16', f"{run[1].after.masked_lm_loss:.4f}"):
+        assert fact in card.text
+    assert str(tmp_path_factory.getbasetemp()) not in card.content
 
 
 def test_eval_equals_transformers_for_any_format_and_batch_size(run, datasets):
@@ -67,25 +69,63 @@ def test_eval_equals_transformers_for_any_format_and_batch_size(run, datasets):
         assert dataclasses.asdict(scored(dataset, out, batch_size=batch_size)) == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_fill_mask_pipeline_loads_the_model(run):
-    (best, *_) = transformers.pipeline("fill-mask", model=str(run[0] / "model"))("d1 s2 cat [MASK] .")
-    assert best["token_str"] in VOCABULARY[7:22]
+@pytest.mark.parametrize(
+    ("size", "recipe", "kind"),
+    [("tiny", "bert", "wordpiece"), ("albert-tiny", "albert", "sentencepiece"), ("roberta-tiny", "roberta", "bpe")],
+)
+def test_each_family_trains_from_scratch_and_transformers_uses_it(
+    make, corpus, tokenizer_paths, tmp_path, size, recipe, kind
+):
+    options = {"max_seq_length": 32, "dupe_factor": 1, "eval_fraction": 0.05}
+    dataset = make(corpus, recipe=recipe, tokenizer=tokenizer_paths[kind], **options)
+    result = trained(dataset, tmp_path / "run", model=size, steps=20)
+    assert result.after.masked_lm_loss < result.before.masked_lm_loss - 0.2
+    expected = transformers_scores(result.model, whole_split(dataset, "eval"))
+    assert dataclasses.asdict(result.after) == pytest.approx(expected, abs=1e-4)
+    fill_mask = transformers.pipeline("fill-mask", model=result.model)
+    assert fill_mask.model.config.model_type == recipe
+    assert len(fill_mask(f"d1 s2 cat {fill_mask.tokenizer.mask_token} .")) == 5
 
 
 def test_the_same_seed_gives_the_same_weights_from_either_format(datasets, tmp_path):
     runs = [(datasets["parquet"], 1), (datasets["tfrecord"], 1), (datasets["parquet"], 2)]
     weights = []
     for index, (dataset, seed) in enumerate(runs):
-        train(TrainSpec(dataset=str(dataset.folder), out=tmp_path / str(index), seed=seed, device="cpu", **QUICK))
+        trained(dataset, tmp_path / str(index), seed=seed)
         weights.append((tmp_path / f"{index}/model/model.safetensors").read_bytes())
     assert weights[0] == weights[1] != weights[2]
 
 
-def test_training_goes_on_from_a_run(run, dataset, tmp_path):
-    result = train(
-        TrainSpec(dataset=str(dataset.folder), out=tmp_path, init_checkpoint=run[0], precision="bf16", **QUICK)
-    )
-    assert result.before.masked_lm_loss == pytest.approx(run[1].after.masked_lm_loss, abs=0.02)
+def test_the_micro_batch_size_changes_only_rounding(dynamic, tmp_path):
+    for size in (1, 4):
+        trained(dynamic, tmp_path / str(size), batch_size=8, micro_batch_size=size, dropout=0, steps=5)
+    assert_same_weights(tmp_path / "1", tmp_path / "4", tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"precision": "bf16"}, {"precision": "fp16"}, {"optimizer": "lamb", "learning_rate": 0.02}],
+    ids=["bf16", "fp16", "lamb"],
+)
+def test_other_precisions_and_optimizers_learn(dynamic, tmp_path, settings):
+    result = trained(dynamic, tmp_path, steps=20, **settings)
+    assert result.after.masked_lm_loss < result.before.masked_lm_loss - 0.5
+    assert ("loss_scale" in metrics_of(tmp_path)[-1]) == (settings == {"precision": "fp16"})
+
+
+def test_the_plan_is_printed_and_epochs_see_each_token_as_often(dynamic, tmp_path):
+    split = dynamic.split("train")
+    plan = notices(dynamic, tmp_path, steps=None, epochs=2, batch_size=split.rows)
+    assert f"for 2 steps of {split.rows} examples: 2.00 epochs, about {2 * split.tokens:,} tokens" in plan
+    assert metrics_of(tmp_path)[-1]["tokens"] == 2 * split.tokens
+
+
+def test_a_run_stops_at_the_first_evaluation_that_reaches_the_target(dataset, tmp_path):
+    result = trained(dataset, tmp_path, steps=500, warmup_steps=20, eval_every=2, target_accuracy=0.08)
+    *earlier, last = (line["masked_lm_accuracy"] for line in metrics_of(tmp_path, "eval"))
+    assert max(earlier) < 0.08 <= last
+    assert (result.ended_by, result.steps) == ("target_accuracy", saved_steps(tmp_path)[-1])
+    assert scored(dataset, result.model).masked_lm_accuracy == last
 
 
 def test_a_dataset_with_nothing_masked_trains_and_evaluates(datasets, tmp_path):
@@ -101,101 +141,18 @@ def test_a_dataset_with_nothing_masked_trains_and_evaluates(datasets, tmp_path):
         )
         split = dataset.split("eval")
         split = split.model_copy(update={"shards": [write_shard(folder, "bare", split, len(VOCABULARY), [bare])]})
-        folder.put(
-            "manifest.json", dataset.manifest.model_copy(update={"splits": {"train": split, "eval": split}}).to_json()
-        )
+        manifest = dataset.manifest.model_copy(update={"splits": {"train": split, "eval": split}})
+        folder.put("manifest.json", manifest.to_json())
 
-        result = train(TrainSpec(dataset=str(folder), out=tmp_path / f"{name}-run", **QUICK))
+        result = trained(Dataset(str(folder)), tmp_path / f"{name}-run")
         assert (result.after.num_masked, result.after.masked_lm_loss) == (0, None)
         assert math.isfinite(result.after.next_sentence_loss)
-        assert all(
-            tensor.isfinite().all()
-            for tensor in safetensors.torch.load_file(f"{result.model}/model.safetensors").values()
-        )
-
-
-@pytest.mark.parametrize(("step", "rate"), [(0, 0), (5, 0.5), (9, 0.9), (10, 0.9), (50, 0.5), (99, 0.01)])
-def test_the_schedule_is_berts(step, rate):
-    assert learning_rate(step, 1.0, warmup_steps=10, steps=100) == pytest.approx(rate)
-
-
-def test_divergence_is_an_error_and_the_folder_can_be_used_again(dataset, tmp_path):
-    with pytest.raises(MaskmillError, match="not finite at step 3"):
-        train(TrainSpec(dataset=str(dataset.folder), out=tmp_path, learning_rate=1e30, **QUICK))
-    assert not (tmp_path / "model").exists()
-    assert train(TrainSpec(dataset=str(dataset.folder), out=tmp_path, **QUICK)).steps == 3
-
-
-def test_a_finished_run_is_not_overwritten(run, dataset):
-    before = files_of(run[0])
-    with pytest.raises(InputError, match="already holds files"):
-        train(TrainSpec(dataset=str(dataset.folder), out=run[0], **QUICK))
-    assert files_of(run[0]) == before
+        assert all(tensor.isfinite().all() for tensor in weights_of(tmp_path / f"{name}-run").values())
 
 
 def test_a_missing_shard_is_refused_before_the_first_step(dataset, tmp_path):
     copy = shutil.copytree(dataset.folder.path, tmp_path / "data")
     (copy / "train/part-00002-of-00003.parquet").unlink()
     with pytest.raises(InputError, match=r"part-00002-of-00003\.parquet is missing"):
-        train(TrainSpec(dataset=copy, out=tmp_path / "run", **QUICK))
+        trained(Dataset(str(copy)), tmp_path / "run")
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"vocab_size": 100}, "100 tokens and the data has 2,062"),
-        ({"max_position_embeddings": 32}, "32 positions and the data has length 48"),
-        ({"type_vocab_size": 1}, "1 segment type"),
-        ({"model_type": "gpt2"}, "model_type"),
-        ({"num_hidden_layers": 1}, "more than the 1 layers"),
-        ({"num_hidden_layers": 3}, "has no bert.encoder.layer.2"),
-        ({"intermediate_size": 8}, r"has shape \[512, 128\], and config.json gives \[8, 128\]"),
-    ],
-)
-def test_a_model_that_does_not_fit_is_refused_with_both_values(model, dataset, changes, message):
-    edit_json(model / "config.json", **changes)
-    with pytest.raises(InputError, match=message):
-        scored(dataset, model)
-
-
-def test_another_vocabulary_of_the_same_size_is_refused(model, dataset):
-    (model / "tokenizer.json").write_text((model / "tokenizer.json").read_text().replace('"cat"', '"cow"'))
-    with pytest.raises(InputError, match="id 10 is 'cow' there and 'cat' in the data"):
-        scored(dataset, model)
-
-
-def test_damaged_weights_are_named(model, dataset):
-    (model / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:9999])
-    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
-        scored(dataset, model)
-
-
-def test_folders_that_transformers_saved_for_other_tasks(run, model, dataset, tmp_path):
-    transformers.BertForMaskedLM.from_pretrained(model).save_pretrained(tmp_path / "words")
-    scores = scored(dataset, tmp_path / "words/model.safetensors")
-    assert (scores.masked_lm_loss, scores.next_sentence_loss) == (
-        pytest.approx(run[1].after.masked_lm_loss, abs=1e-4),
-        None,
-    )
-
-    encoder = transformers.BertModel.from_pretrained(model)
-    encoder.config.save_pretrained(tmp_path / "encoder")
-    torch.save(encoder.state_dict(), tmp_path / "encoder/pytorch_model.bin")
-    with pytest.raises(InputError, match="has no masked-LM head"):
-        scored(dataset, tmp_path / "encoder")
-    events = []
-    train(
-        TrainSpec(dataset=str(dataset.folder), out=tmp_path / "run", init_checkpoint=tmp_path / "encoder", **QUICK),
-        events.append,
-    )
-    assert any("no masked-LM head" in getattr(event, "message", "") for event in events)
-
-
-@pytest.mark.gpu
-def test_training_on_cuda(dataset, tmp_path):
-    result = train(TrainSpec(dataset=str(dataset.folder), out=tmp_path, steps=60, batch_size=16, device="cuda"))
-    assert result.after.masked_lm_loss < result.before.masked_lm_loss - 2
-    assert scored(dataset, tmp_path, device="cpu").masked_lm_loss == pytest.approx(
-        result.after.masked_lm_loss, abs=0.05
-    )

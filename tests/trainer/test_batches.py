@@ -1,0 +1,59 @@
+"""The public loader."""
+
+import itertools
+
+import pytest
+import torch
+import transformers
+from torch.utils.data import DataLoader
+
+from maskmill import InputError
+from maskmill_trainer import Batches
+from maskmill_trainer.loader import Loader
+from tests.peers import transformers_inputs
+from tests.runs import SHAPE, scored
+from tests.samples import VOCABULARY, whole_split
+
+
+def first(batches, count):
+    return list(itertools.islice(batches, count))
+
+
+def test_they_are_the_trainers_batches_from_any_step_and_for_any_rank(dynamic):
+    loader = Loader(dynamic, 6, seed=12345)
+    found = first(Batches(dynamic.folder.path, 6, start_step=1000, rank=1, world_size=2), 3)
+    torch.testing.assert_close(found, [transformers_inputs(loader.batch(step, 1, 2)) for step in (1000, 1001, 1002)])
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_the_workers_of_a_data_loader_change_nothing(dynamic, method):
+    batches = Batches(dynamic.folder.path, 16)
+    alone = first(batches, 20)
+    workers = DataLoader(batches, batch_size=None, num_workers=2, multiprocessing_context=method)
+    torch.testing.assert_close(first(workers, 20), alone)
+
+
+def test_the_held_out_split_comes_once(dataset):
+    stored = whole_split(dataset, "eval")
+    found = list(Batches(dataset.folder.path, 7, split="eval"))
+    torch.testing.assert_close(found, [transformers_inputs(part) for part in stored.in_batches(7)])
+    shares = [Batches(dataset.folder.path, 7, split="eval", rank=rank, world_size=3) for rank in range(3)]
+    assert sum(len(batch["labels"]) for share in shares for batch in share) == len(stored)
+
+
+def test_transformers_trainer_learns_from_them(dynamic, tmp_path):
+    config = transformers.BertConfig(vocab_size=len(VOCABULARY), **SHAPE)
+    arguments = transformers.TrainingArguments(
+        tmp_path, max_steps=30, learning_rate=5e-3, use_cpu=True, report_to="none", disable_tqdm=True
+    )
+    trainer = transformers.Trainer(
+        transformers.BertForPreTraining(config), arguments, train_dataset=Batches(dynamic.folder.path, 8).examples()
+    )
+    trainer.train()
+    trainer.save_model(tmp_path / "model")
+    assert scored(dynamic, tmp_path / "model").masked_lm_loss < 6.8  # A model that knows nothing has 7.6.
+
+
+def test_a_rank_outside_the_world_is_refused(dynamic):
+    with pytest.raises(InputError, match="rank < world_size"):
+        Batches(dynamic.folder.path, 8, rank=2, world_size=2)
