@@ -26,7 +26,7 @@ test-gpu: $(READY)
 	$(BIN)/pytest -m gpu
 
 bench: $(READY)
-	$(BIN)/python benchmarks/prepare.py "$(CORPUS)"
+	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
 
 docs: $(READY)
 	$(BIN)/python -m maskmill_cli.reference > docs/settings.md

@@ -1,28 +1,25 @@
 """`maskmill prepare` against `tokenizers`' batch encoding alone, on the same text and cores, in one run.
 
-    python benchmarks/prepare.py CORPUS [--size 1GB] [--repeats 3]
+    python -m benchmarks.prepare CORPUS [--size 1GB] [--repeats 3]
 
 CORPUS is UTF-8, plain or .xz, and is repeated up to the size. Ours is timed as a whole command. The peer is timed
 inside its encoding calls only, so its start-up and its reading are free.
 """
 
 import argparse
-import contextlib
 import json
 import lzma
 import math
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
 from pydantic import ByteSize, TypeAdapter
 
+from benchmarks.memory import run_maskmill
 from maskmill.tokenizer_files import load_tokenizer
 
 FORMATS = ("parquet", "tfrecord")
@@ -55,28 +52,9 @@ def time_peer(corpus: Path, tokenizer: str, most_bytes: int) -> float:
 
 def time_ours(corpus: Path, tokenizer: str, shard_format: str, workers: int, out: Path) -> tuple[float, int]:
     """Bytes a second, and the peak of the summed resident memory of all its processes."""
-    command = [
-        sys.executable,
-        "-m",
-        "maskmill_cli",
-        "prepare",
-        str(corpus),
-        "--tokenizer",
-        tokenizer,
-        "--out",
-        str(out),
-    ]
-    command += ["--format", shard_format, "--workers", str(workers)]
-    command += ["--max-seq-length", "512", "--whole-word", "--dupe-factor", "1"]
-    peak, started = 0, time.perf_counter()
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
-            time.sleep(0.05)
-        seconds = time.perf_counter() - started
-        if process.returncode:
-            sys.exit(process.stderr.read())
+    command = ["prepare", corpus, "--tokenizer", tokenizer, "--out", out, "--format", shard_format]
+    command += ["--workers", workers, "--max-seq-length", 512, "--whole-word", "--dupe-factor", 1]
+    seconds, peak = run_maskmill(command)
     shutil.rmtree(out)
     return corpus.stat().st_size / seconds, peak
 

@@ -5,8 +5,8 @@ import numpy as np
 from maskmill.arrays import positions_of, rows_of
 
 
-def parse_with_tensorflow(paths, length, predictions):
-    """With the features of Google's run_pretraining.py."""
+def parse_with_tensorflow(paths, length, predictions, albert=False):
+    """With the features of Google's run_pretraining.py, and the one that ALBERT's records add."""
     import tensorflow as tf
 
     features = {
@@ -18,6 +18,8 @@ def parse_with_tensorflow(paths, length, predictions):
         "masked_lm_weights": tf.io.FixedLenFeature([predictions], tf.float32),
         "next_sentence_labels": tf.io.FixedLenFeature([1], tf.int64),
     }
+    if albert:
+        features["token_boundary"] = tf.io.FixedLenFeature([length], tf.int64)
     records = tf.data.TFRecordDataset([str(path) for path in paths])
     assert set(tf.train.Example.FromString(next(iter(records)).numpy()).features.feature) == set(features)
     parsed = tf.io.parse_example(next(iter(records.batch(1 << 20))), features)

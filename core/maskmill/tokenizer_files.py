@@ -56,7 +56,7 @@ def _from_definition(path: Path, text: str, config: Mapping[str, Any]) -> Tokeni
 
 def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any]) -> Tokenizer:
     # An id is a line number, so only LF ends a line: real vocabularies hold U+2028 and the like as tokens.
-    lines = text.rstrip("\r\n").split("\n" if "\n" in text else "\r")
+    lines = text.rstrip("\r\n\t ").split("\n" if "\n" in text else "\r")
     if all(re.fullmatch(r".+\t-?[\d.e-]+\r?", line) for line in lines[:20]):
         raise InputError(f"{path} holds SentencePiece pieces and scores. Give the .model file beside it instead.")
     vocabulary = {line.rstrip("\r\t "): index for index, line in enumerate(lines)}  # The last duplicate wins.

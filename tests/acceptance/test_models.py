@@ -5,32 +5,62 @@ import transformers
 
 from maskmill.dataset import Dataset
 from tests.peers import transformers_inputs, transformers_scores
+from tests.runs import assert_same_weights, trained
 from tests.samples import whole_split
 
 pytestmark = pytest.mark.acceptance
 BERT = "google-bert/bert-base-uncased"
 
 
-def test_eval_of_released_bert_equals_transformers(cli, data, tmp_path):
-    cli(
-        "prepare",
-        data / "text/wikitext2-valid.txt",
-        "--tokenizer",
-        BERT,
-        "--out",
-        tmp_path,
-        "--eval-fraction",
-        0.05,
-        "--dupe-factor",
-        1,
-    )
-    ours = cli("eval", tmp_path, "--checkpoint", BERT, "--json").json
-    theirs = transformers_scores(BERT, whole_split(Dataset(str(tmp_path)), "eval"))
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        (BERT, "bert"),
+        ("albert/albert-base-v2", "albert"),
+        ("FacebookAI/roberta-base", "roberta"),
+        ("FacebookAI/xlm-roberta-base", "roberta"),
+    ],
+)
+def test_eval_of_released_weights_equals_transformers(cli, make, data, name, recipe):
+    options = {"max_seq_length": 128, "dupe_factor": 1, "eval_fraction": 0.05, "eval_examples": 80}
+    dataset = make(data / "text/wikitext2-valid.txt", tokenizer=name, recipe=recipe, **options)
+    ours = cli("eval", dataset.folder, "--checkpoint", name, "--json").json
+    theirs = transformers_scores(name, whole_split(dataset, "eval"))
     print(ours, theirs)
+    if recipe == "albert":  # Its released file has no sentence-order head.
+        theirs |= {"next_sentence_loss": None, "next_sentence_accuracy": None}
     assert ours == pytest.approx(theirs, abs=1e-4)
     assert ours["num_masked"] > 1000
-    assert ours["masked_lm_accuracy"] > 0.5
-    assert ours["next_sentence_accuracy"] > 0.6  # Swapped labels would give less than half.
+    assert ours["masked_lm_accuracy"] > 0.35
+    assert recipe != "bert" or ours["next_sentence_accuracy"] > 0.6  # Swapped labels would give less than half.
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("albert/albert-base-v2", "albert"), ("FacebookAI/roberta-base", "roberta")]
+)
+def test_a_model_trained_from_released_weights_is_exported_as_it_was_scored(cli, data, tmp_path, name, recipe):
+    options = ["--steps", 2, "--batch-size", 2, "--max-seq-length", 64, "--dupe-factor", 1, "--precision", "fp32"]
+    command = ["run", data / "text/small.txt", "--init-checkpoint", name, "--recipe", recipe, "--out", tmp_path]
+    after = cli(*command, *options, "--json").json["training"]["after"]
+    held_out = whole_split(Dataset(str(tmp_path / "dataset")), "eval")
+    assert after == pytest.approx(transformers_scores(tmp_path / "model", held_out), abs=1e-4)
+
+
+def test_a_genome_becomes_a_trained_model_in_two_commands(cli, data, tmp_path):
+    prepared = cli(
+        "prepare", data / "dna/NC_008253.fna.gz", "--tokenizer", "dna6", "--out", tmp_path / "data", "--json"
+    )
+    assert sum(split["text_tokens"] for split in prepared.json["splits"].values()) == 4_938_920 - 5
+    options = ["--steps", 150, "--batch-size", 4, "--json"]
+    result = cli("train", tmp_path / "data", "--out", tmp_path / "run", *options).json
+    print(result)
+    assert (result["after"] or result["train"])["masked_lm_loss"] < np.log(4096) - 0.1
+
+
+def test_compiled_layers_train_as_plain_ones_do(dynamic, tmp_path):
+    for compiled in (False, True):
+        trained(dynamic, tmp_path / str(compiled), compile=compiled, dropout=0, steps=5)
+    assert_same_weights(tmp_path / "False", tmp_path / "True", tolerance=1e-5)
 
 
 def test_run_continues_from_a_hub_model(cli, data, tmp_path):

@@ -1,18 +1,22 @@
 import lzma
+from collections import Counter
 
 import numpy as np
 import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
 from hypothesis import given, settings
+from transformers import AutoTokenizer
 
 from maskmill.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
 from tests.peers import library_ids
+from tests.samples import whole_split
 from tests.strategies import unicode_lines
 
 pytestmark = pytest.mark.acceptance
@@ -71,3 +75,35 @@ def test_casing_of_a_bare_released_vocabulary(tmp_path, name, lowercase):
     (tmp_path / "vocab.txt").symlink_to(hf_hub_download(f"google-bert/bert-base-{name}", "vocab.txt"))
     tokenizer = load_tokenizer(str(tmp_path / "vocab.txt"))
     assert (tokenizer.lowercase, tokenizer.strip_accents) == (lowercase, lowercase)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("FacebookAI/roberta-base", "tokenizer.json"),
+        ("FacebookAI/roberta-base", "vocab.json"),
+        ("albert/albert-base-v2", "tokenizer.json"),
+        ("albert/albert-base-v2", "spiece.model"),
+        ("FacebookAI/xlm-roberta-base", "tokenizer.json"),
+        ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
+    ],
+)
+def test_bpe_and_sentencepiece_give_the_ids_of_transformers(data, tmp_path, name, file):
+    for needed in (file, *["merges.txt"] * (file == "vocab.json")):
+        (tmp_path / needed).symlink_to(hf_hub_download(name, needed))
+    ours, theirs = load_tokenizer(str(tmp_path / file)), AutoTokenizer.from_pretrained(name)
+    texts = [path.read_text()[:200_000] for path in sorted((data / "text").glob("*.txt"))]
+    lines = [line.strip() for text in texts for line in text.split("\n") if line.strip()]
+    lines = [line for line in lines if not any(token in line for token in theirs.all_special_tokens)]
+    assert (ours.vocab_size, ours.special_ids.mask) == (len(theirs), theirs.mask_token_id)
+    assert_same_ids((make_encoder(ours), theirs.backend_tokenizer), lines)
+
+
+def test_dna6_has_dnaberts_ids(make, data):
+    vocabulary = (data / "dna/vocab.txt").read_text().split()
+    assert load_tokenizer("dna6").tokens == vocabulary
+    path = data / "dna/dnabert-finetune-6mers.txt"
+    expected = Counter(vocabulary.index(kmer) for kmer in path.read_text().split())
+    for tokenizer in ("dna6", data / "dna/vocab.txt"):
+        ids = whole_split(make(path, tokenizer=tokenizer, recipe="dnabert", eval_fraction=0)).input_ids
+        assert Counter(ids[ids > 4].tolist()) == expected

@@ -22,6 +22,10 @@ def test_an_id_is_the_line_number_however_the_file_is_saved(tmp_path, encoding, 
     assert load(tmp_path, tokens, encoding, newline).tokens == tokens
 
 
+def test_blank_lines_at_the_end_are_no_tokens(tmp_path):
+    assert load(tmp_path, [*SPECIALS, "a", "", " \t", ""]).tokens == [*SPECIALS, "a"]
+
+
 def test_duplicates_and_blank_lines_keep_later_ids_and_are_never_drawn(tmp_path):
     tokenizer = load(tmp_path, [*SPECIALS, "a", "", "", "a", "[unused3]", "z"])
     assert (tokenizer.vocab_size, tokenizer.vocabulary["a"], tokenizer.vocabulary["z"]) == (11, 8, 10)

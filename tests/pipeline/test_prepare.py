@@ -17,6 +17,7 @@ from maskmill.verify import verify
 from maskmill_pipeline import prepare
 from tests.samples import (
     FIRST_DOCUMENT,
+    IDS,
     VOCABULARY,
     as_text,
     checksums,
@@ -156,12 +157,13 @@ def test_bytes_do_not_depend_on_the_format_of_the_input(make, reference, tmp_pat
     assert (checksums(made), made.fingerprint) == (checksums(reference[1].manifest), reference[1].manifest.fingerprint)
 
 
-def test_a_paragraph_gives_the_examples_of_its_sentences(make, corpus, tmp_path):
-    (tmp_path / "a.txt").write_text("".join(" ".join(lines) + "\n" for lines in numbered_documents(300)))
-    options = {"max_seq_length": 48, "dupe_factor": 3, "whole_word": True, "eval_fraction": 0}
-    assert checksums(make(tmp_path / "a.txt", documents="line", **options).manifest) == checksums(
-        make(corpus, **options).manifest
-    )
+def test_a_paragraph_is_cut_where_its_sentences_end(make, tmp_path):
+    documents = numbered_documents(300)
+    (tmp_path / "a.txt").write_text("".join(" ".join(lines) + "\n" for lines in documents))
+    dataset = make(tmp_path / "a.txt", documents="line", max_seq_length=512, dupe_factor=1, eval_fraction=0)
+    assert dataset.split("train").text.sentences == sum(map(len, documents))
+    segments = [segment for pair in segments_of(whole_split(dataset)) for segment in pair]
+    assert all(documents_in(segment[:1]) and segment[-1] == IDS["."] for segment in segments)
 
 
 def tokens_by_document(dataset, split="train"):

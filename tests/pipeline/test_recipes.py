@@ -17,7 +17,7 @@ from maskmill.verify import broken_rules, verify
 from maskmill_pipeline.job import Coding
 from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker
-from tests.samples import CLS, IDS, MASK, PAD, SEP, bucket_of, plain, ragged, random_dna, whole_split
+from tests.samples import CLS, IDS, MASK, PAD, SEP, bucket_of, plain, ragged, whole_split
 
 KEY = draws.stream("test")
 DNA = load_tokenizer("dna6")
@@ -79,8 +79,9 @@ def test_half_of_dnaberts_windows_are_full_and_the_rest_uniform():
 
 @pytest.fixture(scope="module")
 def genome(tmp_path_factory):
+    """Rich in A, as uniform bases leave nothing to learn in a few steps."""
     draw, path = random.Random(0), tmp_path_factory.mktemp("dna") / "genome.fa"
-    path.write_text("".join(f">{number}\n{random_dna(draw, 20) * 20}\n" for number in range(40)))
+    path.write_text("".join(f">{n}\n{''.join(draw.choices('AAAAACGT', k=400))}\n" for n in range(40)))
     return path
 
 
@@ -112,7 +113,7 @@ def test_both_formats_agree_and_the_trainer_learns_with_no_flag(
     assert "⟦" in cli("inspect", tfrecord.folder).out.split("Example 0")[1]
 
     result = cli("train", tfrecord.folder, "--out", tmp_path / "run", "--steps", 30, "--batch-size", 8, "--json").json
-    assert result["after"]["masked_lm_loss"] < result["before"]["masked_lm_loss"] - (0.05 if kind == "dna3" else 0.5)
+    assert result["after"]["masked_lm_loss"] < result["before"]["masked_lm_loss"] - 0.5
     assert (result["after"]["next_sentence_loss"] is None) == (recipe in ("roberta", "dnabert"))
 
 

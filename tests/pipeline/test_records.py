@@ -66,6 +66,7 @@ SAVED = {
     "plain.csv": as_csv(ROWS),
     "excel.CSV": ("sep=;\r\n" + as_csv(renamed(" Text "), delimiter=";") + ";;;\r\n\r\n").encode("utf-8-sig"),
     "title.csv": "Notes of 2024,,,\n,,,\n" + as_csv(ROWS, quoting=csv.QUOTE_ALL),
+    "two-row-header.csv": "Source,,Note,\n" + as_csv(ROWS),
     "title-and-other-name.csv": "Notes of 2024\n\n" + as_csv(renamed("report"), delimiter=";"),
     "joined.csv": "".join("\ufeff" + as_csv([row]) for row in ROWS),
     "no-header.csv": as_csv(ROWS, header=False),

@@ -156,7 +156,7 @@ def _find_table(decoder: Decoder, head: Sequence[str], wanted: Wanted, separator
         if known & {plain_name(cell[:100]) for cell in cells} and not any(map(is_prose, cells))
     ]
     even = _most_even(parses)
-    if not named or (even and even.first_line < min(table.first_line for table in named)):
+    if not named or (even and all(_comes_first(even, table) for table in named)):
         return even or _with_header(
             _ONE_COLUMN, list(itertools.islice(_rows(decoder, iter(head), _ONE_COLUMN, start), 1))
         )
@@ -164,6 +164,13 @@ def _find_table(decoder: Decoder, head: Sequence[str], wanted: Wanted, separator
     if len(table.header) == 1 and not re.search(f"[{separators}]", head[table.first_line]):
         return _Table(_ONE_COLUMN, table.header, table.first_line)
     return max((one for one in named if one.first_line == table.first_line), key=lambda one: len(one.header))
+
+
+def _comes_first(upper: _Table, lower: _Table) -> bool:
+    """A row with gaps just above a header only titles groups of its columns. pandas leaves a first cell empty."""
+    gaps = [upper.header[at : at + 1] in ([], [str(at + 1)]) for at in range(len(lower.header))]
+    titles_groups = lower.first_line == upper.first_line + 1 and any(gaps[1:]) and not all(gaps)
+    return upper.first_line < lower.first_line and not titles_groups
 
 
 def _most_even(parses: dict[str, list[tuple[int, list[str]]]]) -> _Table | None:
