@@ -1,0 +1,48 @@
+"""What earlier releases stored and offered must keep working. No expected value here may change."""
+
+import importlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from maskmill import PrepareSpec
+from maskmill.dataset import Dataset
+from maskmill.verify import verify
+from maskmill_pipeline import prepare
+from maskmill_pipeline.job import ALGORITHM_VERSION
+from tests.runs import trained
+from tests.samples import plain, whole_split
+
+
+@pytest.fixture
+def version_1(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/1", tmp_path / "stored"))
+
+
+@pytest.mark.usefixtures("version_1")
+@pytest.mark.parametrize("name", ["parquet", "tfrecord"])
+def test_a_stored_dataset_is_whole_and_its_settings_still_give_its_examples(name):
+    stored = Dataset(name)
+    assert verify(stored) == []
+    assert ALGORITHM_VERSION == 1, "Compare with a dataset that the new algorithm stored."
+    again = prepare(PrepareSpec(inputs=["corpus.txt"], tokenizer="vocab.txt", out="again", **stored.manifest.spec))
+    assert again.fingerprint == stored.manifest.fingerprint
+    for split in ("train", "eval"):
+        assert plain(whole_split(Dataset("again"), split)) == plain(whole_split(stored, split))
+
+
+@pytest.mark.usefixtures("version_1")
+def test_a_stored_run_ends_as_it_would_have():
+    settings = {"model": "config.json", "steps": 12, "batch_size": 8, "dropout": 0, "learning_rate": 0.02}
+    events = []
+    result = trained(Dataset("parquet"), "run", events.append, **settings)
+    assert next(event.done for event in events if getattr(event, "unit", "") == "steps") == 5
+    assert result.after.masked_lm_loss == pytest.approx(3.702434, abs=1e-4)
+
+
+@pytest.mark.parametrize("package", ["maskmill", "maskmill_pipeline", "maskmill_trainer"])
+def test_the_manual_lists_exactly_the_public_names(package):
+    page = (Path(__file__).parents[1] / "docs/formats.md").read_text()
+    row = next(line for line in page.splitlines() if line.startswith(f"| `{package}` |"))
+    assert sorted(row.split("`")[3::2]) == sorted(importlib.import_module(package).__all__)
