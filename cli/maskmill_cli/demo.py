@@ -35,7 +35,7 @@ _SETTINGS = {
 
 class DemoSpec(OutputSettings):
     out: Location = Field("maskmill-demo", description="Folder to write to. An earlier demo there is replaced.")
-    steps: int = Field(1500, ge=1, description="Optimizer steps; the default takes about a minute on two cores.")
+    steps: int = Field(1500, ge=1, description="Optimizer steps; the default takes a minute or two on two cores.")
 
 
 def demo(spec: DemoSpec, listener: Listener) -> Report:

@@ -10,8 +10,13 @@ from tests.peers import parse_with_tensorflow
 pytestmark = pytest.mark.acceptance
 PASSES = 200
 # The stored figures are one draw of 20 passes over 62 documents, which at length 512 is more than 3% from the same
-# script's own mean. So there the means are those of that script over 100 seeds of 20 passes.
-LONG_RUN = {"512-wwm": {"examples_per_pass": 273.1, "length_mean": 355.2, "len_a_mean": 161.6}}
+# script's own mean. So there the lengths are those of that script over 100 seeds of 20 passes.
+LONG_RUN = {
+    "examples_per_pass": 273.1,
+    "length_mean": 355.2,
+    "len_a_mean": 161.6,
+    "length_deciles": [76, 139, 227, 333, 442, 512, 512, 512, 512],
+}
 
 
 def our_records(make, data, flags, **settings):
@@ -51,7 +56,7 @@ def assert_statistics(records, mask_id, expected):
 def test_statistics_agree_with_berts_script(make, data, setting):
     expected = json.loads((data / "google-bert/stats.json").read_text())[setting]
     records, mask_id = our_records(make, data, expected["flags"], tokenizer=data / "google-bert/vocab.txt")
-    assert_statistics(records, mask_id, expected | LONG_RUN.get(setting, {}))
+    assert_statistics(records, mask_id, expected | LONG_RUN if setting == "512-wwm" else expected)
 
 
 def test_statistics_and_spans_agree_with_alberts_script(make, data):

@@ -54,7 +54,7 @@ def test_a_genome_becomes_a_trained_model_in_two_commands(cli, data, tmp_path):
     options = ["--steps", 150, "--batch-size", 4, "--json"]
     result = cli("train", tmp_path / "data", "--out", tmp_path / "run", *options).json
     print(result)
-    assert (result["after"] or result["train"])["masked_lm_loss"] < np.log(4096) - 0.1
+    assert result["after"]["masked_lm_loss"] < np.log(4096) - 0.1
 
 
 def test_compiled_layers_train_as_plain_ones_do(dynamic, tmp_path):
