@@ -91,6 +91,14 @@ def test_run_from_a_checkpoint_uses_its_tokenizer_and_checks_lengths_first(cli, 
     assert cli(*command).json["dataset"]["tokenizer"]["sha256"] == dataset.manifest.tokenizer.sha256
 
 
+def test_the_same_run_command_keeps_its_dataset_and_resumes(cli, corpus, tmp_path):
+    command = ["run", corpus, "--out", tmp_path, "--dupe-factor", 1, *QUICK, "--json"]
+    assert cli(*command, "--max-time", 0.001).json["training"]["ended_by"] == "max_time"
+    again = cli(*command)
+    assert all(said in again.err for said in ("already holds this dataset", "Resuming from the checkpoint of step 1"))
+    assert again.json["training"]["steps"] == 2
+
+
 def test_the_demo_runs_offline(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(NO_NETWORK)
     command = [sys.executable, "-m", "maskmill_cli", "demo", "--steps", "30", "--json"]

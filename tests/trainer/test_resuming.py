@@ -223,8 +223,20 @@ def test_a_full_disk_is_explained_and_leaves_the_run_resumable(dynamic, unbroken
     assert_same_weights(stopped, unbroken)
 
 
+def test_a_damaged_shard_stops_the_run_at_the_step_that_needs_it(dynamic, tmp_path):
+    first, second, *_ = dynamic.split("train").shards
+    copy = Dataset(str(shutil.copytree(dynamic.folder.path, tmp_path / "data")))
+    flip_a_byte(copy.folder.path / second.path, 100)
+    settings = {"steps": first.rows + 3, "batch_size": 1}
+    with pytest.raises(InputError, match=f"{second.path} is damaged in block 0.*goes on from step {first.rows}"):
+        trained(copy, tmp_path / "run", **settings)
+    for name in ("run", "unbroken"):
+        trained(dynamic, tmp_path / name, **settings)
+    assert_same_weights(tmp_path / "run", tmp_path / "unbroken")
+
+
 @pytest.mark.parametrize("shard_format", ["parquet", "tfrecord"])
-def test_a_damaged_shard_is_named_and_no_step_is_lost(datasets, tmp_path, shard_format):
+def test_a_damaged_held_out_shard_is_named_and_no_step_is_lost(datasets, tmp_path, shard_format):
     whole, settings = datasets[shard_format], {"steps": 4, "batch_size": 2}
     copy = Dataset(str(shutil.copytree(whole.folder.path, tmp_path / "data")))
     shard = copy.split("eval").shards[0]
