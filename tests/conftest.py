@@ -107,5 +107,5 @@ def dynamic(tmp_path_factory, vocab):
     folder = tmp_path_factory.mktemp("dynamic")
     inputs = [write_corpus(folder / "corpus.txt", numbered_documents(40))]
     options = {"max_seq_length": 48, "dupe_factor": 1, "masking": "dynamic", "eval_fraction": 0.1}
-    prepare(PrepareSpec(inputs=inputs, tokenizer=vocab, out=folder / "data", shard_size="2kB", **options))
+    prepare(PrepareSpec(inputs=inputs, tokenizer=vocab, out=folder / "data", **options))
     return Dataset(str(folder / "data"))

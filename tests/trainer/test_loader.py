@@ -58,10 +58,12 @@ def test_an_epoch_is_the_dataset_in_either_format(datasets):
     )
 
 
+@pytest.mark.parametrize("name", ["dynamic", "dataset"])  # One shard, and three of unequal size.
 @pytest.mark.parametrize("world_size", [2, 3, 7])
-def test_the_ranks_shares_make_up_the_same_batch_with_the_same_masks(dynamic, world_size):
-    whole, ranks = Loader(dynamic, 7, seed=1), [Loader(dynamic, 7, seed=1) for _ in range(world_size)]
-    for step in range(0, 40, 3):
+def test_the_ranks_shares_make_up_the_same_batch_with_the_same_masks(request, name, world_size):
+    data = request.getfixturevalue(name)
+    whole, *ranks = (Loader(data, 7, seed=1, lanes=2) for _ in range(1 + world_size))
+    for step in range(0, 2000, 37):
         shares = [loader.batch(step, rank, world_size) for rank, loader in enumerate(ranks)]
         assert plain(Examples.join(shares)) == plain(whole.batch(step))
         assert min(map(len, shares)) == 7 // world_size

@@ -27,7 +27,7 @@ from tests.runs import (
     trained,
     wait_for_step,
 )
-from tests.samples import files_of
+from tests.samples import files_of, numbered_documents, write_corpus
 
 RUN = {"steps": 12, "batch_size": 16, "save_every": 3, "log_every": 1}
 
@@ -223,15 +223,17 @@ def test_a_full_disk_is_explained_and_leaves_the_run_resumable(dynamic, unbroken
     assert_same_weights(stopped, unbroken)
 
 
-def test_a_damaged_shard_stops_the_run_at_the_step_that_needs_it(dynamic, tmp_path):
-    first, second, *_ = dynamic.split("train").shards
-    copy = Dataset(str(shutil.copytree(dynamic.folder.path, tmp_path / "data")))
+def test_a_damaged_shard_stops_the_run_at_the_step_that_needs_it(make, tmp_path):
+    corpus = write_corpus(tmp_path / "a.txt", numbered_documents(8))
+    whole = make(corpus, max_seq_length=48, dupe_factor=2, eval_fraction=0)
+    first, second = whole.split("train").shards
+    copy = Dataset(str(shutil.copytree(whole.folder.path, tmp_path / "data")))
     flip_a_byte(copy.folder.path / second.path, 100)
     settings = {"steps": first.rows + 3, "batch_size": 1}
     with pytest.raises(InputError, match=f"{second.path} is damaged in block 0.*goes on from step {first.rows}"):
         trained(copy, tmp_path / "run", **settings)
     for name in ("run", "unbroken"):
-        trained(dynamic, tmp_path / name, **settings)
+        trained(whole, tmp_path / name, **settings)
     assert_same_weights(tmp_path / "run", tmp_path / "unbroken")
 
 
