@@ -33,7 +33,8 @@ def wheel(tmp_path_factory):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_outside_the_checkout(tmp_path, wheel, source):
-    requirement = f"{wheel}[all]" if source == "wheel" else f"maskmill[all] @ git+{PROJECT.as_uri()}"
+    url = PROJECT.as_uri().replace("file://", "git+file://localhost")  # Older pips want a host.
+    requirement = f"{wheel}[all]" if source == "wheel" else f"maskmill[all] @ {url}"
     maskmill = install(tmp_path, "torch==2.13.0", requirement)
     steps = ["--steps", 100] if source == "git" else []
     training = json.loads(run(maskmill, "demo", "--json", *steps, cwd=tmp_path))["training"]
