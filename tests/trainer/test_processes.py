@@ -76,11 +76,15 @@ def torchrun(*nodes):
 
 
 def test_a_run_goes_from_two_processes_to_three_and_to_one_unchanged(dynamic, alone, tmp_path):
-    trained(dynamic, tmp_path, processes=2, max_time=1e-6, **RUN)
-    stop_at(2, dynamic, tmp_path, processes=2, **RUN)
-    stop_at(saved_steps(tmp_path)[-1] + 1, dynamic, tmp_path, processes=3, micro_batch_size=2, **RUN)
+    assert trained(dynamic, tmp_path, processes=2, max_time=1e-6, **RUN).steps == 1
+    assert trained(dynamic, tmp_path, processes=3, micro_batch_size=2, max_time=1e-6, **RUN).steps == 2
     trained(dynamic, tmp_path, **RUN)
     assert_same_run(tmp_path, alone)
+
+
+def test_a_signal_to_the_launcher_makes_all_ranks_save_and_stop(dynamic, tmp_path):
+    stop_at(2, dynamic, tmp_path, processes=2, steps=100_000)
+    assert saved_steps(tmp_path)[-1] == metrics_of(tmp_path)[-1]["step"] >= 2
 
 
 def test_two_nodes_under_torchrun_train_as_one_process_does(dynamic, alone, tmp_path):
