@@ -13,7 +13,7 @@ from maskmill.events import Listener, Progress, ignore
 from maskmill.examples import Examples
 from maskmill.manifest import TOKENIZER_FOLDER, Layout, Shard, Split, TokenizerInfo
 from maskmill.masking import budgets
-from maskmill.shards import block_count, checksum, read_block
+from maskmill.shards import block_count, read_block
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
 def _check_file(dataset: Dataset, shard: Shard, owners: dict[str, Shard]) -> Problem | None:
     if not dataset.folder.exists(shard.path):
         return Problem(shard.path, "missing", "the manifest lists it, and the folder does not have it")
-    with dataset.folder.open(shard.path) as file:
-        owner = owners.get(found := checksum(file))
+    owner = owners.get(found := dataset.folder.sha256(shard.path))
     if owner and owner is not shard:
         detail = "the manifest lists it twice" if owner.path == shard.path else f"it is a copy of {owner.path}"
         return Problem(shard.path, "duplicated", detail)
@@ -60,9 +59,7 @@ def _unlisted_files(dataset: Dataset, owners: dict[str, Shard]) -> Iterator[Prob
         listed = {shard.path for shard in split.shards}
         for path in (f"{name}/{file}" for file in (dataset.folder / name).names() if not file.startswith(".")):
             if path not in listed and (dataset.folder.path / path).is_file():
-                with dataset.folder.open(path) as file:
-                    owner = owners.get(checksum(file))
-                if owner:
+                if owner := owners.get(dataset.folder.sha256(path)):
                     yield Problem(path, "duplicated", f"it is a copy of {owner.path}, and not in the manifest")
                 else:
                     yield Problem(path, "unlisted", "it is not in the manifest")

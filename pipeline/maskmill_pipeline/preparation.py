@@ -39,7 +39,7 @@ def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
 
 
 def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], Tokenizer]:
-    require_extra("pipeline", "apache_beam", "psutil")
+    require_extra("pipeline", "apache_beam")
     from maskmill_pipeline.machine import usable_workers
 
     inputs = find_inputs(spec.inputs, spec.eval_input, Folder.at(spec.out).path, listener)

@@ -27,13 +27,6 @@ class Format(Protocol):
 FORMATS: dict[str, Format] = {"parquet": parquet, "tfrecord": tfrecord}
 
 
-def checksum(file: BinaryIO) -> str:
-    digest = hashlib.sha256()
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
 def write_shard(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> Shard:
     """Every block but the last must have `layout.block_rows` rows."""
     counts = Counter(rows=0, tokens=0, predictions=0, label_1_rows=0)
@@ -44,8 +37,7 @@ def write_shard(folder: Folder, path: str, layout: Layout, vocab_size: int, bloc
             yield block
 
     FORMATS[layout.format].write(folder, path, layout, vocab_size, counted())
-    with folder.open(path) as file:
-        return Shard(path=path, bytes=folder.size(path), sha256=checksum(file), **counts)
+    return Shard(path=path, bytes=folder.size(path), sha256=folder.sha256(path), **counts)
 
 
 def block_count(shard: Shard, layout: Layout) -> int:
