@@ -1,9 +1,8 @@
 """Writing and reading shards, a block of rows at a time, in either format."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, Protocol
+from typing import Protocol
 
 from maskmill.errors import InputError
 from maskmill.examples import Examples
