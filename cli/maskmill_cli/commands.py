@@ -1,13 +1,15 @@
-"""The table of commands."""
+"""The table of commands. A name of several words is a command inside a group."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from maskmill import specs
 from maskmill.events import Listener
 from maskmill.specs.data import VocabSpec
 from maskmill.specs.training import EvalSpec, RunSpec, TrainSpec
-from maskmill_cli import data_commands, model_commands
+from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
+from maskmill_cli import data_commands, job_specs, model_commands, service_commands
 from maskmill_cli.demo import DemoSpec, demo
 from maskmill_cli.reports import Report
 from maskmill_cli.run import run
@@ -19,6 +21,19 @@ class Command(NamedTuple):
     summary: str
 
 
+def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
+    def function(settings: specs.Spec, listener: Listener) -> Report:
+        report: Report = getattr(import_module("maskmill_cli.job_commands"), name)(settings, listener)
+        return report
+
+    return Command(function, spec, summary)
+
+
+GROUPS = {
+    "jobs": "Submit jobs to the service, follow them, and fetch their outputs.",
+    "jobs submit": "Submit a job, with the flags of the command of the same name.",
+    "tokens": "Create, list and revoke the service's tokens, where its database can be reached.",
+}
 COMMANDS = {
     "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
     "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
@@ -30,4 +45,28 @@ COMMANDS = {
     "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
     "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
+    "serve": Command(service_commands.serve, ServeSpec, "Run the job service, with its dashboard and a worker."),
+    "worker": Command(service_commands.worker, WorkerSpec, "Run the service's jobs on this machine."),
+    "jobs submit vocab": _of_jobs("submit", job_specs.SubmitVocab, "Submit a vocab job."),
+    "jobs submit prepare": _of_jobs("submit", job_specs.SubmitPrepare, "Submit a prepare job."),
+    "jobs submit train": _of_jobs("submit", job_specs.SubmitTrain, "Submit a train job."),
+    "jobs submit eval": _of_jobs("submit", job_specs.SubmitEval, "Submit an eval job."),
+    "jobs list": _of_jobs("list_jobs", job_specs.JobListing, "List jobs, newest first."),
+    "jobs show": _of_jobs("show", job_specs.OneJob, "Show a job."),
+    "jobs wait": _of_jobs("wait", job_specs.Wait, "Follow a job to its end. The status is 0 if it succeeded."),
+    "jobs logs": _of_jobs("logs", job_specs.Tail, "Print a job's log."),
+    "jobs metrics": _of_jobs("metrics", job_specs.Tail, "Print a train job's metrics."),
+    "jobs cancel": _of_jobs("cancel", job_specs.OneJob, "Cancel a job."),
+    "jobs retry": _of_jobs("retry", job_specs.OneJob, "Queue a failed or cancelled job again."),
+    "jobs delete": _of_jobs("delete", job_specs.OneJob, "Delete a job, or an upload:ID, with its files."),
+    "jobs files": _of_jobs("files", job_specs.OneJob, "List a job's output."),
+    "jobs download": _of_jobs("download", job_specs.Download, "Fetch a job's model, dataset or tokenizer."),
+    "jobs upload": _of_jobs("upload", job_specs.Upload, "Upload files, and print their name for a spec."),
+    "jobs uploads": _of_jobs("uploads", job_specs.Listing, "List uploads."),
+    "jobs datasets": _of_jobs("datasets", job_specs.Listing, "List the datasets that jobs made."),
+    "jobs examples": _of_jobs("examples", job_specs.Examples, "Show examples of a prepare job's dataset."),
+    "jobs workers": _of_jobs("workers", ServerSetting, "List the workers."),
+    "tokens create": Command(service_commands.create_token, service_commands.NewToken, "Print a new token, once."),
+    "tokens list": Command(service_commands.list_tokens, StoreSettings, "List the tokens' names and roles."),
+    "tokens revoke": Command(service_commands.revoke_token, service_commands.TokenName, "Revoke a token at once."),
 }

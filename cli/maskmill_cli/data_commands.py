@@ -43,7 +43,8 @@ def prepare(spec: PrepareSpec, listener: Listener) -> Report:
 
 def inspect(spec: InspectSpec, listener: Listener) -> Report:
     from maskmill.dataset import Dataset
-    from maskmill_cli.decoded import LEGEND, decode_examples, show_example
+    from maskmill.decoding import decode_examples
+    from maskmill_cli.decoded import LEGEND, show_example
 
     dataset = Dataset(spec.dataset)
     summary = dataset_report(spec.dataset, dataset.manifest)

@@ -12,22 +12,6 @@ LEGEND = "⟦shown→original⟧ marks a token to predict."
 _CONTEXT = 8
 
 
-def decode_examples(dataset: Dataset, split: str, count: int) -> list[dict[str, Any]]:
-    tokens = dataset.tokenizer.tokens
-    return [
-        {
-            "tokens": [tokens[index] for index in example.input_ids],
-            "masked_lm_positions": example.masked_lm_positions.tolist(),
-            "masked_lm_tokens": [tokens[index] for index in example.masked_lm_ids],
-            "next_sentence_label": None
-            if example.next_sentence_labels is None
-            else int(example.next_sentence_labels[0]),
-        }
-        for block in dataset.masked_blocks(split, count)
-        for example in block.in_batches(1)
-    ]
-
-
 def show_example(number: int, example: dict[str, Any], recipe: str) -> str:
     tokens = list(example["tokens"])
     for position, original in zip(example["masked_lm_positions"], example["masked_lm_tokens"], strict=True):

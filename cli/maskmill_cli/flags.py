@@ -9,12 +9,19 @@ from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 from maskmill.errors import InputError
-from maskmill.specs import Spec, flag_of
+from maskmill.specs import POSITIONAL, Spec, flag_of
 from maskmill.storage import local_path
 from maskmill.text_files import read_text
 
-POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET"}
 _PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
+_NAMED_PLACEHOLDERS = {
+    **dict.fromkeys(("out", "data_dir", "work_dir", "root", "folder"), "DIR"),
+    **dict.fromkeys(("encoding", "text_field", "split_by", "name", "owner", "host", "allow_hub"), "NAME"),
+    **dict.fromkeys(("server", "database_url"), "URL"),
+    "model": "SIZE|FILE",
+    "gpus": "LIST",
+    "idempotency_key": "KEY",
+}
 SpecType = TypeVar("SpecType", bound=Spec)
 
 
@@ -38,10 +45,7 @@ def placeholder(name: str, field: FieldInfo) -> str:
         return "|".join(choice for choice in types if isinstance(choice, str))
     if bool in types:
         return ""
-    fallback = {"out": "DIR", "encoding": "NAME", "text_field": "NAME", "split_by": "NAME", "model": "SIZE|FILE"}.get(
-        name, "PATH"
-    )
-    return next((text for kind, text in _PLACEHOLDERS.items() if kind in types), fallback)
+    return next((text for kind, text in _PLACEHOLDERS.items() if kind in types), _NAMED_PLACEHOLDERS.get(name, "PATH"))
 
 
 def ordered_fields(spec: type[Spec]) -> list[tuple[str, FieldInfo]]:

@@ -10,32 +10,47 @@ from collections.abc import Sequence
 
 from maskmill import __version__, specs
 from maskmill.errors import MaskmillError, explain
-from maskmill_cli.commands import COMMANDS, Command
-from maskmill_cli.flags import POSITIONAL, add_flags, parse_spec
+from maskmill.specs import POSITIONAL
+from maskmill_cli.commands import COMMANDS, GROUPS, Command
+from maskmill_cli.flags import add_flags, parse_spec
 from maskmill_cli.terminal import progress_display, say
 
 
-def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
-    parser = argparse.ArgumentParser(prog="maskmill", description="From raw text to a pretrained BERT-style encoder.")
+def _group_parser(group: list[str]) -> argparse.ArgumentParser:
+    """It only lists the group's commands, and refuses other words."""
+    description = GROUPS.get(" ".join(group), "From raw text to a pretrained BERT-style encoder.")
+    parser = argparse.ArgumentParser(prog=" ".join(["maskmill", *group]), description=description)
     parser.add_argument("--version", action="version", version=f"maskmill {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, command in COMMANDS.items():
-        required = [
-            POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
-            for field, info in reversed(command.spec.model_fields.items())
-            if info.is_required()
-        ]
-        usage = " ".join(["maskmill", name, *sorted(required, key=lambda part: part.startswith("-")), "[options]"])
-        # Abbreviations are off: a later flag would break the scripts that used them.
-        subparser = subparsers.add_parser(
-            name, help=command.summary, description=command.summary, usage=usage, allow_abbrev=False
-        )
-        add_flags(subparser, command.spec)
-        subparser.add_argument("--json", action="store_true", help="Print the result as one JSON value.")
-    if not argv or argv[0] not in COMMANDS:
-        parser.parse_args(argv)
+    members = (name.split()[: len(group) + 1] for name in COMMANDS if name.split()[: len(group)] == group)
+    for name in dict.fromkeys(map(" ".join, members)):
+        subparsers.add_parser(name.split()[-1], help=GROUPS.get(name) or COMMANDS[name].summary)
+    return parser
+
+
+def _command_parser(name: str, command: Command) -> argparse.ArgumentParser:
+    required = [
+        POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
+        for field, info in reversed(command.spec.model_fields.items())
+        if info.is_required()
+    ]
+    usage = " ".join(["maskmill", name, *sorted(required, key=lambda part: part.startswith("-")), "[options]"])
+    # Abbreviations are off: a later flag would break the scripts that used them.
+    parser = argparse.ArgumentParser(f"maskmill {name}", usage, command.summary, allow_abbrev=False)
+    add_flags(parser, command.spec)
+    parser.add_argument("--json", action="store_true", help="Print the result as one JSON value.")
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
+    depth = 0
+    while depth < len(argv) and " ".join(argv[: depth + 1]) in GROUPS:
+        depth += 1
+    if (name := " ".join(argv[: depth + 1])) not in COMMANDS:
+        parser = _group_parser(list(argv[:depth]))
+        parser.parse_args(argv[depth:])
         parser.exit(2, parser.format_help())
-    return COMMANDS[argv[0]], subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return COMMANDS[name], _command_parser(name, COMMANDS[name]).parse_intermixed_args(argv[depth + 1 :])
 
 
 def _execute(command: Command, arguments: argparse.Namespace) -> int:

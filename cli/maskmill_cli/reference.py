@@ -1,10 +1,16 @@
 """Prints docs/settings.md from the specs: `make docs`."""
 
-from maskmill.specs import flag_of
+from collections.abc import Container
+
+from pydantic.fields import FieldInfo
+
+from maskmill.specs import POSITIONAL, Spec, flag_of
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import TrainSpec
-from maskmill_cli.commands import COMMANDS
-from maskmill_cli.flags import POSITIONAL, describe, ordered_fields, placeholder
+from maskmill_api.settings import ServerSetting, StoreSettings
+from maskmill_cli.commands import COMMANDS, GROUPS
+from maskmill_cli.flags import describe, ordered_fields, placeholder
+from maskmill_cli.job_specs import SubmitSettings
 
 _INTRODUCTION = """\
 # Settings
@@ -15,21 +21,39 @@ keys are the flags' names with underscores, plus `inputs` or `dataset`. A flag w
 """
 
 
+def _rows(spec: type[Spec], besides: Container[str] = ()) -> list[str]:
+    rows = ["", "| Setting | Meaning |", "|---|---|"]
+    for name, field in ordered_fields(spec):
+        if name not in besides:
+            rows.append(f"| `{_usage(name, field)}` | {describe(field)}{' Required.' * field.is_required()} |")
+    return [*rows, ""]
+
+
+def _usage(name: str, field: FieldInfo) -> str:
+    return (POSITIONAL.get(name) or f"{flag_of(name)} {placeholder(name, field)}").strip().replace("|", "\\|")
+
+
+def _group(group: str, common: type[Spec]) -> list[str]:
+    lines = [f"## {group}", "", f"{GROUPS[group]} All take these.", *_rows(common)]
+    lines += ["| Command | Does | Settings |", "|---|---|---|"]
+    for name, command in COMMANDS.items():
+        if name.rpartition(" ")[0] == group:
+            own = [field for field in ordered_fields(command.spec) if field[0] not in common.model_fields]
+            settings = " ".join(f"`{_usage(*field)}`: {describe(field[1])}" for field in own)
+            lines.append(f"| `{name}` | {command.summary} | {settings} |")
+    return [*lines, ""]
+
+
 def reference() -> str:
     lines = [_INTRODUCTION]
     shared = {*PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
     for name, command in COMMANDS.items():
-        if command.spec is None:
-            continue
-        also = " It takes the settings of `prepare` and `train`, and these." if name == "run" else ""
-        lines += [f"## {name}", "", command.summary + also, "", "| Setting | Meaning |", "|---|---|"]
-        for field_name, field in ordered_fields(command.spec):
-            if name != "run" or field_name not in shared:
-                usage = POSITIONAL.get(field_name) or f"{flag_of(field_name)} {placeholder(field_name, field)}"
-                usage = usage.strip().replace("|", "\\|")
-                lines.append(f"| `{usage}` | {describe(field)}{' Required.' if field.is_required() else ''} |")
-        lines.append("")
-    return "\n".join(lines)
+        if " " not in name:
+            also = " It takes the settings of `prepare` and `train`, and these." if name == "run" else ""
+            lines += [f"## {name}", "", command.summary + also, *_rows(command.spec, shared if also else ())]
+    submit = "`jobs submit vocab`, `prepare`, `train` or `eval` takes that command's settings but `--out`, and these."
+    lines += [*_group("jobs", ServerSetting), submit, *_rows(SubmitSettings, ["server"])]
+    return "\n".join([*lines, *_group("tokens", StoreSettings)])
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import shlex
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Report:
-    data: dict[str, Any]
+    data: Any
     text: str
     next_command: list[str] | None = None
     failed: bool = False
@@ -23,3 +24,17 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join(
         "  " + "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
     )
+
+
+def listing(items: list[dict[str, Any]], columns: list[str]) -> Report:
+    """All of each item as JSON, and these columns of it as text."""
+
+    def cell(item: dict[str, Any], column: str) -> str:
+        value = item[column]
+        if column.endswith("_at") and value:
+            return f"{datetime.fromisoformat(value).astimezone():%F %T}"
+        return ", ".join(value) if isinstance(value, list) else " ".join(str("" if value is None else value).split())
+
+    rows = [[column.upper() for column in columns], *([cell(item, column) for column in columns] for item in items)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return Report(items, "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))

@@ -41,6 +41,15 @@ _ROBERTA = {"type_vocab_size": 1, "layer_norm_eps": 1e-5}
 _FAMILIES: dict[str, dict[str, Any]] = {"bert": {}, "albert": {}, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
 
 
+def _family_and_size(model: str) -> tuple[str, str] | None:
+    family, _, size = model.lower().rpartition("-")
+    return (family or "bert", size) if size in SIZES and (family or "bert") in _FAMILIES else None
+
+
+def is_named_size(model: str) -> bool:
+    return _family_and_size(model) is not None
+
+
 class Architecture(BaseModel):
     """The keys and defaults of a `transformers` config."""
 
@@ -147,8 +156,8 @@ class Architecture(BaseModel):
     def named(cls, model: str | None, vocab_size: int, length: int, pairs: bool, pad_id: int = 0) -> Self:
         """A named size or a config file, made for this vocabulary and length unless the file says otherwise."""
         model = model or DEFAULT_SIZE
-        family, _, size = model.lower().rpartition("-")
-        if size in SIZES and (family := family or "bert") in _FAMILIES:
+        if named := _family_and_size(model):
+            family, size = named
             layers, width = SIZES[size]
             shape = {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": 4 * width}
             values = {"model_type": family, "vocab_size": vocab_size, "num_attention_heads": width // 64}

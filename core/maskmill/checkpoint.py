@@ -4,26 +4,37 @@ from functools import cached_property
 from pathlib import Path
 
 from maskmill.architecture import Architecture
+from maskmill.checkpoint_store import STATE
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.locations import locate
+from maskmill.locations import candidates, locate
 from maskmill.run_folder import RunFolder
 from maskmill.storage import local_path
 from maskmill.tokenizer import RESERVED_TOKEN, Tokenizer
-from maskmill.tokenizer_files import TOKENIZER_FILES, load_tokenizer
+from maskmill.tokenizer_files import TOKENIZER_FILES, load_tokenizer, tokenizer_files_of
 
 CONFIG = "config.json"
 _CONFIG_FILES = (CONFIG, "bert_config.json", "albert_config.json")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
+def _model_folder(name: str) -> str:
+    """A file of the model's folder means the folder, and an unfinished run its newest checkpoint."""
+    run = RunFolder(str(local_path(name).parent) if local_path(name).is_file() else name)
+    if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
+        return str(run.checkpoints.at(steps[-1]))
+    return str(run.folder) if local_path(name).is_file() else name
+
+
+def model_files_of(path: Path) -> list[Path]:
+    """Every file that opening this checkpoint could read, whether it exists or not."""
+    folder = Path(_model_folder(str(path)))
+    return [path, *candidates(folder, [*_CONFIG_FILES, *WEIGHT_FILES, STATE]), *tokenizer_files_of(folder)]
+
+
 class Checkpoint:
     def __init__(self, name: str) -> None:
-        """A file of the model's folder means the folder, and an unfinished run its newest checkpoint."""
-        self.name = str(local_path(name).parent) if local_path(name).is_file() else name
-        run = RunFolder(self.name)
-        if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
-            self.name = str(run.checkpoints.at(steps[-1]))
+        self.name = _model_folder(name)
         self._named_file = local_path(name) if name.endswith((".safetensors", ".bin")) else None
         self.architecture = Architecture.read(locate(self.name, _CONFIG_FILES))
 

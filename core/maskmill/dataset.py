@@ -1,6 +1,7 @@
 """A finished dataset, opened for reading."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -8,34 +9,61 @@ import numpy as np
 from maskmill import draws
 from maskmill.errors import InputError
 from maskmill.examples import Examples
-from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest, Split
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest, Shard, Split
 from maskmill.masking import Masker
+from maskmill.remote_dataset import RemoteFiles
 from maskmill.shards import block_count, read_block
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
 
+_TOKENIZER_FILES = (f"{TOKENIZER_FOLDER}/tokenizer.json", f"{TOKENIZER_FOLDER}/tokenizer_config.json")
+
 
 class Dataset:
     def __init__(self, location: str) -> None:
-        """`location` is the dataset's folder or its manifest."""
-        folder = Folder.at(location)
-        self.folder = Folder(folder.path.parent) if folder.path.name == MANIFEST else folder
-        self.manifest = Manifest.read(self.folder)
+        """`location` is the path or the URL of the dataset's folder, or of its manifest."""
+        self._location = location
+        self._remote = RemoteFiles(location) if location.startswith(("http://", "https://")) else None
+        with self._small_files(MANIFEST) as folder:
+            self.manifest = Manifest.read(folder)
+
+    def __str__(self) -> str:
+        return str(self._remote or self.folder)
+
+    @property
+    def is_local(self) -> bool:
+        return not self._remote
+
+    @cached_property
+    def folder(self) -> Folder:
+        folder = Folder.at(self._location)
+        return Folder(folder.path.parent) if folder.path.name == MANIFEST else folder
+
+    def _small_files(self, *names: str) -> AbstractContextManager[Folder]:
+        return self._remote.copies(*names) if self._remote else nullcontext(self.folder)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        path = self.folder.path / TOKENIZER_FOLDER / "tokenizer.json"
-        tokenizer = load_tokenizer(str(path))
-        if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
-            raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
+        with self._small_files(*_TOKENIZER_FILES) as folder:
+            path = folder.path / _TOKENIZER_FILES[0]
+            tokenizer = load_tokenizer(str(path))
+            if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
+                raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
         return tokenizer
+
+    def read_block(self, shard: Shard, split: Split, block: int) -> Examples:
+        with self._remote.holding(shard, split) if self._remote else nullcontext(self.folder) as folder:
+            return read_block(folder, shard, split, block)
+
+    def prefetch(self, shard: Shard, split: Split) -> None:
+        if self._remote:
+            self._remote.prefetch(shard, split)
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:
             raise InputError(
-                f"{self.folder} has no {name} split. Use --split train, or prepare it with --eval-fraction or "
-                "--eval-input."
+                f"{self} has no {name} split. Use --split train, or prepare it with --eval-fraction or --eval-input."
             )
         return self.manifest.splits[name]
 
@@ -47,7 +75,7 @@ class Dataset:
             for block in range(block_count(shard, split)):
                 if left <= 0:
                     return
-                examples = read_block(self.folder, shard, split, block)
+                examples = self.read_block(shard, split, block)
                 yield examples if len(examples) <= left else examples.take(np.arange(left))
                 left -= len(examples)
 
@@ -61,7 +89,7 @@ class Dataset:
 
     def require_shards(self) -> None:
         """A quick check of names and sizes, so that a bad copy fails now and not hours into training."""
-        for split in self.manifest.splits.values():
+        for split in self.manifest.splits.values() if self.is_local else ():
             for shard in split.shards:
                 if not self.folder.exists(shard.path) or self.folder.size(shard.path) != shard.bytes:
                     raise InputError(

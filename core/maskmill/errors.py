@@ -20,6 +20,10 @@ class StoppedError(MaskmillError):
     """A signal stopped the job before its end. The same command goes on with it."""
 
 
+class UnreachableError(MaskmillError):
+    """What the job reads from elsewhere has stopped coming. Nothing is wrong with the job."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise InputError(

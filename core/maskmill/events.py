@@ -10,7 +10,7 @@ class Progress:
     stage: str
     done: int
     total: int
-    unit: Literal["bytes", "shards", "steps", "examples"]
+    unit: Literal["bytes", "shards", "steps", "examples", "files"]
     metrics: dict[str, float] = field(default_factory=dict)
 
 

@@ -13,6 +13,17 @@ _FILE_SUFFIXES = (".txt", ".json", ".model", ".vocab", ".safetensors", ".bin")
 _SUBFOLDERS = (".", "model", "tokenizer")
 
 
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not name.lower().endswith(_FILE_SUFFIXES)
+
+
+def candidates(path: Path, names: Sequence[str]) -> list[Path]:
+    """Every file that looking for `names` at this path could open, whether it exists or not."""
+    if path.is_file():
+        return list(dict.fromkeys([path, *map(path.with_name, names)]))
+    return [path / subfolder / name for subfolder in _SUBFOLDERS for name in names]
+
+
 def locate(name: str, wanted: Sequence[str], optional: Sequence[str] = ()) -> Path:
     """The local path of the file `name`, or of the first of `wanted` that the folder or hub model `name` holds.
 
@@ -22,11 +33,11 @@ def locate(name: str, wanted: Sequence[str], optional: Sequence[str] = ()) -> Pa
     if path.is_file():
         return path
     if path.is_dir():
-        for candidate in (path / subfolder / file for subfolder in _SUBFOLDERS for file in wanted):
+        for candidate in candidates(path, wanted):
             if candidate.is_file():
                 return candidate
         raise InputError(f"{path} holds no {' or '.join(wanted)}. Name a folder that does.")
-    if not _HUB_NAME.fullmatch(name) or name.lower().endswith(_FILE_SUFFIXES):
+    if not is_hub_name(name):
         raise InputError(f"{name} does not exist. Check the path.")
     for file in wanted:
         if found := _download(name, file):

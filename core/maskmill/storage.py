@@ -75,7 +75,7 @@ class Folder:
                     os.fsync(file.fileno())
             partial.replace(target)
             for parent in target.parents[:2] if durable else ():  # The folder may be new too.
-                _sync_folder(parent)
+                sync_folder(parent)
         except OSError as error:
             error.filename = str(target)
             raise
@@ -164,6 +164,6 @@ def _opened(path: Path, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _sync_folder(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     with contextlib.suppress(OSError), _opened(path, os.O_RDONLY) as descriptor:  # Not all file systems can.
         os.fsync(descriptor)

@@ -11,9 +11,11 @@ import numpy as np
 import tokenizers
 
 from maskmill.arrays import Array
+from maskmill.errors import InputError
 from maskmill.manifest import SpecialIds, TokenizerInfo
 from maskmill.storage import Folder
 
+_MOST_TOKENS = 4_000_000
 RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<unused_?\d+>", re.IGNORECASE)
 _UNSPACED_SCRIPT = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff]")
 
@@ -30,6 +32,8 @@ class Tokenizer:
         self.special_tokens = dict(special_tokens)
         self.vocabulary: dict[str, int] = backend.get_vocab()
         self.vocab_size = max(self.vocabulary.values()) + 1
+        if self.vocab_size > _MOST_TOKENS:
+            raise InputError(f"The tokenizer has ids up to {self.vocab_size - 1:,}; the limit is {_MOST_TOKENS:,}.")
         self.special_ids = SpecialIds(**{role: self.vocabulary[token] for role, token in special_tokens.items()})
 
     @cached_property

@@ -10,13 +10,17 @@ import tokenizers
 
 from maskmill import tokenizer_kinds as kinds
 from maskmill.errors import InputError
-from maskmill.locations import locate
+from maskmill.locations import candidates, locate
 from maskmill.specs.data import DNA_TOKENIZER
 from maskmill.text_files import read_json_object, read_text
 from maskmill.tokenizer import Tokenizer
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 _CONFIG, _MERGES = "tokenizer_config.json", "merges.txt"
+
+
+def tokenizer_files_of(path: Path) -> list[Path]:
+    return candidates(path, [*TOKENIZER_FILES, _CONFIG, _MERGES])
 
 
 def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool | None = None) -> Tokenizer:
@@ -44,7 +48,9 @@ def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool
 def _from_definition(path: Path, text: str, config: Mapping[str, Any]) -> Tokenizer:
     try:
         backend = tokenizers.Tokenizer.from_str(text)
-    except Exception as error:  # `tokenizers` raises no narrower type.
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # `tokenizers` raises no narrower type, and its panics are no Exception.
         raise InputError(f"{path} is not a tokenizer.json ({error}). Give a tokenizer.json or a vocab.txt.") from None
     special_tokens = _find_special_tokens(path, backend.get_vocab(), config)
     if isinstance(backend.model, tokenizers.models.WordPiece):
@@ -126,7 +132,7 @@ def _find_special_tokens(path: Path, vocabulary: Collection[str], config: Mappin
     for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
         spellings = (usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>")
         stated = config.get(f"{role}_token")
-        stated = stated.get("content") if isinstance(stated, dict) else stated
+        stated = str(stated.get("content") if isinstance(stated, dict) else stated or usual)
         if (token := next((token for token in (stated, *spellings) if token in vocabulary), None)) is not None:
             found[role] = token
     if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:

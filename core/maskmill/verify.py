@@ -13,7 +13,7 @@ from maskmill.events import Listener, Progress, ignore
 from maskmill.examples import Examples
 from maskmill.manifest import TOKENIZER_FOLDER, Layout, Shard, Split, TokenizerInfo
 from maskmill.masking import budgets
-from maskmill.shards import block_count, read_block
+from maskmill.shards import block_count
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,12 @@ def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
     owners = {shard.sha256: shard for _, shard in reversed(shards)}
     for done, (split, shard) in enumerate(shards):
         listener(Progress("Verifying", done, len(shards), "shards"))
-        if problem := _check_file(dataset, shard, owners) or _check_examples(dataset, split, shard):
+        # A shard from elsewhere is checked as it is fetched.
+        problem = _check_file(dataset, shard, owners) if dataset.is_local else None
+        if problem := problem or _check_examples(dataset, split, shard):
             problems.append(problem)
     listener(Progress("Verifying", len(shards), len(shards), "shards"))
-    return problems + list(_unlisted_files(dataset, owners))
+    return problems + list(_unlisted_files(dataset, owners) if dataset.is_local else ())
 
 
 def _check_file(dataset: Dataset, shard: Shard, owners: dict[str, Shard]) -> Problem | None:
@@ -69,7 +71,7 @@ def _check_examples(dataset: Dataset, split: Split, shard: Shard) -> Problem | N
     counts: Counter[str] = Counter()
     for block in range(block_count(shard, split)):
         try:
-            examples = read_block(dataset.folder, shard, split, block)
+            examples = dataset.read_block(shard, split, block)
         except InputError as error:
             return Problem(shard.path, "damaged", str(error))
         for rule, rows in broken_rules(examples, split, dataset.manifest.tokenizer):

@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice, ignore
+from maskmill.fit import needs_word_marks, require_fitting_tokenizer
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
@@ -18,7 +19,6 @@ from maskmill_pipeline.job import INPUTS, PLAN, SPILL, TEXT, Coding, Job
 from maskmill_pipeline.output import protected_fingerprint
 from maskmill_pipeline.preflight import Forecast, check_sample, require_room
 from maskmill_pipeline.supervisor import local_runner
-from maskmill_pipeline.tokenizing import needs_word_marks
 
 _SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 48 << 20
 _SPLITS_PER_WORKER = 32
@@ -46,7 +46,7 @@ def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], To
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents)
     if tokenizer.kmer_size and "recipe" not in spec.model_fields_set:
         spec = PrepareSpec.parse({**spec.given(PrepareSpec), "recipe": "dnabert"})
-    _require_fitting_tokenizer(spec, tokenizer)
+    require_fitting_tokenizer(spec, tokenizer)
     workers = spec.workers or usable_workers()
     usual_split = min(max(total_bytes(inputs) // (workers * _SPLITS_PER_WORKER), _SMALLEST_SPLIT), _LARGEST_SPLIT)
     job = Job(
@@ -60,21 +60,6 @@ def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], To
     for split in ("train", "eval") if spec.eval_input else ("train",):
         _require_text(job, [item for item in inputs if item.split == split])
     return job, inputs, tokenizer
-
-
-def _require_fitting_tokenizer(spec: PrepareSpec, tokenizer: Tokenizer) -> None:
-    if spec.is_dna and not tokenizer.kmer_size:
-        raise InputError(
-            f"--recipe dnabert needs k-mers, and {spec.tokenizer} has other tokens. Use --tokenizer dna6."
-        )
-    if tokenizer.kmer_size and not spec.is_dna:
-        raise InputError(
-            f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use. Use --recipe dnabert."
-        )
-    if needs_word_marks(spec, tokenizer) and not tokenizer.backend.pre_tokenizer:
-        raise InputError(
-            f"{spec.tokenizer} does not split text into words. Use the bert or roberta recipe, without --whole-word."
-        )
 
 
 def _require_text(job: Job, inputs: Sequence[Input]) -> None:

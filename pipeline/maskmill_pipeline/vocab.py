@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tokenizers
 
-from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress, ignore
 from maskmill.manifest import TokenizerInfo, describe_skips
 from maskmill.specs.data import VocabSpec
@@ -20,17 +19,12 @@ from maskmill_pipeline.fitness import empty_corpus
 from maskmill_pipeline.tokenizing.characters import words_of
 
 _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.
-_SMALLEST_BPE = 256 + len(ROBERTA_SPECIAL_TOKENS)
 
 
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
     out = Folder.at(spec.out)
     inputs = find_inputs(spec.inputs, [], out.path, listener)
-    if spec.algorithm == "bpe" and spec.size < _SMALLEST_BPE:
-        raise InputError(
-            f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {spec.size}. Raise its size."
-        )
     with out.claim():
         out.require_empty(spec.overwrite)
         if not (sample := _sample(inputs, spec, listener)):

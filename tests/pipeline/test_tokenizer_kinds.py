@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from maskmill import InputError
 from maskmill.arrays import offsets_of
+from maskmill.fit import needs_word_marks
 from maskmill.specs.data import ExampleSettings
 from maskmill.storage import Folder
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline.corpus.sentences import find_cuts
 from maskmill_pipeline.recipes.words import WordStarts
-from maskmill_pipeline.tokenizing import make_encoder, needs_word_marks
+from maskmill_pipeline.tokenizing import make_encoder
 from tests.peers import library_ids
 from tests.strategies import unicode_lines
 

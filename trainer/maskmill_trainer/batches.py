@@ -44,8 +44,9 @@ class Batches(IterableDataset[dict[str, Tensor]]):
                 f"Batches needs 0 <= rank < world_size <= batch_size and start_step >= 0, and has {rank}, "
                 f"{world_size}, {batch_size} and {start_step}."
             )
-        self._dataset = Dataset(os.fspath(dataset))
-        self._length = self._dataset.split(split).max_seq_length
+        self._location = os.fspath(dataset)
+        opened = Dataset(self._location)  # Not kept: a DataLoader may send us to a spawned worker.
+        self._length, self._pad_id = opened.split(split).max_seq_length, opened.manifest.tokenizer.special_ids.pad
         self._batch_size, self._split, self._seed, self._start_step = batch_size, split, seed, start_step
         self._rank, self._world_size, self._sentence_label = rank, world_size, sentence_label
 
@@ -57,7 +58,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         return _Rows(self)
 
     def _shares(self) -> Iterator[Examples]:
-        dataset = Dataset(str(self._dataset.folder))  # What it caches, a spawned worker could not be sent.
+        dataset = Dataset(self._location)
         worker = get_worker_info()
         first, stride = (self._start_step + worker.id, worker.num_workers) if worker else (self._start_step, 1)
         if self._split == "train":
@@ -79,7 +80,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         labels = np.full(len(examples.input_ids), _NOT_PREDICTED)
         labels[examples.masked_indices] = examples.masked_lm_ids
         arrays = {
-            "input_ids": matrix(examples.input_ids, self._dataset.manifest.tokenizer.special_ids.pad),
+            "input_ids": matrix(examples.input_ids, self._pad_id),
             "attention_mask": real.astype(np.int64),
             "labels": matrix(labels, _NOT_PREDICTED),
         }

@@ -8,7 +8,6 @@ from maskmill import draws
 from maskmill.dataset import Dataset
 from maskmill.examples import Examples
 from maskmill.masking import Masker
-from maskmill.shards import read_block
 from maskmill_trainer.sampler import Sampler
 
 _MOST_LANES = 32
@@ -25,7 +24,7 @@ def share_of(size: int, rank: int, world_size: int) -> slice:
 
 class Loader:
     def __init__(self, dataset: Dataset, batch_size: int, seed: int, lanes: int | None = None) -> None:
-        self._folder, self._split = dataset.folder, dataset.split("train")
+        self._dataset, self._split = dataset, dataset.split("train")
         self._seed = seed
         self._masker = Masker(dataset.tokenizer, self._split) if self._split.masking.dynamic else None
         lanes = lanes or usual_lanes(batch_size)
@@ -48,7 +47,8 @@ class Loader:
                     examples, draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
                 )
             parts.append(examples)
+        self._dataset.prefetch(self._split.shards[self._sampler.next_shard(step)], self._split)
         return Examples.join(parts)
 
     def _read_block(self, shard: int, block: int) -> Examples:
-        return read_block(self._folder, self._split.shards[shard], self._split, block)
+        return self._dataset.read_block(self._split.shards[shard], self._split, block)

@@ -8,7 +8,7 @@ import time
 import torch
 
 from maskmill.checkpoint_store import Evaluation
-from maskmill.errors import InputError, MaskmillError, StoppedError
+from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Listener, Notice, Progress
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.evaluation import Scorer
@@ -47,9 +47,9 @@ class Loop:
         with on_stop_signal(self._signalled.set), contextlib.closing(self.prefetcher):
             try:
                 ending = self._advance()
-            except InputError as error:  # The data failed and the weights are sound, so no step need be lost.
+            except (InputError, UnreachableError) as error:  # The data failed, so no step need be lost.
                 self._save()
-                raise InputError(f"{error} {self._way_back()}") from None
+                raise type(error)(f"{error} {self._way_back()}") from None
             finished = ending in ("steps", "target_accuracy")
             if finished and 0 < self.state.step == self._bad_steps:
                 raise self._diverged("no step had a finite loss")

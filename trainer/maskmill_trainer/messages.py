@@ -2,13 +2,13 @@
 
 from pydantic import BaseModel
 
-from maskmill.errors import InputError, MaskmillError, StoppedError
+from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Event
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.result import TrainResult
 from maskmill_trainer.world import LostContactError
 
-_ERRORS = {kind.__name__: kind for kind in (InputError, StoppedError, LostContactError)}
+_ERRORS = {kind.__name__: kind for kind in (InputError, StoppedError, UnreachableError, LostContactError)}
 
 
 class Assignment(BaseModel):

@@ -26,7 +26,7 @@ def require_same_run(state: RunState, dataset: Dataset, spec: TrainSpec) -> None
     if ours != theirs:
         raise InputError(
             f"{out} was trained on another dataset: {state.settings['dataset']} with fingerprint {theirs[:12]}, and "
-            f"{dataset.folder} has {ours[:12]}. {_NEW_RUN}"
+            f"{dataset} has {ours[:12]}. {_NEW_RUN}"
         )
     if state.sampler.version != SAMPLER_VERSION:
         raise InputError(

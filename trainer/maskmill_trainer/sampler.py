@@ -30,13 +30,22 @@ class Sampler:
         position, stop = step * self._batch_size, (step + 1) * self._batch_size
         while position < stop:
             epoch, offset = divmod(position, self._epoch_rows)
-            _, first_rows, first_blocks = self._epoch(epoch)
-            turn = np.searchsorted(first_rows, offset, side="right") - 1
-            block = first_blocks[turn] + (offset - first_rows[turn]) // self._block_rows
-            start, examples = self._window(epoch, int(block) // self._lanes)
+            start, examples = self._window(epoch, self._window_at(epoch, offset))
             parts.append(examples[offset - start :][: stop - position])
             position += len(parts[-1])
         return np.concatenate(parts)
+
+    def next_shard(self, step: int) -> int:
+        """The first shard that the window at this step's end does not reach; near an epoch's end, its last."""
+        epoch, offset = divmod((step + 1) * self._batch_size - 1, self._epoch_rows)
+        order, _, first_blocks = self._epoch(epoch)
+        following = (self._window_at(epoch, offset) + 1) * self._lanes
+        return int(order[min(int(np.searchsorted(first_blocks, following)), len(order) - 1)])
+
+    def _window_at(self, epoch: int, offset: int) -> int:
+        _, first_rows, first_blocks = self._epoch(epoch)
+        turn = np.searchsorted(first_rows, offset, side="right") - 1
+        return int(first_blocks[turn] + (offset - first_rows[turn]) // self._block_rows) // self._lanes
 
     def _plan_epoch(self, epoch: int) -> tuple[Array, Array, Array]:
         """The order of the shards, and the row and the block of the epoch at which each one's turn starts."""

@@ -2,10 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 
-from maskmill.errors import InputError
-from maskmill.specs.training import DEFAULT_STEPS, TrainSpec
+from maskmill.specs.training import TrainSpec
 
 
 @dataclass(frozen=True)
@@ -20,14 +18,8 @@ class Schedule:
 
     @staticmethod
     def of(spec: TrainSpec, epoch_rows: int, width: int) -> "Schedule":
-        steps = spec.steps or DEFAULT_STEPS
-        if spec.epochs:
-            steps = math.ceil(Fraction(str(spec.epochs)) * epoch_rows / spec.batch_size)
+        steps = spec.steps_over(epoch_rows)
         warmup_steps = min(steps // 10, 10_000) if spec.warmup_steps is None else spec.warmup_steps
-        if (needed := max(warmup_steps, spec.start_warmup_step)) > steps:
-            raise InputError(
-                f"--epochs {spec.epochs:g} is {steps:,} steps, and the warm-up needs {needed:,}. Lower it."
-            )
         if spec.optimizer == "lamb":  # Its rate is relative to each tensor's norm, so the width does not matter.
             usual = 3.5e-4 if spec.init_checkpoint else 1.76e-3
         else:

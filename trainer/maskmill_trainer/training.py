@@ -6,6 +6,7 @@ import math
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, ignore
+from maskmill.fit import require_examples_for, require_held_out
 from maskmill.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.hardware import Hardware, explain_failures
@@ -21,10 +22,8 @@ _MEMORY_FIX = "Lower --micro-batch-size, or use --activation-checkpointing. The 
 def open_dataset(spec: TrainSpec, processes: int) -> Dataset:
     """Also refuses what can be refused without a model or a device."""
     dataset = Dataset(spec.dataset)
-    if processes > spec.batch_size:
-        raise InputError(f"--batch-size {spec.batch_size} is too few examples for {processes} processes. Raise it.")
-    if spec.target_accuracy and "eval" not in dataset.manifest.splits:
-        raise InputError(f"--target-accuracy needs a held-out split. Prepare {dataset.folder} with --eval-fraction.")
+    require_examples_for(processes, spec.batch_size)
+    require_held_out(spec, dataset, dataset.manifest.splits)
     RunFolder(spec.out).require_kept(spec.init_checkpoint, spec.overwrite)
     return dataset
 

@@ -26,6 +26,7 @@ Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Locations = Annotated[list[Location], BeforeValidator(_as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
+POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "job": "JOB", "holder": "NAME"}
 
 
 def flag_of(field: str) -> str:
@@ -53,7 +54,7 @@ def _describe(fault: Any) -> str:
     if not fault["loc"]:
         return f"{message}."
     field = str(fault["loc"][0])
-    name = {"inputs": "INPUT", "dataset": "DATASET"}.get(field, flag_of(field))
+    name = POSITIONAL.get(field, flag_of(field))
     if fault["type"] == "missing":
         return f"{name} is required."
     return f"{name} {fault['input']}: {message[0].lower()}{message[1:]}."
@@ -69,4 +70,4 @@ class SeedSetting(Spec):
 
 
 class DatasetSetting(Spec):
-    dataset: Location = Field(description="A folder that `maskmill prepare` wrote.")
+    dataset: Location = Field(description="A folder that `maskmill prepare` wrote, or its URL.")

@@ -23,6 +23,7 @@ RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "roberta": ("packed", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
     "dnabert": ("windows", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
 }
+_SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
 
 
@@ -171,10 +172,14 @@ class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
         return self
 
 
-class PrepareSpec(PipelineSettings, OutputSettings):
+class PrepareSettings(PipelineSettings):
     tokenizer: Location = Field(
         description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dnaK (dna6)."
     )
+
+
+class PrepareSpec(PrepareSettings, OutputSettings):
+    pass
 
 
 class AlgorithmSetting(Spec):
@@ -183,8 +188,20 @@ class AlgorithmSetting(Spec):
     )
 
 
-class VocabSpec(AlgorithmSetting, CasingSettings, CorpusSettings, OutputSettings):
+class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
     size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in the vocabulary.")
     sample_size: ByteSize = Field(
         ByteSize(64 << 20), ge=1 << 10, description="Text to learn from, drawn from the whole corpus."
     )
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.algorithm == "bpe" and self.size < _SMALLEST_BPE:
+            raise ValueError(
+                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}. Raise its size"
+            )
+        return self
+
+
+class VocabSpec(VocabSettings, OutputSettings):
+    pass

@@ -1,10 +1,13 @@
 """The settings of `train`, `eval` and `run`."""
 
+import math
 import re
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from maskmill.errors import InputError
 from maskmill.specs import AnyCase, DatasetSetting, Location, OutputSettings, SeedSetting, Spec, SplitName, flag_of
 from maskmill.specs.data import AlgorithmSetting, PipelineSettings
 
@@ -83,6 +86,17 @@ class OptimizerSettings(Spec):
                 raise ValueError(f"{flag_of(name)} {getattr(self, name)} is more than the {steps} steps. Lower it")
         return self
 
+    def steps_over(self, epoch_rows: int) -> int:
+        """The run's length on a dataset of so many examples."""
+        if not self.epochs:
+            return self.steps or DEFAULT_STEPS
+        steps = math.ceil(Fraction(str(self.epochs)) * epoch_rows / self.batch_size)
+        if (needed := max(self.warmup_steps or 0, self.start_warmup_step)) > steps:
+            raise InputError(
+                f"--epochs {self.epochs:g} is {steps:,} steps, and the warm-up needs {needed:,}. Lower it."
+            )
+        return steps
+
 
 class ExecutionSettings(DeviceSettings):
     """How a run is carried out, and not what it computes. These may change when it resumes."""
@@ -116,7 +130,11 @@ class TrainingSettings(ExecutionSettings, OptimizerSettings, ModelSettings, Seed
     pass
 
 
-class TrainSpec(TrainingSettings, OutputSettings, DatasetSetting):
+class TrainSettings(TrainingSettings, DatasetSetting):
+    pass
+
+
+class TrainSpec(TrainSettings, OutputSettings):
     pass
 
 

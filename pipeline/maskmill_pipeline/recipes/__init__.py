@@ -8,6 +8,7 @@ import numpy as np
 from maskmill import draws
 from maskmill.arrays import Array
 from maskmill.examples import Examples
+from maskmill.fit import needs_word_marks
 from maskmill.manifest import Layout
 from maskmill.masking import Masker
 from maskmill.specs.data import ExampleSettings
@@ -16,7 +17,6 @@ from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.pairs import Pairer
 from maskmill_pipeline.recipes.single import Packer, Windower
 from maskmill_pipeline.recipes.words import WordStarts
-from maskmill_pipeline.tokenizing import needs_word_marks
 
 
 class Cutter(Protocol):

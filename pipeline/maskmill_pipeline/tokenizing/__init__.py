@@ -29,11 +29,6 @@ def make_encoder(tokenizer: Tokenizer, mark_words: bool = False) -> Encoder:
     return LibraryEncoder(tokenizer, mark_words)
 
 
-def needs_word_marks(settings: ExampleSettings, tokenizer: Tokenizer) -> bool:
-    """Whether the recipe needs word starts that the ids do not tell."""
-    return (settings.whole_word or settings.recipe == "albert") and tokenizer.continuation_ids is None
-
-
 def encode_sentences(encoder: Encoder, settings: ExampleSettings, text: Array, offsets: Array) -> tuple[Array, Array]:
     return encoder.encode(
         text, offsets, find_cuts(text, offsets) if settings.split_sentences and not settings.is_dna else NO_CUTS

@@ -1,0 +1,32 @@
+"""What every route works with. Nothing in it changes, so replicas need share only the database and the folder."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from maskmill.errors import InputError
+from maskmill.storage import local_path
+from maskmill_api.service.roots import Roots
+from maskmill_api.settings import ServeSpec
+from maskmill_api.store.database import Database
+from maskmill_api.store.files import DataFolder
+from maskmill_api.store.tokens import new_secret
+
+
+class Context:
+    def __init__(self, spec: ServeSpec) -> None:
+        further = [local_path(root).resolve() for root in spec.root]
+        if missing := next((root for root in further if not root.is_dir()), None):
+            raise InputError(f"--root {missing} is not a folder. Check the path.")
+        self.spec, self.data = spec, DataFolder(spec.data_dir)
+        self.roots = Roots(self.data, further)
+        self.database = Database(spec)
+        self.built_in_token = new_secret()  # For this process's own worker, and stored nowhere.
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Service = Annotated[Context, Depends(_context)]

@@ -1,0 +1,149 @@
+"""The workers' side: claiming a job, reading its inputs, reporting, and returning its outputs."""
+
+from pathlib import Path as FilePath
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+
+from maskmill import __version__
+from maskmill.errors import InputError
+from maskmill_api.errors import ApiError
+from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
+from maskmill_api.schemas import FilePage, is_file_name
+from maskmill_api.service.access import AWorker
+from maskmill_api.service.context import Context, Service
+from maskmill_api.service.references import References
+from maskmill_api.service.roots import Place
+from maskmill_api.service.routes import Cursor, Id, Limit
+from maskmill_api.service.transfers import BINARY, FILE_RESPONSES, page_of_files, receive_file, send_file
+from maskmill_api.store import files, leases
+from maskmill_api.store.pages import AnyRow
+from maskmill_api.store.tokens import Caller
+
+router = APIRouter(prefix="/v1", tags=["for workers alone"])
+
+_ATTEMPT = "/attempts/{job_id}/{attempt}"
+_Attempt = Annotated[int, Path(ge=1, lt=2**31)]
+# Its inputs were checked against their owner at submission.
+_TRUSTED = Caller("", "admin")
+
+
+def _held(job_id: Id, attempt: _Attempt, caller: AWorker, service: Service) -> AnyRow:
+    """Enough for reading. What changes a job checks the lease again, in the transaction that does so."""
+    with service.database.read() as connection:
+        return leases.held(connection, job_id, attempt, caller, lock=False)
+
+
+_Held = Annotated[AnyRow, Depends(_held)]
+
+
+@router.post("/claims", response_model=Assignment, responses={204: {"description": "No job fits."}})
+def claim_job(offer: Offer, caller: AWorker, service: Service) -> Assignment | Response:
+    if offer.version != __version__:
+        raise ApiError(
+            409, f"The service is maskmill {__version__}, and this worker {offer.version}. Install the same."
+        )
+    lease_seconds = service.spec.lease_seconds
+    with service.database.write() as connection:
+        job = leases.claim(connection, offer, caller, lease_seconds)
+    if not job:
+        return Response(status_code=204)
+    return Assignment(job=job.id, attempt=job.attempt, kind=job.kind, lease_seconds=lease_seconds)
+
+
+@router.delete("/workers/{worker_id}", status_code=204)
+def sign_off(worker_id: Id, caller: AWorker, service: Service) -> None:
+    with service.database.write() as connection:
+        leases.sign_off(connection, worker_id, caller)
+
+
+@router.post(f"{_ATTEMPT}/reports", status_code=204)
+def report(job_id: Id, attempt: _Attempt, report: Report, caller: AWorker, service: Service) -> None:
+    with service.database.write() as connection:
+        job = leases.held(connection, job_id, attempt, caller)
+        leases.take_report(connection, job, report, service.spec.lease_seconds)
+
+
+@router.post(f"{_ATTEMPT}/ending", status_code=204)
+def end_attempt(job_id: Id, attempt: _Attempt, ending: Ending, caller: AWorker, service: Service) -> None:
+    with service.database.write(across_jobs=True) as connection:
+        leases.finish(connection, leases.held(connection, job_id, attempt, caller), ending, service.spec.max_retries)
+
+
+def _references(service: Context, job: AnyRow) -> References:
+    with service.database.read() as connection:
+        return References(service, connection, job.spec, _TRUSTED)
+
+
+@router.get(f"{_ATTEMPT}/inputs")
+def list_inputs(job: _Held, service: Service) -> Inputs:
+    """Paths are checked anew, as links may have changed since the job was submitted."""
+    references = _references(service, job)
+    found, streamed = references.files(), []
+    if not job.shared_disk:
+        found.pop("dataset", None)
+        streamed = [each.place.name for each in references.all if each.place and each.role == "dataset"]
+    listed = [
+        InputFile(name=name, bytes=path.stat().st_size, path=str(path.resolve()) if job.shared_disk else None)
+        for name, path in {name: path for group in found.values() for name, path in group.items()}.items()
+    ]
+    uses_hub = any(reference.is_hub for reference in references.all)
+    return Inputs(spec=references.staged_spec(), files=listed, streamed=streamed, uses_hub=uses_hub)
+
+
+@router.get(f"{_ATTEMPT}/inputs/{{mount}}/{{path:path}}", response_class=FileResponse, responses=FILE_RESPONSES)
+def read_input(mount: str, path: str, job: _Held, service: Service) -> FileResponse:
+    if not (folder := _references(service, job).mounts.get(mount)) or not is_file_name(path):
+        raise ApiError(404, f"Job {job.id} has no such input.")
+    try:
+        service.roots.checked(Place(mount, folder, FilePath(path)))
+    except InputError as error:
+        raise ApiError(403, str(error)) from None
+    return send_file(folder, path)
+
+
+@router.get(f"{_ATTEMPT}/files")
+def list_outputs(job: _Held, service: Service, cursor: Cursor = None, limit: Limit = 1000) -> FilePage:
+    return page_of_files(service.data.of_job(job.id), cursor, limit)
+
+
+@router.get(f"{_ATTEMPT}/files/{{path:path}}", response_class=FileResponse, responses=FILE_RESPONSES)
+def read_output(path: str, job: _Held, service: Service) -> FileResponse:
+    return send_file(service.data.of_job(job.id), path)
+
+
+@router.put(f"{_ATTEMPT}/files/{{path:path}}", status_code=204, openapi_extra={"requestBody": {"content": BINARY}})
+async def put_output(
+    path: str,
+    sha256: Annotated[str, Query(max_length=64)],
+    request: Request,
+    job: _Held,
+    caller: AWorker,
+    service: Service,
+) -> None:
+    """The bytes count only once they are whole, and only if the attempt still holds the job by then."""
+    target = service.data.of_job(job.id) / files.require_file_name(path, "path")
+
+    def register(incoming: FilePath) -> None:
+        with service.database.write() as connection:
+            leases.held(connection, job.id, job.attempt, caller)
+            try:
+                service.data.place(incoming, target)
+            except (FileExistsError, NotADirectoryError, IsADirectoryError):
+                raise ApiError(422, f"{path} would be both a file and a folder.", "path") from None
+
+    with service.data.incoming() as incoming:
+        if await receive_file(request, incoming) != sha256:
+            raise ApiError(400, f"{path} arrived damaged. Send it again.")
+        await run_in_threadpool(register, incoming)
+
+
+@router.delete(f"{_ATTEMPT}/files/{{path:path}}", status_code=204)
+def delete_output(job_id: Id, attempt: _Attempt, path: str, caller: AWorker, service: Service) -> None:
+    """A file or a folder, which goes all at once."""
+    with service.data.incoming() as discarded, service.database.write() as connection:
+        job = leases.held(connection, job_id, attempt, caller)
+        if (target := service.data.of_job(job.id) / files.require_file_name(path, "path")).exists():
+            target.replace(discarded)

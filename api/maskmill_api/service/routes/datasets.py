@@ -1,0 +1,108 @@
+"""The datasets that prepare jobs made. A dataset's URL is one that `maskmill train` takes."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import FileResponse
+
+from maskmill.errors import InputError
+from maskmill.manifest import MANIFEST, Manifest
+from maskmill_api import limits
+from maskmill_api.errors import ApiError, with_field_names
+from maskmill_api.schemas import DatasetPage, DatasetSummary, Example, Histogram
+from maskmill_api.service.access import AUser
+from maskmill_api.service.context import Context, Service
+from maskmill_api.service.routes import Cursor, Id, Limit, Owner
+from maskmill_api.service.transfers import FILE_RESPONSES, send_file
+from maskmill_api.store.pages import AnyRow, find, page
+from maskmill_api.store.tables import jobs
+from maskmill_api.store.tokens import Caller
+
+if TYPE_CHECKING:
+    from maskmill.dataset import Dataset
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+_Split = Literal["train", "eval"]
+_HISTOGRAM_ROWS, _HISTOGRAM_BINS = 20_000, 32
+
+
+def _shown(job: AnyRow) -> DatasetSummary:
+    return DatasetSummary(
+        id=job.id, ref=f"job:{job.id}", name=job.name, owner=job.owner, created_at=job.finished_at, summary=job.result
+    )
+
+
+def _folder(service: Context, dataset_id: str, caller: Caller) -> Path:
+    return service.data.of_job(show_dataset(dataset_id, caller, service).id)
+
+
+@contextlib.contextmanager
+def _opened(service: Context, dataset_id: str, caller: Caller) -> Iterator["Dataset"]:
+    from maskmill.dataset import Dataset
+
+    folder = str(_folder(service, dataset_id, caller))
+    try:
+        yield Dataset(folder)
+    except InputError as error:
+        raise ApiError(409, with_field_names(str(error).replace(folder, f"job:{dataset_id}"))) from None
+
+
+@router.get("")
+def list_datasets(
+    caller: AUser, service: Service, owner: Owner = None, cursor: Cursor = None, limit: Limit = limits.USUAL_PAGE
+) -> DatasetPage:
+    with service.database.read() as connection:
+        rows, cursor = page(connection, jobs, caller, cursor, limit, state="succeeded", kind="prepare", owner=owner)
+    return DatasetPage(items=list(map(_shown, rows)), next_cursor=cursor)
+
+
+@router.get("/{dataset_id}")
+def show_dataset(dataset_id: Id, caller: AUser, service: Service) -> DatasetSummary:
+    with service.database.read() as connection:
+        job = find(connection, jobs, dataset_id, caller)
+    if (job.kind, job.state) != ("prepare", "succeeded"):
+        raise ApiError(
+            404, f"Job {job.id} ({job.kind}, {job.state}) is no dataset. Name a prepare job that succeeded."
+        )
+    return _shown(job)
+
+
+@router.get(f"/{{dataset_id}}/{MANIFEST}", response_model=Manifest)
+def dataset_manifest(dataset_id: Id, caller: AUser, service: Service) -> Any:
+    response = send_file(_folder(service, dataset_id, caller), MANIFEST)
+    return FileResponse(response.path, media_type="application/json")
+
+
+@router.get("/{dataset_id}/examples")
+def dataset_examples(
+    dataset_id: Id,
+    caller: AUser,
+    service: Service,
+    split: _Split = "train",
+    count: Annotated[int, Query(ge=1, le=limits.EXAMPLES)] = 5,
+) -> list[Example]:
+    """The first examples as tokens. Where masks are dynamic, with one draw of them."""
+    from maskmill.decoding import decode_examples
+
+    with _opened(service, dataset_id, caller) as dataset:
+        return [Example(**example) for example in decode_examples(dataset, split, count)]
+
+
+@router.get("/{dataset_id}/lengths")
+def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Split = "train") -> Histogram:
+    """Of the first 20,000 examples, which are stored shuffled."""
+    from maskmill.decoding import length_histogram
+
+    with _opened(service, dataset_id, caller) as dataset:
+        width, counts = length_histogram(dataset, split, _HISTOGRAM_ROWS, _HISTOGRAM_BINS)
+    return Histogram(bin_width=width, counts=counts)
+
+
+@router.get("/{dataset_id}/{path:path}", response_class=FileResponse, responses=FILE_RESPONSES)
+def dataset_file(dataset_id: Id, path: str, caller: AUser, service: Service) -> FileResponse:
+    """A shard or a tokenizer file, by its path in the manifest. `Range` works."""
+    return send_file(_folder(service, dataset_id, caller), path)

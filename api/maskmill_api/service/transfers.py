@@ -1,0 +1,169 @@
+"""Files into and out of requests, in bounded memory."""
+
+import errno
+import hashlib
+import os
+import shutil
+import tarfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse, StreamingResponse
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from maskmill.storage import sync_folder
+from maskmill_api import limits
+from maskmill_api.errors import ApiError
+from maskmill_api.schemas import FilePage, StoredFile, is_file_name
+from maskmill_api.store.files import files_under, require_file_name
+
+_CHUNK = 1 << 20
+BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "The file.", "content": BINARY},
+    206: {"description": "The range that was asked for.", "content": BINARY},
+}
+
+
+async def _pump(request: Request, write: Callable[[bytes], object], beside: Path) -> None:
+    """A slow sender holds no thread while we wait for it."""
+    if int(request.headers.get("content-length", 0)) > shutil.disk_usage(beside).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    pending = bytearray()
+    async for chunk in request.stream():
+        pending += chunk
+        if len(pending) >= _CHUNK:
+            await run_in_threadpool(write, bytes(pending))
+            pending.clear()
+    await run_in_threadpool(write, bytes(pending))
+
+
+def _make_durable(file: BinaryIO) -> None:
+    with file:
+        file.flush()
+        os.fsync(file.fileno())
+    sync_folder(Path(file.name).parent)
+
+
+async def receive_file(request: Request, path: Path) -> str:
+    """Returns its SHA-256."""
+    digest = hashlib.sha256()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+
+        def write(chunk: bytes) -> None:
+            digest.update(chunk)
+            file.write(chunk)
+
+        await _pump(request, write, path.parent)
+        await run_in_threadpool(_make_durable, file)
+    return digest.hexdigest()
+
+
+class _Form:
+    """Writes each file of a multipart body straight to its place."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._header, self._name, self._count = folder, b"", "", 0
+        self.file: BinaryIO | None = None
+        self.is_whole = False
+
+    def on_header_field(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end].lower()
+
+    def on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def on_header_end(self) -> None:
+        if self._header.startswith(b"content-disposition"):
+            options = parse_options_header(self._header.removeprefix(b"content-disposition"))[1]
+            self._name = options.get(b"filename", b"").decode(errors="replace")
+        self._header = b""
+
+    def on_headers_finished(self) -> None:
+        if not self._name:
+            raise ApiError(
+                422, "A part of the form is not a file. Send files alone, as in curl -F file=@NAME.", "body"
+            )
+        path, self._count = self._folder / require_file_name(self._name, "body"), self._count + 1
+        if self._count > limits.FILES_IN_AN_UPLOAD:
+            raise ApiError(413, f"An upload holds at most {limits.FILES_IN_AN_UPLOAD:,} files. Make several.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self.file = path.open("xb")
+        except (FileExistsError, NotADirectoryError):
+            raise ApiError(422, f"Two files share the name {self._name}. Rename one.", "body") from None
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        assert self.file
+        self.file.write(data[start:end])
+
+    def on_part_end(self) -> None:
+        assert self.file
+        _make_durable(self.file)
+        self._name = ""
+
+    def on_end(self) -> None:
+        self.is_whole = True
+
+
+async def receive_form(request: Request, folder: Path) -> None:
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
+    form = _Form(folder)
+    callbacks: Any = {name: getattr(form, name) for name in vars(_Form) if name.startswith("on_")}
+    try:
+        await _pump(request, MultipartParser(boundary, callbacks).write, folder.parent)
+    except FormParserError:
+        form.is_whole = False
+    finally:
+        if form.file:
+            form.file.close()
+    if not form.is_whole:
+        raise ApiError(400, "The form is cut short, or is not multipart/form-data. Send it again.")
+
+
+def page_of_files(folder: Path, cursor: str | None, limit: int) -> FilePage:
+    names, start = files_under(folder), int(cursor or 0)
+    items = []
+    for name in names[start : start + limit]:
+        try:
+            items.append(StoredFile(path=name, bytes=(folder / name).stat().st_size))
+        except FileNotFoundError:  # An old checkpoint, removed just now.
+            continue
+    return FilePage(items=items, next_cursor=str(start + limit) if start + limit < len(names) else None)
+
+
+def send_file(folder: Path, name: str) -> FileResponse:
+    """Always as a download, so that a user's HTML never runs as a page of ours."""
+    if not (is_file_name(name) and (folder / name).is_file()):
+        raise ApiError(404, f"There is no file {name[:200]}. Check the path.")
+    response = FileResponse(folder / name, media_type="application/octet-stream", filename=Path(name).name)
+    response.chunk_size = _CHUNK
+    return response
+
+
+def send_archive(folder: Path, filename: str) -> StreamingResponse:
+    """A tar that unpacks to a folder of the same name."""
+    members = []
+    for name in files_under(folder):
+        member, status = tarfile.TarInfo(f"{folder.name}/{name}"), (folder / name).stat()
+        member.size, member.mtime = status.st_size, int(status.st_mtime)
+        members.append((member.tobuf(), folder / name, -member.size % tarfile.BLOCKSIZE))
+    ending = bytes(2 * tarfile.BLOCKSIZE)
+
+    def chunks() -> Iterator[bytes]:
+        for header, path, padding in members:
+            yield header
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK):
+                    yield chunk
+            yield bytes(padding)
+        yield ending
+
+    size = sum(len(header) + path.stat().st_size + padding for header, path, padding in members) + len(ending)
+    headers = {"Content-Length": str(size), "Content-Disposition": f'attachment; filename="{filename}"'}
+    return StreamingResponse(chunks(), media_type="application/x-tar", headers=headers)

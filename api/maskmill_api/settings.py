@@ -1,0 +1,59 @@
+"""The settings of `serve`, `worker` and `tokens`, and how a command finds the service."""
+
+import os
+from typing import Annotated, Literal
+
+from pydantic import ByteSize, Field
+
+from maskmill import environment
+from maskmill.specs import AnyCase, Location, Locations, Spec
+
+DEFAULT_SERVER = "http://127.0.0.1:8000"
+Kind = Literal["vocab", "prepare", "train", "eval"]
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Role = Literal["user", "worker", "admin"]
+Ability = Annotated[Literal["prepare", "train"], AnyCase]
+
+
+def server_address(given: str | None) -> str:
+    return (given or os.environ.get(environment.SERVER) or DEFAULT_SERVER).rstrip("/")
+
+
+class ServerSetting(Spec):
+    server: str | None = Field(
+        None, description=f"The service. Default: ${environment.SERVER}, or else {DEFAULT_SERVER}."
+    )
+
+
+class StoreSettings(Spec):
+    data_dir: Location = Field("maskmill-data", description="Folder for uploads and outputs. Jobs may read from it.")
+    database_url: str | None = Field(
+        None,
+        description=f"postgresql://USER@HOST/NAME. Default: ${environment.DATABASE_URL}, or else SQLite in the data "
+        "folder.",
+    )
+
+
+class ServeSpec(StoreSettings):
+    host: str = Field("127.0.0.1", min_length=1, description="Address to listen on. All but loopback needs tokens.")
+    port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 for any free one.")
+    worker: bool = Field(True, description="Run jobs in a built-in worker too.")
+    root: Locations = Field([], description="Further folders that jobs may read from.")
+    allow_hub: list[str] = Field([], description="Hugging Face hub names that jobs may use, such as 'google-bert/*'.")
+    max_upload: ByteSize = Field(ByteSize(64 << 30), ge=1, description="Most bytes in an upload.")
+    lease_seconds: float = Field(60, ge=1, le=86_400, description="A worker that is silent for so long is lost.")
+    max_retries: int = Field(3, ge=0, le=1000, description="Times that a job is queued again after losing its worker.")
+
+
+class WorkerSpec(ServerSetting):
+    name: str | None = Field(None, min_length=1, max_length=200, description="Default: this machine's name.")
+    can: list[Ability] = Field(
+        [], description="prepare takes vocab jobs too, and train takes eval. Default: all that is installed."
+    )
+    gpus: str | None = Field(
+        None, pattern=r"^(none|\d+(,\d+)*)$", description="The GPUs to use, as in 0,1, or none. Default: all."
+    )
+    work_dir: Location | None = Field(None, description="Folder for jobs' files and the cache. Default: the cache's.")
+    cache_size: ByteSize | None = Field(None, ge=0, description="Most bytes of cached shards. Default: 10GiB.")
+    shared_disk: bool = Field(False, description="Read inputs where they lie: this machine has the service's paths.")
+    stop_seconds: float = Field(100, ge=0, description="Time to save and hand a job back after SIGTERM or Ctrl-C.")

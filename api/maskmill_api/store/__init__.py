@@ -1,0 +1,1 @@
+"""All that the service knows: rows in SQLite or PostgreSQL, and files in the data folder."""

@@ -1,0 +1,72 @@
+"""The data folder. What the service keeps is in a hidden folder of it, which no path in a spec may reach."""
+
+import contextlib
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from maskmill.storage import local_path, sync_folder
+from maskmill_api.errors import ApiError
+from maskmill_api.schemas import is_file_name
+
+_ABANDONED_SECONDS = 86_400
+
+
+def require_file_name(name: str, field: str) -> str:
+    if not is_file_name(name):
+        message = f"{name[:100]!r} cannot name a file. Use a plain name of up to 200 bytes, such as corpus.txt."
+        raise ApiError(422, message, field)
+    return name
+
+
+def files_under(folder: Path) -> list[str]:
+    return sorted(
+        str(Path(parent, name).relative_to(folder)) for parent, _, names in os.walk(folder) for name in names
+    )
+
+
+def remove(path: Path) -> None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+class DataFolder:
+    def __init__(self, location: str) -> None:
+        self.path = local_path(location).resolve()
+        self.own = self.path / ".maskmill"
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.own.mkdir(mode=0o700, exist_ok=True)
+        for name in ("uploads", "jobs", "incoming"):
+            (self.own / name).mkdir(exist_ok=True)
+
+    def of_job(self, job_id: str) -> Path:
+        return self.own / "jobs" / job_id
+
+    def of_upload(self, upload_id: str) -> Path:
+        return self.own / "uploads" / upload_id
+
+    @contextlib.contextmanager
+    def incoming(self) -> Iterator[Path]:
+        """A new path for bytes that do not count until `place` moves them."""
+        path = self.own / "incoming" / uuid.uuid4().hex
+        try:
+            yield path
+        finally:
+            remove(path)
+
+    def place(self, incoming: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        incoming.replace(target)
+        for parent in target.relative_to(self.own).parents:
+            sync_folder(self.own / parent)
+
+    def sweep(self) -> None:
+        """Clear what a killed service was receiving."""
+        for path in (self.own / "incoming").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                touched = max(entry.stat().st_mtime for entry in (path, *path.rglob("*")))
+                if time.time() - touched > _ABANDONED_SECONDS:
+                    remove(path)

@@ -1,0 +1,82 @@
+"""One attempt at a job: fetch, run, return, and say how it ended."""
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+from maskmill.errors import MaskmillError, explain
+from maskmill.run_folder import METRICS
+from maskmill_api import limits
+from maskmill_api.errors import with_field_names
+from maskmill_api.protocol import Assignment, Ending
+from maskmill_api.schemas import UNSTORABLE
+from maskmill_api.worker.job_process import SPEC_FILE, JobProcess
+from maskmill_api.worker.link import AbandonedError, Link
+from maskmill_api.worker.outputs import Outputs
+from maskmill_api.worker.reporter import Reporter
+from maskmill_api.worker.staging import stage
+
+_RETURNED = Ending(outcome="returned")
+
+
+class Attempt:
+    def __init__(
+        self, assignment: Assignment, link: Link, server: str, folder: Path, environment: Mapping[str, str]
+    ) -> None:
+        self._assignment, self._link, self._folder, self._environment = assignment, link, folder, environment
+        self._inputs_url = f"{server}/{link.path}/inputs/"
+        # The job runs in `folder` and writes to one named as users name it, so its results need no translating.
+        self._out = f"job:{assignment.job}"
+        self._outputs = Outputs(link, folder / self._out)
+        self._reporter = Reporter(link, folder / self._out / METRICS, self._for_users)
+
+    def run(self) -> Ending | None:
+        """None if the service took no ending from us."""
+        with self._reporter.reporting_every(min(1.0, self._assignment.lease_seconds / 4)):
+            try:
+                ending = self._work()
+            except AbandonedError:
+                ending = _RETURNED
+            except OSError as error:
+                ending = Ending(outcome="failed", error=self._for_users(f"On the worker: {explain(error)}"))
+            except MaskmillError as error:
+                ending = Ending(outcome="failed", error=self._for_users(str(error)))
+            with contextlib.suppress(AbandonedError):
+                self._reporter.flush()
+                self._link.post("ending", ending)
+                return ending
+        return None
+
+    def _work(self) -> Ending:
+        inputs = stage(self._link, self._folder, self._reporter)
+        self._outputs.restore(self._reporter)
+        spec = inputs.spec | ({} if self._assignment.kind == "eval" else {"out": self._out})
+        if spec.get("dataset") in inputs.streamed:
+            spec["dataset"] = self._inputs_url + quote(spec["dataset"], safe="/:")
+        (self._folder / SPEC_FILE).write_text(json.dumps(spec))
+        offline = {} if inputs.uses_hub else {"HF_HUB_OFFLINE": "1"}
+
+        process = JobProcess(self._assignment.kind, self._folder, {**self._environment, **offline})
+        with contextlib.closing(process):
+            process.follow(self._link, self._reporter, self._reporter.log)
+            while not process.has_ended(0.25):
+                self._return_checkpoints()
+        self._link.check()
+        self._return_checkpoints()
+        ending = process.ending(self._for_users)
+        if ending.outcome == "succeeded":
+            self._outputs.return_the_rest(self._reporter)
+        elif ending.outcome == "interrupted":
+            time.sleep(0.2)  # A signal to all processes at once may reach us a moment after the job.
+        return _RETURNED if ending.outcome == "interrupted" and self._link.stop.is_set() else ending
+
+    def _return_checkpoints(self) -> None:
+        # Metrics go first: the next attempt will not take those steps again.
+        self._outputs.return_checkpoints(before_each=self._reporter.flush)
+
+    def _for_users(self, text: str) -> str:
+        text = text.replace(f"{self._folder}/", "").replace(self._inputs_url, "")
+        return UNSTORABLE.sub("\ufffd", with_field_names(text))[: limits.LOG_LINE_CHARACTERS]

@@ -1,0 +1,102 @@
+"""`worker`: ask for a job, run it, and ask again, until a signal comes."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import httpx2
+
+from maskmill import environment
+from maskmill.errors import InputError
+from maskmill.events import Listener, Notice
+from maskmill.http import connect, require_present
+from maskmill.storage import Folder, local_path
+from maskmill_api.client import checked
+from maskmill_api.errors import ApiError
+from maskmill_api.protocol import Assignment, Offer
+from maskmill_api.settings import WorkerSpec, server_address
+from maskmill_api.worker.abilities import gpu_environment, offer_of
+from maskmill_api.worker.attempt import Attempt
+from maskmill_api.worker.link import Link
+
+_POLL_SECONDS = 0.5
+_ALIVE = "alive"  # Touched at each answer of the service's, for a container's health check.
+
+
+def work(spec: WorkerSpec, token: str | None, stop: threading.Event, listener: Listener) -> None:
+    server, offer = server_address(spec.server), offer_of(spec)
+    home = local_path(spec.work_dir).resolve() if spec.work_dir else environment.cache_folder().resolve()
+    settings = _job_environment(spec, server, token, home)
+    with connect(server, token) as http, _own_folder(Folder(home / "workers"), offer.id) as own:
+        http.event_hooks["response"].append(functools.partial(_note_answer, home / _ALIVE))
+        gpus = f", on {', '.join(offer.gpus)}" * bool(offer.gpus)
+        listener(Notice(f"Worker {offer.name} takes {' and '.join(offer.can)} jobs from {server}{gpus}."))
+        for assignment in _assignments(http, offer, stop, listener):
+            listener(Notice(f"Job {assignment.job} ({assignment.kind}): attempt {assignment.attempt} starts."))
+            (folder := own.path / "job").mkdir()
+            link = Link(http, assignment, stop, spec.stop_seconds)
+            try:
+                ending = Attempt(assignment, link, server, folder, settings).run()
+            finally:
+                link.lost.set()
+                own.remove(folder.name)
+            outcome = f"{ending.outcome}. {ending.error or ''}".strip() if ending else "no longer ours."
+            listener(Notice(f"Job {assignment.job}: {outcome}"))
+        with contextlib.suppress(httpx2.TransportError):
+            http.delete(f"v1/workers/{offer.id}", timeout=2)
+
+
+def _assignments(http: httpx2.Client, offer: Offer, stop: threading.Event, listener: Listener) -> Iterator[Assignment]:
+    is_away = False
+    while not stop.is_set():
+        try:
+            response = checked(require_present(http.post("v1/claims", json=offer.model_dump(), timeout=20)))
+        except (httpx2.TransportError, ApiError) as error:
+            if isinstance(error, ApiError) and error.status < 500:
+                raise
+            if not is_away:
+                listener(Notice(f"The service does not answer ({str(error).rstrip('.')}). Waiting.", warning=True))
+            is_away = True
+        else:
+            if is_away:
+                listener(Notice("The service answers again."))
+            is_away = False
+            if response.status_code == httpx2.codes.OK:
+                yield Assignment.model_validate_json(response.content)
+                continue
+        stop.wait(_POLL_SECONDS)
+
+
+def _job_environment(spec: WorkerSpec, server: str, token: str | None, home: Path) -> dict[str, str]:
+    secrets = (environment.DATABASE_URL, environment.ADMIN_TOKEN, environment.WORKER_TOKEN)
+    # With these, the trainer would take itself for one process of somebody else's run.
+    ranks = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+    return {
+        **{name: value for name, value in os.environ.items() if name not in secrets + ranks},
+        **gpu_environment(spec),
+        environment.SERVER: server,
+        environment.TOKEN: token or "",
+        environment.CACHE: str(home),
+        environment.CACHE_SIZE: str(int(environment.cache_size() if spec.cache_size is None else spec.cache_size)),
+        environment.RETRY_SECONDS: "inf",
+    }
+
+
+@contextlib.contextmanager
+def _own_folder(workers: Folder, name: str) -> Iterator[Folder]:
+    """Those of workers that were killed are no longer locked, and go now."""
+    for other in workers.names():
+        with contextlib.suppress(InputError, OSError), (workers / other).claim():
+            if (workers / other).exists("job"):  # An empty one may be that of a worker that starts just now.
+                workers.remove(other)
+    with (workers / name).claim():
+        yield workers / name
+
+
+def _note_answer(alive: Path, response: httpx2.Response) -> None:
+    if response.is_success:
+        with contextlib.suppress(OSError):
+            alive.touch()

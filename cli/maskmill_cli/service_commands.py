@@ -1,0 +1,96 @@
+"""The commands that run the service and its workers, and keep its tokens."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from maskmill import environment
+from maskmill.errors import require_extra
+from maskmill.events import Listener
+from maskmill.specs import AnyCase
+from maskmill_api.settings import Role, ServeSpec, StoreSettings, WorkerSpec
+from maskmill_cli.reports import Report, listing
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+
+class TokenName(StoreSettings):
+    holder: str = Field(
+        pattern=r"^\w[\w.@-]{0,99}$", description="Its name, which is the owner of the jobs made with it."
+    )
+
+
+class NewToken(TokenName):
+    role: Annotated[Role, AnyCase] = Field("user", description="An admin may see and change all users' jobs.")
+
+
+@contextlib.contextmanager
+def _until_signalled() -> Iterator[threading.Event]:
+    """A second Ctrl-C does not wait."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=stop.set).start()  # The code that we interrupted may hold the event's lock.
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def serve(spec: ServeSpec, listener: Listener) -> Report:
+    from maskmill_api.service import server
+
+    with _until_signalled() as stop:
+        server.serve(spec, stop, listener)
+    return Report({}, "The service has stopped.")
+
+
+def worker(spec: WorkerSpec, listener: Listener) -> Report:
+    from maskmill_api.worker.loop import work
+
+    with _until_signalled() as stop:
+        work(spec, os.environ.get(environment.TOKEN), stop, listener)
+    return Report({}, "The worker has stopped.")
+
+
+@contextlib.contextmanager
+def _store(spec: StoreSettings) -> Iterator["Connection"]:
+    require_extra("api", "sqlalchemy", "alembic")
+    from maskmill_api.store.database import Database
+
+    with contextlib.closing(Database(spec)) as database, database.write(across_jobs=True) as connection:
+        yield connection
+
+
+def create_token(spec: NewToken, listener: Listener) -> Report:
+    with _store(spec) as connection:
+        from maskmill_api.store import tokens
+
+        secret = tokens.create(connection, spec.holder, spec.role)
+    return Report({"name": spec.holder, "role": spec.role, "token": secret}, secret)
+
+
+def list_tokens(spec: StoreSettings, listener: Listener) -> Report:
+    with _store(spec) as connection:
+        from maskmill_api.store import tokens
+
+        return listing(tokens.listing(connection), ["name", "role", "revoked"])
+
+
+def revoke_token(spec: TokenName, listener: Listener) -> Report:
+    with _store(spec) as connection:
+        from maskmill_api.store import tokens
+
+        tokens.revoke(connection, spec.holder)
+    return Report({"name": spec.holder, "revoked": True}, f"The token {spec.holder} is revoked.")

@@ -1,0 +1,31 @@
+"""The environment variables that we read. They hold secrets, and what belongs to a machine and not to a job."""
+
+import os
+from pathlib import Path
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from maskmill.errors import InputError
+
+SERVER, TOKEN = "MASKMILL_SERVER", "MASKMILL_TOKEN"
+DATABASE_URL, ADMIN_TOKEN, WORKER_TOKEN = "MASKMILL_DATABASE_URL", "MASKMILL_ADMIN_TOKEN", "MASKMILL_WORKER_TOKEN"
+CACHE, CACHE_SIZE, RETRY_SECONDS = "MASKMILL_CACHE", "MASKMILL_CACHE_SIZE", "MASKMILL_RETRY_SECONDS"
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "maskmill")
+    return Path(os.environ.get(CACHE) or usual).expanduser().absolute()
+
+
+def cache_size() -> int:
+    try:
+        return TypeAdapter(ByteSize).validate_python(os.environ.get(CACHE_SIZE) or "10GiB")
+    except ValidationError:
+        raise InputError(f"{CACHE_SIZE} is {os.environ[CACHE_SIZE]}. Give a size, such as 10GiB.") from None
+
+
+def retry_seconds() -> float | None:
+    try:
+        return float(os.environ.get(RETRY_SECONDS) or 0) or None
+    except ValueError:
+        raise InputError(f"{RETRY_SECONDS} is {os.environ[RETRY_SECONDS]}. Give a number of seconds.") from None

@@ -1,0 +1,80 @@
+"""The files of a dataset that is on another machine, fetched as they are needed."""
+
+import contextlib
+import hashlib
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO, Protocol
+
+from maskmill import environment
+from maskmill.errors import InputError, MaskmillError
+from maskmill.manifest import MANIFEST, Layout, Shard
+from maskmill.shard_cache import ShardCache
+from maskmill.shards.tfrecord import index_path
+from maskmill.storage import Folder
+
+_TRIES = 3
+
+
+class _MissingError(InputError):
+    pass
+
+
+class Origin(Protocol):
+    def fetch(self, name: str, file: BinaryIO) -> bool: ...
+
+
+class RemoteFiles:
+    def __init__(self, url: str) -> None:
+        from maskmill.http import HttpFolder
+
+        self._origin: Origin = HttpFolder(url.removesuffix(f"/{MANIFEST}"), environment.retry_seconds())
+        self._cache = ShardCache(environment.cache_folder() / "shards", environment.cache_size())
+        self._prefetched: Shard | None = None
+
+    def __str__(self) -> str:
+        return str(self._origin)
+
+    @contextlib.contextmanager
+    def copies(self, *names: str) -> Iterator[Folder]:
+        """A scratch folder with those of the small files that exist. Errors about it name the origin."""
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Folder.at(scratch)
+            for name in names:
+                with contextlib.suppress(_MissingError):
+                    self._copy(name, folder)
+            try:
+                yield folder
+            except InputError as error:
+                raise InputError(str(error).replace(scratch, str(self))) from None
+
+    def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[Folder]:
+        """A folder that has the shard, checked, under its path."""
+
+        def fill(folder: Folder) -> None:
+            if layout.format == "tfrecord":
+                self._copy(index_path(shard.path), folder)
+            for _ in range(_TRIES):
+                self._copy(shard.path, folder)
+                if folder.sha256(shard.path) == shard.sha256:
+                    return
+            raise InputError(f"{self}/{shard.path} does not match its checksum. Restore it, or prepare it again.")
+
+        key = hashlib.sha256(f"{shard.sha256}/{shard.path}".encode()).hexdigest()
+        return self._cache.holding(key, max(0, shard.bytes), fill)
+
+    def prefetch(self, shard: Shard, layout: Layout) -> None:
+        def fetch() -> None:
+            # The reader that needs the shard will meet the same failure, and report it.
+            with contextlib.suppress(MaskmillError, OSError), self.holding(shard, layout):
+                pass
+
+        if shard != self._prefetched and 3 * shard.bytes <= self._cache.limit:  # Or it would evict one in use.
+            self._prefetched = shard
+            threading.Thread(target=fetch, daemon=True).start()
+
+    def _copy(self, name: str, folder: Folder) -> None:
+        with folder.writer(name) as file:
+            if not self._origin.fetch(name, file):
+                raise _MissingError(f"{self}/{name} is missing. Restore it, or prepare the dataset again.")

@@ -1,0 +1,71 @@
+"""A bounded folder of fetched shards, which all processes of a machine share.
+
+An entry is a folder named KEY-SIZE. Readers hold a shared lock on it, and whoever fills or evicts it an exclusive
+one. Locks end with their process, so a kill leaves nothing to clean up.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from maskmill.storage import Folder
+
+_WHOLE = ".whole"
+
+
+class ShardCache:
+    def __init__(self, path: Path, limit: int) -> None:
+        self.path, self.limit = path, limit
+
+    @contextlib.contextmanager
+    def holding(self, key: str, size: int, fill: Callable[[Folder], None]) -> Iterator[Folder]:
+        """The entry, filled if need be. Only entries that are being held can take the cache past its limit."""
+        entry = self.path / f"{key}-{size}"
+        while True:
+            entry.mkdir(parents=True, exist_ok=True)
+            with _locked(entry, fcntl.LOCK_SH) as held:
+                if held and (entry / _WHOLE).exists():
+                    os.utime(entry)
+                    yield Folder(entry)
+                    return
+            with _locked(entry, fcntl.LOCK_EX) as held:
+                if held and not (entry / _WHOLE).exists():
+                    self._make_room()
+                    for leftover in entry.rglob(".*.partial"):
+                        leftover.unlink()
+                    fill(Folder(entry))
+                    (entry / _WHOLE).touch()
+
+    def _make_room(self) -> None:
+        entries = []
+        for entry in self.path.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if found := re.fullmatch(r"[0-9a-f]+-(\d+)", entry.name):
+                    entries.append((entry.stat().st_mtime_ns, entry, int(found[1])))
+        excess = sum(size for _, _, size in entries) - self.limit
+        for _, entry, size in sorted(entries):
+            if excess <= 0:
+                return
+            with _locked(entry, fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
+                if held:
+                    (entry / _WHOLE).unlink(missing_ok=True)
+                    shutil.rmtree(entry)
+                    excess -= size
+
+
+@contextlib.contextmanager
+def _locked(entry: Path, mode: int) -> Iterator[bool]:
+    """Yields False if the entry is busy, or was evicted while we waited."""
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor = os.open(entry, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, mode)
+            held = os.path.samestat(os.fstat(descriptor), entry.stat())
+        except (FileNotFoundError, BlockingIOError):
+            held = False
+        yield held
