@@ -4,14 +4,18 @@ READY := .venv/.installed
 # The benchmark and the acceptance tests use outside data, which is not part of the project.
 export MASKMILL_TEST_DATA ?= $(abspath ../shared/data)
 CORPUS ?= $(MASKMILL_TEST_DATA)/text/english.txt.xz
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint acceptance test-gpu bench docs lock install
+.PHONY: demo test test-servers lint acceptance test-gpu bench docs lock install
 
 demo: $(READY)
 	$(BIN)/maskmill demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
+
+test-servers: $(READY)
+	$(BIN)/pytest $(PARALLEL) -m servers
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,6 +31,7 @@ test-gpu: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
+	$(BIN)/python -m benchmarks.service
 
 docs: $(READY)
 	$(BIN)/python -m maskmill_cli.reference > docs/settings.md

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -13,6 +14,8 @@ from maskmill_cli.main import main
 from maskmill_pipeline import prepare, train_vocab
 from tests.samples import VOCABULARY, numbered_documents, write_corpus
 
+for name in [name for name in os.environ if name.startswith("MASKMILL_") and name != "MASKMILL_TEST_DATA"]:
+    del os.environ[name]  # No test may reach the user's own service or database.
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -38,6 +41,22 @@ def cli(capfd):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    from benchmarks.postgresql import PostgreSQL
+
+    with contextlib.closing(PostgreSQL()) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    from tests.services import Cluster
+
+    with Cluster(tmp_path) as processes:
+        yield processes
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from maskmill.specs.data import PrepareSettings, VocabSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
+from maskmill_api.settings import Kind, State
 
 Figures = dict[str, int | float | None]
 UNFINISHED: tuple[State, ...] = ("queued", "running")

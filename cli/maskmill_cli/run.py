@@ -48,9 +48,11 @@ def _prepare(spec: RunSpec, out: str, listener: Listener) -> Report:
         tokenizer = spec.tokenizer or spec.init_checkpoint
         if not tokenizer:
             tokenizer = scratch
-            data_commands.vocab(
-                VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": scratch}), listener
-            )
+            try:
+                settings = VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": scratch})
+            except InputError as error:
+                raise InputError(str(error).replace("--size", "--vocab-size")) from None
+            data_commands.vocab(settings, listener)
         return data_commands.prepare(
             PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": out}), listener
         )

@@ -43,7 +43,7 @@ def test_the_demo_runs_outside_the_checkout(tmp_path, wheel, source):
 
 def test_without_extras_a_dataset_can_be_checked_and_the_rest_says_what_to_install(tmp_path, wheel, dataset):
     packages = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
-    assert packages == {"maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_cli"}
+    assert packages == {"maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api", "maskmill_cli"}
     maskmill = install(tmp_path, wheel)
     assert "is whole" in run(maskmill, "verify", dataset.folder)
     done = subprocess.run([maskmill, "prepare", "a", "--tokenizer", "b", "--out", "c"], capture_output=True, text=True)

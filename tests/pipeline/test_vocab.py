@@ -60,4 +60,4 @@ def test_byte_level_bpe_has_robertas_special_ids_and_spells_anything(corpus, tmp
     assert (tokenizer.vocab_size, tokenizer.tokens[:4]) == (300, ["<s>", "<pad>", "</s>", "<unk>"])
     assert tokenizer.backend.decode(tokenizer.backend.encode("Möchte 字 😀").ids) == "Möchte 字 😀"
     with pytest.raises(InputError, match="at least 261"):
-        trained(corpus, tmp_path / "third", algorithm="bpe", size=100)
+        VocabSpec.parse({"inputs": [corpus], "out": tmp_path / "third", "algorithm": "bpe", "size": 100})

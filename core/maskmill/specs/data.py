@@ -198,7 +198,7 @@ class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
     def _check_size(self) -> Self:
         if self.algorithm == "bpe" and self.size < _SMALLEST_BPE:
             raise ValueError(
-                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}. Raise its size"
+                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}. Raise --size"
             )
         return self
 

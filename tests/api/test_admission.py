@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import pytest
+
+from maskmill_api import ApiError
+from maskmill_api.schemas import ROLES, SETTINGS
+from tests.runs import edit_json, trained
+
+PREPARE = {"inputs": ["corpus.txt"], "tokenizer": "vocab.txt"}
+
+
+def refusal(service, kind, spec):
+    with pytest.raises(ApiError) as caught:
+        service.client.submit(kind, spec)
+    assert caught.value.status == 422
+    assert str(service.data) not in str(caught.value) or str(service.data) in json.dumps(spec)
+    return caught.value
+
+
+def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and_the_fix(stocked):
+    (stocked.data / "no-mask.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nword\n")
+    (stocked.data / "short.json").write_text('{"max_position_embeddings": 16}')
+    shutil.copytree(stocked.data / "dataset", stocked.data / "cut")
+    next((stocked.data / "cut/train").iterdir()).write_bytes(b"")
+    vocab = stocked.queue()
+    no_eval = stocked.client.submit("prepare", {**PREPARE, "eval_fraction": 0, "max_seq_length": 64}).id
+    cases = [
+        ("prepare", {**PREPARE, "max_seq_length": 2}, "max_seq_length", "greater than or equal to 5"),
+        ("prepare", {**PREPARE, "max_predictions": 200}, "max_predictions", "than max_seq_length 128. Lower it"),
+        ("prepare", {**PREPARE, "max_seq_len": 64}, "max_seq_len", "Did you mean max_seq_length?"),
+        ("prepare", {**PREPARE, "out": "here"}, "out", "The service picks"),
+        ("prepare", {"inputs": ["corpus.txt"]}, "tokenizer", "required"),
+        ("prepare", {**PREPARE, "tokenizer": "no-mask.txt"}, "tokenizer", "data/no-mask.txt has no [MASK]"),
+        ("prepare", {**PREPARE, "recipe": "dnabert"}, "tokenizer", "Use tokenizer dna6"),
+        ("prepare", {**PREPARE, "inputs": ["*.jsonl"]}, "inputs", "is not there"),
+        ("prepare", {**PREPARE, "inputs": ["upload:0123"]}, "inputs", "no upload 0123"),
+        ("vocab", {"inputs": ["corpus.txt"], "algorithm": "bpe", "size": 100}, "size", "at least 261"),
+        ("train", {"dataset": f"job:{vocab}"}, "dataset", "Name a prepare job"),
+        ("train", {"dataset": "cut"}, "dataset", "missing or has the wrong size"),
+        ("train", {"dataset": "dataset", "model": "short.json"}, "model", "16 positions and the data has length 48"),
+        ("train", {"dataset": f"job:{no_eval}", "model": "short.json"}, "model", "the data has length 64"),
+        ("train", {"dataset": f"job:{no_eval}", "model": "roberta-tiny"}, "model", "recipe roberta"),
+        ("train", {"dataset": f"job:{no_eval}", "target_accuracy": 0.5}, "target_accuracy", "eval_fraction"),
+        ("train", {"dataset": "dataset", "epochs": 0.1, "warmup_steps": 900}, "epochs", "warm-up needs 900"),
+        ("train", {"dataset": "dataset", "processes": 4, "batch_size": 2}, "processes", "Raise it"),
+        ("eval", {"dataset": f"job:{no_eval}", "checkpoint": "short.json"}, "split", "no eval split"),
+    ]
+    for kind, spec, field, words in cases:
+        error = refusal(stocked, kind, spec)
+        assert (error.field, words in str(error)) == (f"spec.{field}", True), error
+    assert len(list(stocked.client.jobs())) == 2
+
+
+def test_a_checkpoint_that_does_not_fit_the_data_is_refused(stocked, dataset):
+    trained(dataset, stocked.data / "run", steps=1)
+    for checkpoint in ("run", "run/model/model.safetensors", "run/checkpoints/step-00000001"):
+        assert stocked.client.submit("eval", {"dataset": "dataset/manifest.json", "checkpoint": checkpoint})
+    edit_json(stocked.data / "run/model/config.json", max_position_embeddings=32)
+    error = refusal(stocked, "train", {"dataset": "dataset", "init_checkpoint": "run"})
+    assert (error.field, "train with grow_positions" in str(error)) == ("spec.init_checkpoint", True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["../secret.txt", "{outside}", "link.txt", "*.txt", "linked/*", "mixed", "**/*", "*/../../*", ".maskmill/*"],
+)
+def test_no_path_leads_out_of_the_roots(service, tmp_path, name):
+    (outside := tmp_path / "secret.txt").write_text("secret")
+    (service.data / "link.txt").symlink_to(outside)
+    (service.data / "linked").symlink_to(tmp_path)
+    (service.data / "mixed").mkdir()
+    (service.data / "mixed/database").symlink_to(service.context.data.own / "jobs.db")
+    assert "outside the folders" in str(refusal(service, "vocab", {"inputs": [name.format(outside=outside)]}))
+
+
+def test_the_files_beside_a_tokenizer_must_be_inside_too(stocked, tmp_path):
+    (tmp_path / "secret.json").write_text("secret")
+    (stocked.data / "tokenizer_config.json").symlink_to(tmp_path / "secret.json")
+    assert "outside the folders" in str(refusal(stocked, "prepare", PREPARE))
+
+
+def test_a_link_that_is_turned_outwards_after_submission_is_not_followed(service, tmp_path):
+    from tests.services import Claimer
+
+    service.queue()
+    (tmp_path / "secret.txt").write_text("secret")
+    (service.data / "corpus.txt").unlink()
+    (service.data / "corpus.txt").symlink_to(tmp_path / "secret.txt")
+    (claimer := Claimer(service.http)).claim()
+    for path in ("inputs", "inputs/data/corpus.txt", "inputs/data/.maskmill/jobs.db"):
+        assert "outside the folders" in service.http.get(f"{claimer.path}/{path}").json()["detail"]
+
+
+def test_patterns_find_what_the_command_line_finds_and_workers_learn_no_path(start, tmp_path):
+    import glob
+
+    from tests.services import Claimer
+
+    root = tmp_path / "root"
+    for name in ("a.txt", "b[1].txt", ".hidden.txt", "x/c.txt", "x/y/d.txt", "x/y/e.md", ".git/f.txt"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("text")
+    service = start(root=[root])
+    for pattern in ("*.txt", "**/*.txt", "x/*/?.md", "[ab]*", "x/../*/c.txt"):
+        service.client.submit("vocab", {"inputs": [f"{root}/{pattern}"]})
+        (claimer := Claimer(service.http)).claim()
+        inputs = service.http.get(f"{claimer.path}/inputs")
+        expected = glob.glob(pattern.removeprefix("x/../"), root_dir=root, recursive=True)  # noqa: PTH207
+        assert {file["name"] for file in inputs.json()["files"]} == {f"root-1/{name}" for name in expected}
+        assert str(tmp_path) not in inputs.text
+
+
+def test_a_spec_names_no_host_and_no_runner_but_those_allowed(start):
+    service = start(allow_hub=["google-bert/*"])
+    assert service.client.submit("prepare", {**PREPARE, "tokenizer": "google-bert/bert-base-cased"})
+    assert "--allow-hub someone/model" in str(refusal(service, "prepare", {**PREPARE, "tokenizer": "someone/model"}))
+    assert "may not name a host" in str(refusal(service, "train", {"dataset": "http://127.0.0.1:9/data"}))
+    assert refusal(service, "prepare", {**PREPARE, "tokenizer": "dna6", "runner": "os.system"}).field == "spec.runner"
+
+
+def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harmless():
+    def is_free_text(schema):
+        options = [*schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]
+        is_bound = {"enum", "const", "pattern"} & schema.keys()
+        return any(map(is_free_text, options)) or (schema.get("type") == "string" and not is_bound)
+
+    fields = (field for settings in SETTINGS.values() for field in settings.model_json_schema()["properties"].items())
+    assert {name for name, schema in fields if is_free_text(schema)} == {*ROLES, "text_field", "split_by", "encoding"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_request_is_read_as_people_save_it(service, encoding):
+    body = '{"kind": "vocab",\r\n "spec": {"inputs": "corpus.txt", "algorithm": "BPE"}}'.encode(encoding)
+    response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
+    assert response.json()["spec"] == {"inputs": ["corpus.txt"], "algorithm": "bpe"}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ('{"kind": "vocab"', "not JSON"),
+        ('{"kind": "bake", "spec": {}}', "kind: Give one of vocab"),
+        ('{"kind": "vocab", "spec": {"inputs": ["\\u0000"]}}', "NUL"),
+        ('{"kind": "vocab", "name": "\\ud800", "spec": {"inputs": ["corpus.txt"]}}', "surrogate"),
+        ('{"kind": "vocab", "spec": {"inputs": ["corpus.txt"], "size": NaN}}', "not finite"),
+        ('{"kind": "vocab", "spec": {"inputs": ["%s"]}}' % ("x" * 5000), "too long"),
+    ],
+)
+def test_a_malformed_request_gets_a_sentence(service, body, words):
+    response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
+    assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text
+    assert "Content-Type: application/json" in service.http.post("v1/jobs", content=body).json()["detail"]
