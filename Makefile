@@ -15,7 +15,7 @@ test: $(READY)
 	$(BIN)/pytest $(PARALLEL)
 
 test-servers: $(READY)
-	$(BIN)/pytest $(PARALLEL) -m servers
+	$(BIN)/pytest $(PARALLEL) -m 'servers and not acceptance'
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from maskmill import EvalSpec, StoppedError, TrainSpec
-from maskmill.architecture import Architecture
+from maskmill.architecture import BertArchitecture
 from maskmill.specs import flag_of
 from maskmill_trainer import evaluate, train
 from maskmill_trainer.batch import Batch
@@ -42,7 +42,7 @@ EXAMPLES = pair_examples(
 
 def random_model(pairs=True, **config):
     torch.manual_seed(0)
-    model = Encoder(Architecture.model_validate({"vocab_size": len(VOCABULARY), **SHAPE, **config}), pairs).eval()
+    model = Encoder(BertArchitecture.model_validate({"vocab_size": len(VOCABULARY), **SHAPE, **config}), pairs).eval()
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     return model

@@ -20,7 +20,9 @@ ROLES = {
     "eval_input": "corpus",
     "tokenizer": "tokenizer",
     "dataset": "dataset",
+    "eval_datasets": "dataset",
     "model": "config",
+    "branch_from": "branch",
     "init_checkpoint": "checkpoint",
     "checkpoint": "checkpoint",
 }

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from maskmill import specs
 from maskmill.events import Listener
-from maskmill.specs.data import VocabSpec
-from maskmill.specs.training import EvalSpec, RunSpec, TrainSpec
+from maskmill.specs.data import AdoptSpec, VocabSpec
+from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
 from maskmill_cli import data_commands, job_specs, model_commands, service_commands
+from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.demo import DemoSpec, demo
 from maskmill_cli.reports import Report
 from maskmill_cli.run import run
@@ -21,17 +22,26 @@ class Command(NamedTuple):
     summary: str
 
 
-def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
-    def function(settings: specs.Spec, listener: Listener) -> Report:
-        report: Report = getattr(import_module("maskmill_cli.job_commands"), name)(settings, listener)
+def _loaded_on_use(module: str, name: str) -> Callable[[Any, Listener], Report]:
+    def function(spec: specs.Spec, listener: Listener) -> Report:
+        report: Report = getattr(import_module(f"maskmill_cli.{module}"), name)(spec, listener)
         return report
 
-    return Command(function, spec, summary)
+    return function
+
+
+def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
+    return Command(_loaded_on_use("job_commands", name), spec, summary)
+
+
+def _of_script(name: str, summary: str) -> Command:
+    return Command(_loaded_on_use(f"compat.{name}", "run"), OldCommandLine, summary)
 
 
 GROUPS = {
     "jobs": "Submit jobs to the service, follow them, and fetch their outputs.",
     "jobs submit": "Submit a job, with the flags of the command of the same name.",
+    "compat": "Run an old script's command line, with its own flags.",
     "tokens": "Create, list and revoke the service's tokens, where its database can be reached.",
 }
 COMMANDS = {
@@ -39,12 +49,14 @@ COMMANDS = {
     "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
     "vocab": Command(data_commands.vocab, VocabSpec, "Train a WordPiece or byte-level BPE vocabulary."),
     "prepare": Command(data_commands.prepare, data_commands.PrepareCommand, "Build masked-LM examples into shards."),
+    "adopt": Command(data_commands.adopt, AdoptSpec, "Make a dataset of TFRecords or HDF5 files, without a copy."),
     "inspect": Command(
         data_commands.inspect, data_commands.InspectSpec, "Show a dataset's settings, counts and examples."
     ),
     "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
     "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
+    "export": Command(model_commands.export, ExportSpec, "Write a checkpoint of any format as a Hugging Face folder."),
     "serve": Command(service_commands.serve, ServeSpec, "Run the job service, with its dashboard and a worker."),
     "worker": Command(service_commands.worker, WorkerSpec, "Run the service's jobs on this machine."),
     "jobs submit vocab": _of_jobs("submit", job_specs.SubmitVocab, "Submit a vocab job."),
@@ -69,4 +81,7 @@ COMMANDS = {
     "tokens create": Command(service_commands.create_token, service_commands.NewToken, "Print a new token, once."),
     "tokens list": Command(service_commands.list_tokens, StoreSettings, "List the tokens' names and roles."),
     "tokens revoke": Command(service_commands.revoke_token, service_commands.TokenName, "Revoke a token at once."),
+    "compat create_pretraining_data": _of_script("create_pretraining_data", "BERT's or ALBERT's."),
+    "compat run_pretraining": _of_script("run_pretraining", "BERT's, ALBERT's or MLPerf's."),
+    "compat dnabert": _of_script("dnabert", "DNABERT's run_pretrain.py."),
 }

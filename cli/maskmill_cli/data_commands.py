@@ -6,7 +6,7 @@ from pydantic import Field
 
 from maskmill.events import Listener
 from maskmill.specs import DatasetSetting, SplitName, flag_of
-from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSpec
+from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
 from maskmill_cli.data_reports import dataset_report, forecast_report
 from maskmill_cli.reports import Report
 
@@ -39,6 +39,12 @@ def prepare(spec: PrepareSpec, listener: Listener) -> Report:
     if isinstance(spec, PrepareCommand) and spec.dry_run:
         return forecast_report(maskmill_pipeline.forecast(plain, listener))
     return dataset_report(spec.out, maskmill_pipeline.prepare(plain, listener))
+
+
+def adopt(spec: AdoptSpec, listener: Listener) -> Report:
+    from maskmill import adoption
+
+    return dataset_report(spec.out, adoption.adopt(spec, listener))
 
 
 def inspect(spec: InspectSpec, listener: Listener) -> Report:

@@ -13,22 +13,27 @@ if TYPE_CHECKING:
 
 
 def _split_counts(split: Split) -> dict[str, Any]:
+    text = split.text
+    of_text = text and {
+        "documents": text.documents,
+        "sentences_per_document": text.sentences / max(text.documents, 1),
+        "text_tokens": text.tokens,
+        "unknown_share": text.unknown_tokens / max(text.tokens, 1),
+        "truncated_tokens": text.truncated_tokens,
+    }
     return {
-        "documents": split.text.documents,
-        "sentences_per_document": split.text.sentences / max(split.text.documents, 1),
-        "text_tokens": split.text.tokens,
+        **(of_text or {}),
+        "filled_share": split.tokens / max(split.rows * split.max_seq_length, 1),
         "examples": split.rows,
         "tokens": split.tokens,
         "shards": len(split.shards),
         "bytes": sum(shard.bytes for shard in split.shards),
-        "unknown_share": split.text.unknown_tokens / max(split.text.tokens, 1),
         "masked_share": None
         if split.masking.dynamic
         else sum(shard.predictions for shard in split.shards) / max(split.tokens, 1),
         "label_1_share": sum(shard.label_1_rows for shard in split.shards) / max(split.rows, 1)
         if split.has_pairs
         else None,
-        "truncated_tokens": split.text.truncated_tokens,
     }
 
 
@@ -39,6 +44,7 @@ _SPLIT_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "unknown_share": ("Unknown tokens", "{:.2%}".format),
     "examples": ("Examples", "{:,}".format),
     "tokens": ("Tokens in examples", "{:,}".format),
+    "filled_share": ("Of full length", "{:.1%}".format),
     "truncated_tokens": ("Tokens cut to fit", "{:,}".format),
     "masked_share": ("Masked", lambda share: "dynamic" if share is None else f"{share:.1%}"),
     "label_1_share": ("Pairs labelled 1", "{:.1%}".format),
@@ -70,18 +76,19 @@ def _notes(manifest: Manifest, copies: int, label_1_share: float | None) -> list
 def dataset_report(location: str, manifest: Manifest) -> Report:
     splits = {name: _split_counts(manifest.splits[name]) for name in ("train", "eval") if name in manifest.splits}
     copies = sum(source.documents for source in manifest.sources) - sum(
-        split["documents"] for split in splits.values()
+        split.get("documents", 0) for split in splits.values()
     )
     notes = _notes(manifest, copies, splits["train"]["label_1_share"])
     train = manifest.splits["train"]
     rows = [
         [label, *(show(counts[key]) for counts in splits.values())]
         for key, (label, show) in _SPLIT_ROWS.items()
-        if train.has_pairs or key not in _PAIR_ROWS
+        if key in splits["train"] and (train.has_pairs or key not in _PAIR_ROWS)
     ]
     lines = [
-        f"Dataset {location}: {manifest.spec['recipe']} recipe, {train.format}, length {train.max_seq_length}",
-        f"Tokenizer: {manifest.tokenizer}",
+        f"Dataset {location}: {manifest.spec['recipe']} recipe, {train.format}, length {train.max_seq_length}"
+        + f", {train.max_predictions} predictions" * bool(manifest.adopted),
+        f"Tokenizer: {manifest.tokenizer or f'none; ids go up to {manifest.vocab_size - 1:,}'}",
         table([["", *splits], *rows]),
         *notes,
     ]
@@ -89,7 +96,7 @@ def dataset_report(location: str, manifest: Manifest) -> Report:
         "dataset": location,
         "fingerprint": manifest.fingerprint,
         "spec": manifest.spec,
-        "tokenizer": manifest.tokenizer.model_dump(),
+        "tokenizer": manifest.tokenizer and manifest.tokenizer.model_dump(),
         "sources": [source.model_dump() for source in manifest.sources],
         "splits": splits,
         "duplicate_share": manifest.duplicate_share,

@@ -29,9 +29,9 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
     tokenizer = dataset.tokenizer
     block = next(dataset.masked_blocks("eval" if "eval" in dataset.manifest.splits else "train"))
     filled = []
-    for example in block.in_batches(1):
+    for example in block.documents().in_batches(1):
         ids = example.original_ids
-        words = [tokenizer.tokens[index].lstrip("▁") for index in ids]
+        words = [tokenizer.tokens[index].lstrip("▁Ġ") for index in ids]
         whole = [int(at) for at in example.masked_lm_positions if words[at].isalpha() and words[at + 1].isalpha()]
         if whole:
             at = whole[len(whole) // 2]

@@ -16,10 +16,13 @@ from maskmill.text_files import read_text
 _PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
 _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(("out", "data_dir", "work_dir", "root", "folder"), "DIR"),
-    **dict.fromkeys(("encoding", "text_field", "split_by", "name", "owner", "host", "allow_hub"), "NAME"),
+    **dict.fromkeys(
+        ("encoding", "text_field", "split_by", "name", "owner", "host", "allow_hub", "eval_records"), "NAME"
+    ),
     **dict.fromkeys(("server", "database_url"), "URL"),
     "model": "SIZE|FILE",
     "gpus": "LIST",
+    "mask_shares": "A/B/C",
     "idempotency_key": "KEY",
 }
 SpecType = TypeVar("SpecType", bound=Spec)
@@ -56,7 +59,7 @@ def add_flags(parser: argparse.ArgumentParser, spec: type[Spec]) -> None:
     """Values stay strings, so that the spec alone converts and checks them, whether they come from here or a file."""
     for name, field in ordered_fields(spec):
         options: dict[str, Any] = {"help": describe(field).replace("%", "%%"), "default": None}
-        is_list = get_origin(field.annotation) is list
+        is_list = list in _types_in(field.annotation)
         if name in POSITIONAL:
             parser.add_argument(name, metavar=POSITIONAL[name], nargs="*" if is_list else "?", **options)
         elif not (metavar := placeholder(name, field)):

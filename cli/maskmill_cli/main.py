@@ -12,6 +12,7 @@ from maskmill import __version__, specs
 from maskmill.errors import MaskmillError, explain
 from maskmill.specs import POSITIONAL
 from maskmill_cli.commands import COMMANDS, GROUPS, Command
+from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.flags import add_flags, parse_spec
 from maskmill_cli.terminal import progress_display, say
 
@@ -50,6 +51,9 @@ def _parse(argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:
         parser = _group_parser(list(argv[:depth]))
         parser.parse_args(argv[depth:])
         parser.exit(2, parser.format_help())
+    if COMMANDS[name].spec is OldCommandLine:
+        words = [word for word in argv[depth + 1 :] if word != "--json"]
+        return COMMANDS[name], argparse.Namespace(words=words, config=None, json="--json" in argv)
     return COMMANDS[name], _command_parser(name, COMMANDS[name]).parse_intermixed_args(argv[depth + 1 :])
 
 

@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from maskmill.events import Listener
-from maskmill.specs.training import EvalSpec, TrainSpec
+from maskmill.specs.training import EvalSpec, ExportSpec, TrainSpec
 from maskmill.units import duration
 from maskmill_cli.reports import Report, table
 
@@ -26,7 +26,17 @@ def evaluate(spec: EvalSpec, listener: Listener) -> Report:
 
     scores = maskmill_trainer.evaluate(spec, listener)
     _leave_reporting_to_rank_zero()
-    return Report(dataclasses.asdict(scores), scores_table("", {spec.split: scores}))
+    lines = [scores_table("", {"score": scores})]
+    lines += ["Nothing is masked in these examples, so there is no masked-LM score."] * (not scores.num_masked)
+    return Report(dataclasses.asdict(scores), "\n".join(lines))
+
+
+def export(spec: ExportSpec, listener: Listener) -> Report:
+    from maskmill_trainer.exporting import export_checkpoint
+
+    mismatch = export_checkpoint(spec, listener)
+    data = {"model": spec.out, "missing": list(mismatch.missing), "unused": mismatch.unused}
+    return Report(data, f"The model is in {spec.out}, ready for `transformers`.")
 
 
 def is_one_of_several() -> bool:
@@ -57,6 +67,16 @@ def scores_table(title: str, columns: "dict[str, Scores]") -> str:
     return table(rows)
 
 
+def _datasets_table(result: "TrainResult") -> str:
+    rows = [["Dataset", "weight", "tokens", "loss before", "loss after"]]
+    for name, own in result.datasets.items():
+        losses = (
+            f"{each.masked_lm_loss:.4f}" if each and each.num_masked else "none" for each in (own.before, own.after)
+        )
+        rows.append([name, f"{own.weight:.1%}", f"{own.tokens:,}", *losses])
+    return table(rows)
+
+
 def training_report(spec: TrainSpec, result: "TrainResult") -> Report:
     lines = [f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}."]
     if result.skipped_steps:
@@ -68,13 +88,19 @@ def training_report(spec: TrainSpec, result: "TrainResult") -> Report:
         lines.append(scores_table("Held out", {"before": result.before, "after": result.after}))
     elif result.train:
         lines.append(scores_table("Training data", {"last steps": result.train}))
+    if result.datasets:
+        lines.append(_datasets_table(result))
     if spec.target_accuracy:
         verb = "reached" if result.ended_by == "target_accuracy" else "did not reach"
         lines.append(f"The run {verb} the target accuracy of {spec.target_accuracy:.2%}.")
     if result.best_checkpoint not in (None, result.checkpoint):
         lines.append(f"An earlier checkpoint had the lowest held-out loss: {result.best_checkpoint}")
     lines.append(f"The model is in {result.model}, ready for `transformers`.")
-    split = [] if result.after else ["--split", "train"]
+    split = (
+        []
+        if result.after and (not result.datasets or next(iter(result.datasets.values())).after)
+        else ["--split", "train"]
+    )
     return Report(
-        dataclasses.asdict(result), "\n".join(lines), ["eval", spec.dataset, "--checkpoint", spec.out, *split]
+        dataclasses.asdict(result), "\n".join(lines), ["eval", spec.datasets[0], "--checkpoint", spec.out, *split]
     )

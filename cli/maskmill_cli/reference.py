@@ -49,7 +49,11 @@ def reference() -> str:
     shared = {*PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
     for name, command in COMMANDS.items():
         if " " not in name:
-            also = " It takes the settings of `prepare` and `train`, and these." if name == "run" else ""
+            also = (
+                " It takes the settings of `prepare`, those of `train` for one dataset, and these."
+                if name == "run"
+                else ""
+            )
             lines += [f"## {name}", "", command.summary + also, *_rows(command.spec, shared if also else ())]
     submit = "`jobs submit vocab`, `prepare`, `train` or `eval` takes that command's settings but `--out`, and these."
     lines += [*_group("jobs", ServerSetting), submit, *_rows(SubmitSettings, ["server"])]

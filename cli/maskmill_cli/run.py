@@ -20,12 +20,10 @@ def run(spec: RunSpec, listener: Listener) -> Report:
     if model_commands.is_one_of_several():
         raise InputError("`run` prepares data, which one process does. Use `prepare`, and `train` under torchrun.")
     folder.require_usable(spec.overwrite)
-    if spec.is_dna and not (spec.tokenizer or spec.init_checkpoint):
-        spec = spec.model_copy(update={"tokenizer": "dna6"})
-    _check_training(spec, listener)
+    spec = _checked(spec, listener)
     dataset = str(folder.folder / DATASET_FOLDER)
-    training = {**spec.given(TrainSpec), "dataset": dataset}
-    folder.require_kept(spec.init_checkpoint, spec.overwrite)
+    training = {**spec.given(TrainSpec), "dataset": dataset, "mask_prob": None}  # The rate is the dataset's.
+    folder.require_kept(spec.first_weights, spec.overwrite)
     with folder.claim(ignore):  # Or we might replace the data of a run that is being trained.
         prepared = _prepare(spec, dataset, listener)
     listener(Notice(prepared.text))
@@ -45,7 +43,7 @@ def run(spec: RunSpec, listener: Listener) -> Report:
 def _prepare(spec: RunSpec, out: str, listener: Listener) -> Report:
     """The same text and settings give the same vocabulary and dataset, which is what lets the run resume."""
     with tempfile.TemporaryDirectory() as scratch:  # The dataset keeps its own copy of a new vocabulary.
-        tokenizer = spec.tokenizer or spec.init_checkpoint
+        tokenizer = spec.tokenizer
         if not tokenizer:
             tokenizer = scratch
             try:
@@ -58,26 +56,45 @@ def _prepare(spec: RunSpec, out: str, listener: Listener) -> Report:
         )
 
 
-def _check_training(spec: RunSpec, listener: Listener) -> None:
-    """Refuse now what the trainer would refuse after the data is made."""
-    from maskmill.architecture import Architecture
+def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
+    """With the tokenizer and the recipe that the model calls for. What the trainer would refuse is refused now."""
+    from maskmill import fit
+    from maskmill.architecture import ModernArchitecture, named_architecture
     from maskmill.checkpoint import Checkpoint
+    from maskmill.checkpoint_store import checkpoint_to_branch
+    from maskmill.dataset import Dataset
     from maskmill.tokenizer_files import load_tokenizer
 
     require_extra("all", "apache_beam", "torch", "safetensors", "tensorboard")
-    tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents) if spec.tokenizer else None
-    if spec.init_checkpoint:
-        checkpoint = Checkpoint(spec.init_checkpoint)
-        if not (tokenizer := tokenizer or checkpoint.tokenizer):
-            raise InputError(f"{spec.init_checkpoint} has no tokenizer. Name the model's own with --tokenizer.")
-        checkpoint.fitted(
-            tokenizer, spec.max_seq_length, spec.has_pairs, listener, spec.grow_vocab, spec.grow_positions
-        )
+    weights = str(checkpoint_to_branch(spec.branch_from)) if spec.branch_from else spec.init_checkpoint
+    checkpoint = Checkpoint(weights, spec.model) if weights else None
+    if checkpoint and not (spec.tokenizer or checkpoint.tokenizer):
+        raise InputError(f"{checkpoint} has no tokenizer. Name the model's own with --tokenizer.")
+    name = spec.tokenizer or (checkpoint.name if checkpoint else "dna6" if spec.is_dna else None)
+    tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None
+    spec = spec.model_copy(update={"tokenizer": name})
+    if tokenizer:
+        spec = fit.with_recipe_for(spec, tokenizer)
+    config = checkpoint.architecture if checkpoint else named_architecture(spec.model or "tiny", 1, 1, False)
+    if isinstance(config, ModernArchitecture) and "recipe" not in spec.model_fields_set:
+        spec = RunSpec.parse({**spec.given(RunSpec), "recipe": "modernbert"})
+    if spec.mask_shares and spec.masking != "dynamic":
+        raise InputError("--mask-shares is for masks that are drawn in training. Add --masking dynamic.")
+    if tokenizer:
+        tokenizer = fit.fitting_tokenizer(PrepareSpec.parse(spec.given(PrepareSpec)), tokenizer)
+    scored = {
+        str(each): fit.DataShape.of(each.manifest, each.known_tokenizer) for each in map(Dataset, spec.eval_datasets)
+    }
+    if scored and not tokenizer:
+        raise InputError(f"--eval-datasets need the same tokenizer. Give --tokenizer {spec.eval_datasets[0]}.")
+    data = fit.common_shape({name or "The corpus": fit.DataShape.expected(spec, tokenizer, spec.vocab_size)}, scored)
+    if checkpoint:
+        checkpoint.fitted(data, listener, spec.grow_vocab, spec.grow_positions)
         _ = checkpoint.weights
     else:
-        size, pad_id = (tokenizer.vocab_size, tokenizer.special_ids.pad) if tokenizer else (spec.vocab_size, 0)
-        Architecture.named(spec.model, size, spec.max_seq_length, spec.has_pairs, pad_id)
+        named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
     if spec.device == "cuda":
         from maskmill_trainer.hardware import gpu_count
 
         gpu_count(spec.device)
+    return spec

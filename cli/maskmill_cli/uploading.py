@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from maskmill.checkpoint import model_files_of
+from maskmill.checkpoint import FINDERS
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
 from maskmill.storage import local_path
-from maskmill.tokenizer_files import tokenizer_files_of
 from maskmill_api import Client
 from maskmill_api.schemas import ROLES, Upload
 from maskmill_api.sending import files_to_upload
@@ -28,7 +27,7 @@ def upload_files(client: Client, paths: Sequence[Path], listener: Listener) -> U
 
 def _files_named(text: str, role: str) -> list[Path]:
     path = local_path(text)
-    if finder := {"tokenizer": tokenizer_files_of, "checkpoint": model_files_of}.get(role):
+    if (finder := FINDERS.get(role)) and not text.startswith(("upload:", "job:")):
         found = [file for file in dict.fromkeys(finder(path)) if file.is_file()]
         return [file for file in found if file.parent == found[0].parent]
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207

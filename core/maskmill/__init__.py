@@ -3,6 +3,7 @@
 from maskmill.errors import InputError, MaskmillError, StoppedError
 from maskmill.specs.data import PrepareSpec, VocabSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
+from maskmill.tf_data import tf_dataset
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "TrainSpec",
     "VocabSpec",
     "__version__",
+    "tf_dataset",
 ]

@@ -14,7 +14,7 @@ from maskmill.events import Listener, Notice
 from maskmill.scores import Scores
 from maskmill.storage import Folder
 
-CHECKPOINT_FORMAT_VERSION = 1
+CHECKPOINT_FORMAT_VERSION = 2
 CHECKPOINTS, STATE, OPTIMIZER = "checkpoints", "state.json", "optimizer.safetensors"
 
 
@@ -22,6 +22,8 @@ class DataPosition(BaseModel):
     fingerprint: str
     weight: float
     position: int  # Examples drawn so far, over all epochs.
+    start: int = 0  # The position at step 0, for a branch that reads on where its parent was.
+    tokens: int = 0  # Counted where there are several datasets.
 
 
 class SamplerState(BaseModel):
@@ -32,6 +34,7 @@ class SamplerState(BaseModel):
 class Evaluation(BaseModel):
     step: int
     scores: Scores
+    by_dataset: dict[str, Scores] = {}  # Where there are several, of which `scores` is a weighted mean.
 
 
 class RunState(BaseModel):
@@ -50,6 +53,7 @@ class RunState(BaseModel):
     first: Evaluation | None = None
     latest: Evaluation | None = None
     best: Evaluation | None = None
+    kept: list[int] = []  # The steps whose checkpoints are never pruned.
     sha256: dict[str, str] = {}  # Of the checkpoint's other files.
 
 
@@ -88,7 +92,7 @@ class CheckpointStore:
         faults = []
         for step in reversed(self.steps()):
             try:
-                return self._verified(step)
+                return verified_state(self.at(step), step)
             except ValueError as error:
                 faults.append(f"{self.at(step)} is damaged: {error}.")
                 listener(Notice(faults[-1], warning=True))
@@ -96,30 +100,9 @@ class CheckpointStore:
             raise InputError(f"{faults[0]} No checkpoint is whole. Restore one, or start again with --overwrite.")
         return None
 
-    def _verified(self, step: int) -> RunState:
-        folder = self.at(step)
-        try:
-            values = json.loads(folder.read(STATE))
-            if (version := values["format_version"]) > CHECKPOINT_FORMAT_VERSION:
-                raise InputError(
-                    f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. "
-                    "Upgrade it."
-                )
-            state = RunState.model_validate(values)
-        except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{STATE} cannot be read") from None
-        if state.step != step:
-            raise ValueError(f"its {STATE} is that of step {state.step}")
-        for name, expected in state.sha256.items():
-            if not folder.exists(name):
-                raise ValueError(f"{name} is missing")
-            if folder.sha256(name) != expected:
-                raise ValueError(f"{name} does not match its checksum")
-        return state
-
     def prune(self, state: RunState, keep: int) -> None:
-        """Leave the last `keep` up to `state`, and the best."""
-        kept = [step for step in self.steps() if step <= state.step][-keep:]
+        """Leave the last `keep` up to `state`, the best, and those that it keeps for good."""
+        kept = [step for step in self.steps() if step <= state.step][-keep:] + state.kept
         for step in self._begun():
             if step not in kept and not (state.best and state.best.step == step):
                 self._remove(step)
@@ -131,3 +114,42 @@ class CheckpointStore:
     def _remove(self, step: int) -> None:
         self.at(step).remove(STATE)  # First, so that a half-removed checkpoint does not count.
         self.folder.remove(self.at(step).path.name)
+
+
+def read_state(folder: Folder) -> RunState:
+    """Raises ValueError if it is damaged."""
+    try:
+        values = json.loads(folder.read(STATE))
+        if (version := values["format_version"]) > CHECKPOINT_FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade it."
+            )
+        # What format 1 lacks has defaults, so it needs no other migration.
+        return RunState.model_validate({**values, "format_version": CHECKPOINT_FORMAT_VERSION})
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{STATE} cannot be read") from None
+
+
+def verified_state(folder: Folder, step: int | None = None) -> RunState:
+    state = read_state(folder)
+    if step not in (None, state.step):
+        raise ValueError(f"its {STATE} is that of step {state.step}")
+    for name, expected in state.sha256.items():
+        if not folder.exists(name):
+            raise ValueError(f"{name} is missing")
+        if folder.sha256(name) != expected:
+            raise ValueError(f"{name} does not match its checksum")
+    return state
+
+
+def checkpoint_to_branch(name: str) -> Folder:
+    """A checkpoint of ours, or a run's newest."""
+    folder = Folder.at(name)
+    if steps := CheckpointStore(folder).steps():
+        return CheckpointStore(folder).at(steps[-1])
+    if not (folder.exists(STATE) and folder.exists(OPTIMIZER)):
+        raise InputError(
+            f"{name} is not a run or one of its checkpoints, which have the optimizer's state. To start from weights "
+            "alone, use --init-checkpoint."
+        )
+    return folder

@@ -45,12 +45,18 @@ class Dataset:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        if not self.manifest.tokenizer:
+            raise InputError(f"{self} has no tokenizer, which this needs. Adopt its records with --tokenizer.")
         with self._small_files(*_TOKENIZER_FILES) as folder:
             path = folder.path / _TOKENIZER_FILES[0]
             tokenizer = load_tokenizer(str(path))
             if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
                 raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
         return tokenizer
+
+    @property
+    def known_tokenizer(self) -> Tokenizer | None:
+        return self.tokenizer if self.manifest.tokenizer else None
 
     def read_block(self, shard: Shard, split: Split, block: int) -> Examples:
         with self._remote.holding(shard, split) if self._remote else nullcontext(self.folder) as folder:
@@ -79,12 +85,14 @@ class Dataset:
                 yield examples if len(examples) <= left else examples.take(np.arange(left))
                 left -= len(examples)
 
-    def masked_blocks(self, split_name: str, most_rows: int | None = None) -> Iterator[Examples]:
-        """As `blocks`, and where the split's masks are dynamic, with a fixed draw of them."""
+    def masked_blocks(
+        self, split_name: str, most_rows: int | None = None, draw: tuple[int, ...] = ()
+    ) -> Iterator[Examples]:
+        """As `blocks`, and where the split's masks are dynamic, with the draw of them that `draw` names."""
         split = self.split(split_name)
         masker = Masker(self.tokenizer, split) if split.masking.dynamic else None
         for number, block in enumerate(self.blocks(split_name, most_rows)):
-            keys = draws.keys(draws.stream("fixed masks", number), np.arange(len(block)))
+            keys = draws.keys(draws.stream("fixed masks", number, *draw), np.arange(len(block)))
             yield masker.mask(block, keys) if masker else block
 
     def require_shards(self) -> None:
@@ -93,6 +101,6 @@ class Dataset:
             for shard in split.shards:
                 if not self.folder.exists(shard.path) or self.folder.size(shard.path) != shard.bytes:
                     raise InputError(
-                        f"{self.folder.path / shard.path} is missing or has the wrong size. Restore it, or prepare "
+                        f"{self.folder.shown(shard.path)} is missing or has the wrong size. Restore it, or prepare "
                         "the dataset again; `maskmill verify` checks all shards."
                     )

@@ -8,7 +8,9 @@ from maskmill.dataset import Dataset
 
 
 def decode_examples(dataset: Dataset, split: str, count: int) -> list[dict[str, Any]]:
-    tokens = dataset.tokenizer.tokens
+    """Without a tokenizer, a token is shown as its id."""
+    tokenizer = dataset.known_tokenizer
+    tokens = tokenizer.tokens if tokenizer else list(map(str, range(dataset.manifest.vocab_size)))
     return [
         {
             "tokens": [tokens[index] for index in example.input_ids],

@@ -1,16 +1,18 @@
 """A run of examples as flat arrays, without padding."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of, select_rows
+from maskmill.arrays import Array, offsets_of, positions_of, select_rows
 
 # The columns that have a value for each token, and for each prediction. Any other has one for each row.
-TOKEN_COLUMNS = ("input_ids", "segment_ids", "token_boundary")
+TOKEN_COLUMNS = ("input_ids", "segment_ids", "token_boundary", "position_ids", "soft_masked")
 MASK_COLUMNS = ("masked_lm_positions", "masked_lm_ids")
-COLUMNS = (*TOKEN_COLUMNS, *MASK_COLUMNS, "next_sentence_labels")
+_PREDICTION_COLUMNS = (*MASK_COLUMNS, "loss_weights")
+COLUMNS = (*TOKEN_COLUMNS, *_PREDICTION_COLUMNS, "next_sentence_labels")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Examples:
     masked_lm_ids: Array
     segment_ids: Array | None = None
     token_boundary: Array | None = None  # 1 where a word starts, and on special tokens.
+    position_ids: Array | None = None  # In a packed row: 0 where a document starts.
+    soft_masked: Array | None = None  # 1 on DNA that was lower-case.
+    loss_weights: Array | None = None  # float32. Never stored.
     next_sentence_labels: Array | None = None
 
     @staticmethod
@@ -41,7 +46,7 @@ class Examples:
     def offsets(self, column: str) -> Array:
         if column in TOKEN_COLUMNS:
             return self.token_offsets
-        return self.mask_offsets if column in MASK_COLUMNS else np.arange(len(self) + 1)
+        return self.mask_offsets if column in _PREDICTION_COLUMNS else np.arange(len(self) + 1)
 
     def __len__(self) -> int:
         return len(self.token_offsets) - 1
@@ -75,17 +80,44 @@ class Examples:
     def take(self, rows: Array) -> "Examples":
         tokens, token_offsets = select_rows(self.token_offsets, rows)
         masks, mask_offsets = select_rows(self.mask_offsets, rows)
-        indices = dict.fromkeys(TOKEN_COLUMNS, tokens) | dict.fromkeys(MASK_COLUMNS, masks)
+        indices = dict.fromkeys(TOKEN_COLUMNS, tokens) | dict.fromkeys(_PREDICTION_COLUMNS, masks)
         columns = {name: values[indices.get(name, rows)] for name, values in self.columns.items()}
         return Examples(token_offsets=token_offsets, mask_offsets=mask_offsets, **columns)
+
+    def with_rows(self, token_offsets: Array) -> "Examples":
+        """The same tokens and predictions, divided into other rows."""
+        masked = self.masked_indices
+        return dataclasses.replace(
+            self,
+            token_offsets=token_offsets,
+            mask_offsets=np.searchsorted(masked, token_offsets),
+            masked_lm_positions=positions_of(token_offsets)[masked].astype(np.int32),
+        )
+
+    def documents(self) -> "Examples":
+        """With each document of a packed row as a row of its own."""
+        if self.position_ids is None:
+            return self
+        return self.with_rows(np.append(np.flatnonzero(self.position_ids == 0), len(self.input_ids)))
+
+    def _column_or_neutral(self, name: str) -> Array:
+        if (values := self.columns.get(name)) is not None:
+            return values
+        if name == "position_ids":
+            return positions_of(self.token_offsets).astype(np.int32)
+        if name == "loss_weights":
+            return np.ones(len(self.masked_lm_ids), np.float32)
+        return np.full(self.offsets(name)[-1], name == "token_boundary", np.int32)
 
     def in_batches(self, size: int) -> list["Examples"]:
         return [self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)]
 
     @staticmethod
     def join(parts: Sequence["Examples"]) -> "Examples":
+        """The parts may be from datasets with different columns."""
+        names = {name for part in parts for name in part.columns}
         return Examples(
             token_offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
             mask_offsets=offsets_of(np.concatenate([np.diff(part.mask_offsets) for part in parts])),
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns},
+            **{name: np.concatenate([part._column_or_neutral(name) for part in parts]) for name in names},
         )

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from maskmill.errors import InputError
 from maskmill.storage import Folder
 from maskmill.text_files import read_json_object
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 TOKENIZER_FOLDER = "tokenizer"
 INDEX_FOLDER = "index"
@@ -53,12 +53,14 @@ class Masking(Record):
     ngram: int = 1
     span: int | None = None  # DNABERT's: spans of so many tokens around random centres.
     dynamic: bool = False  # The shards hold uncorrupted ids, and the reader masks them.
+    reverse_complement: bool = False  # Half of the examples are turned to the other strand as they are masked.
+    repeat_weight: float = 1.0  # In the training loss, of the tokens that `soft_masked` marks.
 
 
 class Layout(Record):
     """All that is needed to write or decode a split's shards."""
 
-    format: Literal["parquet", "tfrecord"]
+    format: Literal["parquet", "tfrecord", "hdf5"]
     features: list[str]
     max_seq_length: int = Field(ge=1)
     max_predictions: int = Field(ge=1)
@@ -68,6 +70,11 @@ class Layout(Record):
     @property
     def has_pairs(self) -> bool:
         return "next_sentence_labels" in self.features
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a row holds several documents, which do not see each other."""
+        return "position_ids" in self.features
 
 
 class Shard(Record):
@@ -98,7 +105,7 @@ class TextCounts(Record):
 
 
 class Split(Layout):
-    text: TextCounts
+    text: TextCounts | None = None
     shards: list[Shard]
 
     @property
@@ -132,14 +139,34 @@ class Description(Record):
     format_version: int = FORMAT_VERSION
     fingerprint: str
     spec: dict[str, Any]
-    tokenizer: TokenizerInfo
-    sources: list[Source]
-    duplicate_share: float  # Of the training inputs' documents, those that repeat an earlier one, to about 0.01.
+    tokenizer: TokenizerInfo | None
+    sources: list[Source] = []
+    duplicate_share: float = 0.0  # Of the training inputs' documents, those that repeat an earlier one, to about 0.01.
     notes: list[str]
 
 
+class Adoption(Record):
+    """Another program wrote the shards. We know nothing of their text, and perhaps not their tokenizer."""
+
+    largest_id: int = Field(ge=0)
+
+
 class Manifest(Description):
+    adopted: Adoption | None = None
     splits: dict[str, Split]
+
+    @model_validator(mode="after")
+    def _check_usable(self) -> Self:
+        if not (self.tokenizer or self.adopted):
+            raise ValueError("it has no tokenizer")
+        if not ((train := self.splits.get("train")) and train.rows and train.tokens > 0):
+            raise ValueError("it has no examples to train on")
+        return self
+
+    @property
+    def vocab_size(self) -> int:
+        """Without a tokenizer, the fewest tokens that cover the ids."""
+        return self.tokenizer.vocab_size if self.tokenizer else self.adopted.largest_id + 1 if self.adopted else 0
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
@@ -156,5 +183,5 @@ class Manifest(Description):
             return cls.model_validate(values)
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            raise InputError(f"{path}, {place}: {fault['msg']}. Restore it, or prepare the dataset again.") from None
+            place = f", {'.'.join(map(str, fault['loc']))}" * bool(fault["loc"])
+            raise InputError(f"{path}{place}: {fault['msg']}. Restore it, or prepare the dataset again.") from None

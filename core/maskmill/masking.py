@@ -1,19 +1,24 @@
-"""Choosing the tokens to predict, and corrupting them 80/10/10. The pipeline and the trainer both mask with this."""
+"""Choosing the tokens to predict, and corrupting them. The pipeline and the trainer both mask with this."""
 
 import dataclasses
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from maskmill.arrays import Array
+from maskmill import draws
+from maskmill.arrays import Array, positions_of, rows_of
 from maskmill.draws import below, uniform
 from maskmill.examples import Examples
 from maskmill.kernels import inlined, kernel
 from maskmill.manifest import Layout
+from maskmill.strands import Strands
 from maskmill.tokenizer import Tokenizer
 
 # What a token is to the masker. A group is what is masked together: one token, or one word.
 _CONTINUES_GROUP, _STARTS_GROUP, _NEVER_MASKED = 0, 1, 2
+_Layout = TypeVar("_Layout", bound=Layout)
 
 
 class _Policy(NamedTuple):
@@ -24,7 +29,8 @@ class _Policy(NamedTuple):
 
 
 class Masker:
-    def __init__(self, tokenizer: Tokenizer, layout: Layout) -> None:
+    def __init__(self, tokenizer: Tokenizer, layout: Layout, shares: Sequence[float] = (80, 10, 10)) -> None:
+        """`shares` are the percentages of the chosen tokens that become [MASK], become a random token, and stay."""
         special, masking = tokenizer.special_ids, layout.masking
         self._whole_word = masking.whole_word
         self._roles = np.full(tokenizer.vocab_size, _STARTS_GROUP, np.uint8)
@@ -32,7 +38,8 @@ class Masker:
             self._roles[tokenizer.continuation_ids] = _CONTINUES_GROUP
         self._roles[[special.pad, special.cls, special.sep, special.mask]] = _NEVER_MASKED
         self._replacements = tokenizer.ordinary_ids
-        self._mask_id = special.mask
+        self._mask_id, self._thresholds = special.mask, np.cumsum(shares[:2]) / 100
+        self._strands = Strands(tokenizer) if masking.reverse_complement else None
         weights = np.cumsum(1 / np.arange(1, masking.ngram + 1))
         # A token stays visible only if none of the `span` centres that would cover it is drawn.
         centre_rate = round(1 - (1 - masking.probability) ** (1 / (masking.span or 1)), 12)
@@ -40,15 +47,38 @@ class Masker:
 
     def mask(self, examples: Examples, keys: Array) -> Examples:
         """Mask uncorrupted examples. A row's mask depends on that row and its uint64 key alone."""
+        if self._strands:
+            examples = self._strands.draw(examples, keys)
+        if examples.position_ids is None:
+            return self._mask_rows(examples, keys)
+        # Each document has its own budget, so that none goes without a target.
+        documents = examples.documents()
+        firsts = np.searchsorted(documents.token_offsets, examples.token_offsets)
+        own_keys = draws.keys(
+            draws.stream("documents"), keys[rows_of(firsts)] + positions_of(firsts).astype(np.uint64)
+        )
+        return self._mask_rows(documents, own_keys).with_rows(examples.token_offsets)
+
+    def _mask_rows(self, examples: Examples, keys: Array) -> Examples:
         ids, token_offsets, counters = examples.input_ids.copy(), examples.token_offsets, keys.copy()
         roles = self._roles.take(ids)
         if self._whole_word and examples.token_boundary is not None:
             roles = np.where(roles == _NEVER_MASKED, roles, examples.token_boundary.astype(np.uint8))
         offsets = np.zeros(len(examples) + 1, np.int64)
-        positions, labels = np.empty((2, len(examples) * self._policy.budgets[-1] + 1), np.int32)
+        positions, labels = np.empty((2, self._policy.budgets[examples.lengths].sum() + 1), np.int32)
         scratch = np.empty((4, len(self._policy.budgets)), np.int32)
         _choose_rows(roles, token_offsets, counters, self._policy, scratch, offsets, positions)
-        _corrupt(ids, token_offsets, counters, offsets, positions, self._mask_id, self._replacements, labels)
+        _corrupt(
+            ids,
+            token_offsets,
+            counters,
+            offsets,
+            positions,
+            self._thresholds,
+            self._mask_id,
+            self._replacements,
+            labels,
+        )
         count = offsets[-1]
         return dataclasses.replace(
             examples,
@@ -59,10 +89,26 @@ class Masker:
         )
 
 
+def at_rate(layout: _Layout, rate: float | None) -> _Layout:
+    """A dynamic split with another masking rate. The cap on predictions was for the old one."""
+    if rate in (None, layout.masking.probability) or not layout.masking.dynamic:
+        return layout
+    cap = layout.max_seq_length - 2
+    if not (layout.is_packed or layout.masking.span):
+        cap = math.ceil(round(layout.max_seq_length * (rate or 0), 6))
+    masking = layout.masking.model_copy(update={"probability": rate})
+    return layout.model_copy(update={"masking": masking, "max_predictions": max(1, cap)})
+
+
 def budgets(layout: Layout) -> Array:
-    """The most tokens to predict in a row of each length, special tokens included, rounding ties to even."""
+    """The most tokens to predict in a row of each length, rounding ties to even.
+
+    As in BERT, special tokens count towards it. They do not in a packed document, which may have few others.
+    """
     rate = 1 if layout.masking.span else layout.masking.probability
-    capped: Array = np.clip(np.rint(np.arange(layout.max_seq_length + 1) * rate), 1, layout.max_predictions)
+    capped: Array = np.clip(
+        np.rint((np.arange(layout.max_seq_length + 1) - 2 * layout.is_packed) * rate), 1, layout.max_predictions
+    )
     return capped.astype(np.int64)
 
 
@@ -166,6 +212,7 @@ def _corrupt(
     counters: Array,
     mask_offsets: Array,
     positions: Array,
+    thresholds: Array,
     mask_id: int,
     replacements: Array,
     labels: Array,
@@ -177,7 +224,7 @@ def _corrupt(
             at = token_offsets[row] + positions[prediction]
             labels[prediction] = ids[at]
             draw = uniform(counter)
-            if draw < 0.8:
+            if draw < thresholds[0]:
                 ids[at] = mask_id
-            elif draw < 0.9:
+            elif draw < thresholds[1]:
                 ids[at] = replacements[below(counter, len(replacements))]

@@ -53,7 +53,9 @@ class RunFolder:
             return
         inside = (path.is_relative_to(folder.path.resolve()) for folder in (self.model, self.checkpoints.folder))
         if path == self.folder.path.resolve() or any(inside):
-            raise InputError(f"--overwrite would remove --init-checkpoint {init_checkpoint}. Choose another --out.")
+            raise InputError(
+                f"--overwrite would remove {init_checkpoint}, which the run starts from. Choose another --out."
+            )
 
     def clear(self) -> None:
         """Remove an earlier run, touching only files with names of our own."""
@@ -76,13 +78,13 @@ class RunFolder:
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
         last = {"train": state.step, "eval": state.latest.step if state.latest else -1}
-        kept = [line for line in self._metrics() if line["step"] <= last[line["split"]]]
+        kept = [line for line in self._metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
         self.folder.put(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
     def _metrics(self) -> Iterator[dict[str, Any]]:
         for line in self.folder.read(METRICS).splitlines() if self.folder.exists(METRICS) else ():
             match _parsed(line):
-                case {"step": int(), "split": "train" | "eval"} as values:
+                case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):
                     yield values
 
     def log(self, values: Mapping[str, Any]) -> None:

@@ -4,14 +4,12 @@ Fields are read by number, as the classes that `sentencepiece` ships need a newe
 """
 
 import struct
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import empty_pb2, message, unknown_fields
-
 from maskmill.errors import InputError
+from maskmill.protobuf_fields import fields_of
 from maskmill.text_files import read_small_file
 
 _PIECES, _TRAINER, _NORMALIZER = 1, 2, 3
@@ -29,23 +27,16 @@ class UnigramModel:
     @staticmethod
     def read(path: Path) -> "UnigramModel":
         try:
-            model = _fields(read_small_file(path))
-            trainer, normalizer = (_fields(b"".join(model[part])) for part in (_TRAINER, _NORMALIZER))
-            pieces = [_piece(_fields(piece)) for piece in model[_PIECES]]
-        except (message.DecodeError, ValueError, TypeError, LookupError, AttributeError, struct.error):
+            model = fields_of(read_small_file(path))
+            trainer, normalizer = (fields_of(b"".join(model[part])) for part in (_TRAINER, _NORMALIZER))
+            pieces = [_piece(fields_of(piece)) for piece in model[_PIECES]]
+        except (ValueError, TypeError, LookupError, AttributeError, struct.error):
             pieces = []
         if not pieces or not model[_NORMALIZER]:
             raise InputError(f"{path} is not a SentencePiece model, or is cut off. Copy or download it again.")
         if trainer[_MODEL_TYPE] not in ([], [_UNIGRAM]):
             raise InputError(f"{path} is not a unigram model. Give that model's tokenizer.json instead.")
         return UnigramModel(pieces, b"".join(normalizer[_CHARACTER_MAP]), any(trainer[_BYTE_FALLBACK]))
-
-
-def _fields(data: bytes) -> dict[int, list[Any]]:
-    fields = defaultdict(list)
-    for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data)):
-        fields[field.field_number].append(field.data)
-    return fields
 
 
 def _piece(fields: dict[int, list[Any]]) -> tuple[str, float]:

@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -26,10 +27,11 @@ class ShardCache:
         """The entry, filled if need be. Only entries that are being held can take the cache past its limit."""
         entry = self.path / f"{key}-{size}"
         while True:
-            entry.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):  # exist_ok fails if it is evicted at that moment.
+                entry.mkdir(parents=True)
             with _locked(entry, fcntl.LOCK_SH) as held:
                 if held and (entry / _WHOLE).exists():
-                    os.utime(entry)
+                    os.utime(entry, ns=(time.time_ns(),) * 2)
                     yield Folder(entry)
                     return
             with _locked(entry, fcntl.LOCK_EX) as held:

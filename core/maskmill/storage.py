@@ -37,6 +37,11 @@ class Folder:
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.path / name)
 
+    def shown(self, name: str) -> str:
+        """For an error, which should name the file that a link stands for."""
+        path = self.path / name
+        return f"{path} (a link to {path.readlink()})" if path.is_symlink() else str(path)
+
     def exists(self, name: str) -> bool:
         return (self.path / name).exists()
 

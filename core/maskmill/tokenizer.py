@@ -112,6 +112,11 @@ class Tokenizer:
         is_dna = len(self.ordinary_ids) == 4**size and all(kmer.fullmatch(self.tokens[i]) for i in self.ordinary_ids)
         return size if is_dna else None
 
+    @property
+    def takes_raw_dna(self) -> bool:
+        """Whether it cuts a sequence into k-mers itself. DNABERT's wants overlapping ones, between spaces."""
+        return isinstance(self.backend.model, tokenizers.models.WordLevel) and bool(self.kmer_size)
+
     @cached_property
     def info(self) -> TokenizerInfo:
         return TokenizerInfo(

@@ -43,7 +43,22 @@ def wordpiece(
 def kmers(size: int) -> Tokenizer:
     """DNABERT's ids: the special tokens, then the k-mers counted in the base order A, T, C, G."""
     tokens = [*BERT_SPECIAL_TOKENS.values(), *map("".join, itertools.product("ATCG", repeat=size))]
-    return wordpiece({token: index for index, token in enumerate(tokens)}, BERT_SPECIAL_TOKENS, False, False)
+    return of_kmers({token: index for index, token in enumerate(tokens)}, BERT_SPECIAL_TOKENS, raw=False)
+
+
+def of_kmers(vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], raw: bool) -> Tokenizer:
+    """A `raw` one cuts a sequence as the dna recipe does. An ambiguous or left-over base is an unknown token."""
+    if not raw:
+        return wordpiece(vocabulary, special_tokens, False, False)
+    size = max(len(token) for token in vocabulary if not token.strip("ACGT"))
+    backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token=special_tokens["unk"]))
+    spellings = {r"\s+": "", "a": "A", "c": "C", "g": "G", "[tuU]": "T"}
+    backend.normalizer = normalizers.Sequence(
+        [normalizers.Replace(tokenizers.Regex(pattern), base) for pattern, base in spellings.items()]
+    )
+    backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(f"[ACGT]{{{size}}}|."), "isolated")
+    backend.decoder = decoders.Fuse()
+    return _finish(backend, special_tokens)
 
 
 def byte_level_bpe(

@@ -26,7 +26,7 @@ class Problem:
 def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
     problems = []
     try:
-        _ = dataset.tokenizer
+        _ = dataset.known_tokenizer
     except InputError as error:
         problems.append(Problem(TOKENIZER_FOLDER, "damaged", str(error)))
     shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
@@ -74,7 +74,11 @@ def _check_examples(dataset: Dataset, split: Split, shard: Shard) -> Problem | N
             examples = dataset.read_block(shard, split, block)
         except InputError as error:
             return Problem(shard.path, "damaged", str(error))
-        for rule, rows in broken_rules(examples, split, dataset.manifest.tokenizer):
+        manifest = dataset.manifest
+        ours = None if manifest.adopted else manifest.tokenizer
+        for rule, rows in (
+            broken_rules(examples, split, ours) if ours else foreign_rules(examples, split, manifest.vocab_size)
+        ):
             if len(rows):
                 return Problem(shard.path, "invalid", f"example {block * split.block_rows + rows[0]}: {rule}")
         counts.update(examples.counts)
@@ -84,21 +88,51 @@ def _check_examples(dataset: Dataset, split: Split, shard: Shard) -> Problem | N
     return None
 
 
-def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> Iterator[tuple[str, Array]]:
+_Rules = Iterator[tuple[str, Array]]
+
+
+def _range_rules(examples: Examples, shortest: int, longest: int, vocab_size: int) -> _Rules:
+    lengths, ids, labels = examples.lengths, examples.input_ids, examples.masked_lm_ids
+    positions, mask_rows = examples.masked_lm_positions, rows_of(examples.mask_offsets)
+    outside = np.flatnonzero((ids < 0) | (ids >= vocab_size))
+    yield "its length is out of range", np.flatnonzero((lengths < shortest) | (lengths > longest))
+    yield "an id is outside the vocabulary", np.searchsorted(examples.token_offsets, outside, side="right") - 1
+    yield "a label is outside the vocabulary", mask_rows[(labels < 0) | (labels >= vocab_size)]
+    yield "a masked position is outside it", mask_rows[(positions < 0) | (positions >= lengths[mask_rows])]
+    if examples.next_sentence_labels is not None:
+        yield "its sentence label is not 0 or 1", np.flatnonzero(examples.next_sentence_labels >> 1)
+
+
+def foreign_rules(examples: Examples, layout: Layout, vocab_size: int) -> _Rules:
+    """What training relies on. Other programs' records may mask nothing, or draw special tokens."""
+    yield from _range_rules(examples, 1, layout.max_seq_length, vocab_size)
+    if examples.segment_ids is not None:
+        wrong = np.flatnonzero(examples.segment_ids >> 1)
+        yield "a segment id is not 0 or 1", np.searchsorted(examples.token_offsets, wrong, side="right") - 1
+
+
+def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> _Rules:
     """Each invariant with the rows that break it. Stop at the first broken one: later ones rely on it."""
+    yield from _range_rules(examples, 5 if layout.has_pairs else 3, layout.max_seq_length, tokenizer.vocab_size)
+    if (positions := examples.position_ids) is None:
+        yield from _recipe_rules(examples, layout, tokenizer)
+        return
+    token_rows = rows_of(examples.token_offsets)
+    counts_on = (np.diff(positions, prepend=-1) == 1) & (np.diff(token_rows, prepend=-1) == 0)
+    yield "its positions do not count from each document's start", token_rows[(positions != 0) & ~counts_on]
+    documents = examples.documents()
+    owners = token_rows[documents.token_offsets[:-1]]
+    yield "a document is empty", owners[documents.lengths < 3]
+    yield from ((rule, owners[found]) for rule, found in _recipe_rules(documents, layout, tokenizer))
+
+
+def _recipe_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> _Rules:
     special = tokenizer.special_ids
     lengths, predictions = examples.lengths, np.diff(examples.mask_offsets)
     token_rows, mask_rows = rows_of(examples.token_offsets), rows_of(examples.mask_offsets)
-    ids, positions, labels = examples.input_ids, examples.masked_lm_positions, examples.masked_lm_ids
+    ids, labels = examples.input_ids, examples.masked_lm_ids
     firsts, lasts = examples.token_offsets[:-1], examples.token_offsets[1:] - 1
 
-    yield (
-        "its length is out of range",
-        np.flatnonzero((lengths < (5 if layout.has_pairs else 3)) | (lengths > layout.max_seq_length)),
-    )
-    yield "an id is outside the vocabulary", token_rows[(ids < 0) | (ids >= tokenizer.vocab_size)]
-    yield "a label is outside the vocabulary", mask_rows[(labels < 0) | (labels >= tokenizer.vocab_size)]
-    yield "a masked position is outside it", mask_rows[(positions < 0) | (positions >= lengths[mask_rows])]
     yield "its masked positions do not ascend", mask_rows[1:][np.diff(examples.masked_indices) <= 0]
     yield "nothing is masked", np.flatnonzero((predictions == 0) & (not layout.masking.dynamic))
     yield "too much is masked", np.flatnonzero(predictions > budgets(layout)[lengths])
@@ -125,8 +159,6 @@ def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -
     if examples.segment_ids is not None:
         expected_segments = (np.cumsum(separators) - separators) % 2
         yield "its segment ids do not follow its separators", token_rows[examples.segment_ids != expected_segments]
-    if examples.next_sentence_labels is not None:
-        yield "its sentence label is not 0 or 1", np.flatnonzero(~np.isin(examples.next_sentence_labels, [0, 1]))
     if examples.token_boundary is not None:
         wrong = ~np.isin(examples.token_boundary, [0, 1]) | (separators & (examples.token_boundary == 0))
         yield "its word starts are wrong", token_rows[wrong]

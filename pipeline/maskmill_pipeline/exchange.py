@@ -46,7 +46,7 @@ class Bucket:
     documents: int
 
     def count_of(self, token: int, coding: Coding) -> int:
-        forms = (token, token + coding.vocab_size + 1)[: 1 + coding.marks_words]
+        forms = (token, token + coding.vocab_size + 1)[: 1 + coding.has_marks]
         return sum(int(np.count_nonzero(self.tokens == form)) for form in forms)
 
 
@@ -56,7 +56,7 @@ def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blo
     records = describe_pieces(id_offsets, hashes, table["index"] == 0)
     held_out = np.full(len(table), True)
     if placed.split == "train":
-        held_out = (table["group"] if job.spec.split_by else hashes) < plan.held_out_below
+        held_out = (table["group"] if job.spec.is_grouped else hashes) < plan.held_out_below
 
     # Keyed by content, the copies of a piece meet in one bucket, which keeps one.
     by_content = draws.keys(draws.stream(job.spec.seed, "content"), hashes + table["hash"])

@@ -113,7 +113,7 @@ class _Tokenize(beam.DoFn):  # type: ignore[misc]
         placed = item[1]
         with reporting.watch():
             reporting.advance("Tokenizing", 0)
-            self._encoder = self._encoder or make_encoder(_tokenizer(job), job.coding.marks_words)
+            self._encoder = self._encoder or make_encoder(_tokenizer(job), job.coding.has_marks, job.spec.is_packed)
             blocks = exchange.tokenize(job, plan, placed, self._encoder)
             if job.spec.exchange == "spill":
                 exchange.write_spill(job, placed.chunk.name, blocks)

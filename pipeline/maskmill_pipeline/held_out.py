@@ -4,11 +4,13 @@ All copies of a document have one hash, so no copy of a held-out one is trained 
 datasets of other lengths or seeds from the same text hold out the same documents.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from maskmill.arrays import Array
+from maskmill.errors import InputError
 
 DEFAULT_FRACTION = 0.01
 DEFAULT_BYTES = 4 << 20
@@ -78,3 +80,16 @@ def choose_held_out(sample: LowestHashes, fraction: float | None, grouped: bool 
     ):
         return HeldOut()
     return held_out
+
+
+def named_records(groups: LowestHashes, names: Sequence[str]) -> HeldOut:
+    """The reader gave each of these its number as its group, and all other text a far higher one."""
+    numbers = {name: number for number, name in enumerate(names)}
+    if missing := [name for name, number in numbers.items() if number not in groups.hashes]:
+        raise InputError(
+            f"--eval-records: no FASTA record with bases is named {', '.join(missing)}. Give the first word after a "
+            "header's >, in its own case."
+        )
+    if len(groups.hashes) == len(numbers):
+        raise InputError("--eval-records names every record. Leave some for training.")
+    return groups.lowest(len(numbers))

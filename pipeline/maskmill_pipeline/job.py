@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from maskmill.manifest import WORK_FOLDER, TokenizerInfo
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
+from maskmill_pipeline.corpus.dna import DnaOptions
 from maskmill_pipeline.corpus.reading import Reader
 
 # Raise it with any change that gives other examples for the same text and settings.
@@ -22,11 +23,11 @@ class Coding:
     """How tokens travel from Tokenize to Build."""
 
     vocab_size: int
-    marks_words: bool
+    has_marks: bool  # On the tokens that continue a word, or in DNA on those of repeats.
 
     @property
     def word_type(self) -> str:
-        return "<u2" if self.vocab_size * (1 + self.marks_words) < 1 << 16 else "<u4"
+        return "<u2" if self.vocab_size * (1 + self.has_marks) < 1 << 16 else "<u4"
 
 
 class Job(BaseModel):
@@ -52,7 +53,9 @@ class Job(BaseModel):
         return self.out / WORK_FOLDER
 
     def reader(self) -> Reader:
-        return Reader(self.spec, self.tokenizer.kmer_size, self.spec.split_by)
+        spec, size = self.spec, self.tokenizer.kmer_size
+        window = (spec.max_seq_length - 2) * (size or 0) * (spec.recipe == "dna")
+        return Reader(spec, size, spec.split_by, DnaOptions(window, spec.repeat_weight != 1, spec.eval_records))
 
     def split_of(self, source: int) -> str:
         """Sources are numbered through the inputs, then the held-out ones."""

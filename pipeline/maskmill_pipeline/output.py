@@ -11,12 +11,16 @@ from maskmill.specs.data import ExampleSettings, PrepareSpec
 from maskmill.storage import Folder
 
 _SPLITS = ("train", "eval")
-_SHARD_NAME = re.compile(r"part-\d+-of-\d+\.(parquet|tfrecord)")
+_SHARD_NAME = re.compile(r"part-\d+-of-\d+\.(parquet|tfrecord|tfrecord\.gz|hdf5)")
 
 
 def content_settings(spec: ExampleSettings) -> dict[str, Any]:
     """The resolved settings that decide a dataset's content."""
     settings = spec.model_dump(mode="json", include=set(ExampleSettings.model_fields))
+    # Left out while unused, so that datasets that are older than these keep their fingerprints.
+    for name in ("eval_mask_prob", "reverse_complement", "repeat_weight", "eval_records"):
+        if settings[name] == ExampleSettings.model_fields[name].default and spec.recipe != "dna":
+            del settings[name]
     return {**settings, "max_predictions": spec.prediction_cap}
 
 

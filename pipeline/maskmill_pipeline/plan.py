@@ -13,7 +13,7 @@ from maskmill.specs.data import PrepareSpec
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES
 from maskmill_pipeline.fitness import require_fit
-from maskmill_pipeline.held_out import HeldOut, LowestHashes, choose_held_out
+from maskmill_pipeline.held_out import HeldOut, LowestHashes, choose_held_out, named_records
 from maskmill_pipeline.job import ALGORITHM_VERSION, Coding, Job
 from maskmill_pipeline.output import content_settings
 from maskmill_pipeline.scan import Census, Chunk, Tally
@@ -65,15 +65,18 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
         require_fit(spec.eval_input, spec, given, census.lowest["eval"].distinct)
         evaluated = _without_copies(given, census.lowest["eval"]) if spec.dedup else given
     else:
-        sample = census.lowest["groups"] if spec.split_by else documents
-        held_out = choose_held_out(sample, spec.eval_fraction, grouped=bool(spec.split_by))
-        distinct = held_out.documents * (documents.distinct / train.documents if spec.split_by else 1)
+        sample = census.lowest["groups"] if spec.is_grouped else documents
+        if spec.eval_records:
+            held_out = named_records(sample, spec.eval_records)
+        else:
+            held_out = choose_held_out(sample, spec.eval_fraction, grouped=spec.is_grouped)
+        distinct = held_out.documents * (documents.distinct / train.documents if spec.is_grouped else 1)
         evaluated = Tally(pieces=_fewest_pieces(int(distinct), held_out.bytes), bytes=held_out.bytes)
         if not held_out.documents and spec.eval_fraction != 0:
             notes.append(_too_small(spec, sample.distinct, train))
 
     splits = {"eval": _plan_split(job, "eval", evaluated, 1, _largest_bucket(spec) // 4)} if evaluated.bytes else {}
-    usual_size = min(max(train.weight // _USUAL_BUCKETS, _SMALLEST_BUCKET), _largest_bucket(spec))
+    usual_size = min(max(train.weight // _USUAL_BUCKETS, _smallest_bucket(spec)), _largest_bucket(spec))
     kept = _without_copies(train, documents) if spec.dedup else train
     trained = Tally(pieces=kept.pieces - held_out.documents, bytes=train.bytes - held_out.bytes)
     splits["train"] = _plan_split(job, "train", trained, spec.dupe_factor, usual_size)
@@ -118,24 +121,33 @@ def layout_of(spec: PrepareSpec, tokenizer: TokenizerInfo, coding: Coding, split
     dynamic = spec.masking == "dynamic" and split == "train"
     stored = {
         "input_ids": True,
-        "token_boundary": spec.recipe == "albert" or (dynamic and coding.marks_words),
+        "token_boundary": spec.recipe == "albert" or (dynamic and coding.has_marks and not spec.is_dna),
+        "position_ids": spec.is_packed,
+        "soft_masked": spec.repeat_weight != 1,
         **dict.fromkeys(MASK_COLUMNS, not dynamic),
         **dict.fromkeys(("segment_ids", "next_sentence_labels"), spec.has_pairs),
     }
     return Layout(
         format=spec.format,
-        features=FORMATS[spec.format].features([column for column in COLUMNS if stored[column]]),
+        features=FORMATS[spec.format].features([column for column in COLUMNS if stored.get(column)]),
         max_seq_length=spec.max_seq_length,
         max_predictions=spec.prediction_cap,
         block_rows=BLOCK_TOKENS // spec.max_seq_length,
         masking=Masking(
-            probability=spec.mask_prob,
+            probability=spec.mask_prob if split == "train" else spec.eval_mask_prob or spec.mask_prob,
             whole_word=spec.whole_word,
             ngram=spec.ngram,
-            span=spec.mask_span or tokenizer.kmer_size,
+            span=spec.mask_span or (tokenizer.kmer_size if spec.recipe == "dnabert" else None),
             dynamic=dynamic,
+            reverse_complement=spec.reverse_complement and split == "train",
+            repeat_weight=spec.repeat_weight,
         ),
     )
+
+
+def _smallest_bucket(spec: PrepareSpec) -> int:
+    """Packing leaves about one row of a bucket part empty, so a bucket must have some hundreds."""
+    return max(_SMALLEST_BUCKET, 2048 * spec.max_seq_length * spec.is_packed)
 
 
 def _largest_bucket(spec: PrepareSpec) -> int:

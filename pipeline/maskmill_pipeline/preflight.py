@@ -59,7 +59,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
         warnings += _check_shape(job, sample, pieces)
     scale = sample.text_bytes / max(1, len(pieces.text))
 
-    encoder, offsets = make_encoder(tokenizer, job.coding.marks_words), offsets_of(pieces.table["bytes"])
+    encoder, offsets = make_encoder(tokenizer, job.coding.has_marks, spec.is_packed), offsets_of(pieces.table["bytes"])
     encode_sentences(encoder, spec, pieces.text[: offsets[:2][-1]], offsets[:2])  # Loading is not timed.
     started = time.perf_counter()
     ids, id_offsets = encode_sentences(encoder, spec, pieces.text, offsets)

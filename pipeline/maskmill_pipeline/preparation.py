@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice, ignore
-from maskmill.fit import needs_word_marks, require_fitting_tokenizer
+from maskmill.fit import fitting_tokenizer, needs_word_marks, with_recipe_for
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder
@@ -44,15 +44,14 @@ def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], To
 
     inputs = find_inputs(spec.inputs, spec.eval_input, Folder.at(spec.out).path, listener)
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents)
-    if tokenizer.kmer_size and "recipe" not in spec.model_fields_set:
-        spec = PrepareSpec.parse({**spec.given(PrepareSpec), "recipe": "dnabert"})
-    require_fitting_tokenizer(spec, tokenizer)
+    spec = with_recipe_for(spec, tokenizer)
+    tokenizer = fitting_tokenizer(spec, tokenizer)
     workers = spec.workers or usable_workers()
     usual_split = min(max(total_bytes(inputs) // (workers * _SPLITS_PER_WORKER), _SMALLEST_SPLIT), _LARGEST_SPLIT)
     job = Job(
         spec=spec,
         tokenizer=tokenizer.info,
-        coding=Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer)),
+        coding=Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer) or spec.repeat_weight != 1),
         workers=workers,
         split_size=spec.split_size or usual_split,
         input_bytes=total_bytes(inputs),

@@ -149,7 +149,7 @@ class _ChunkWriter:
         digest, sizes = int(((finished["hash"] ^ finished["group"]) * powers).sum()), finished["document_bytes"]
         self.tally += Tally(len(finished), len(table), 0, size, digest, 0, int(sizes.max(initial=0)))
         self.documents = self.documents.merge(LowestHashes.of(finished["hash"], sizes))
-        if self._spec.split_by:
+        if self._spec.is_grouped:
             self.groups = self.groups.merge(LowestHashes.of(finished["group"], sizes))
 
 

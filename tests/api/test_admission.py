@@ -126,7 +126,13 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
         return any(map(is_free_text, options)) or (schema.get("type") == "string" and not is_bound)
 
     fields = (field for settings in SETTINGS.values() for field in settings.model_json_schema()["properties"].items())
-    assert {name for name, schema in fields if is_free_text(schema)} == {*ROLES, "text_field", "split_by", "encoding"}
+    assert {name for name, schema in fields if is_free_text(schema)} == {
+        *ROLES,
+        "text_field",
+        "split_by",
+        "encoding",
+        "eval_records",
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -144,7 +150,7 @@ def test_a_request_is_read_as_people_save_it(service, encoding):
         ('{"kind": "vocab", "spec": {"inputs": ["\\u0000"]}}', "NUL"),
         ('{"kind": "vocab", "name": "\\ud800", "spec": {"inputs": ["corpus.txt"]}}', "surrogate"),
         ('{"kind": "vocab", "spec": {"inputs": ["corpus.txt"], "size": NaN}}', "not finite"),
-        ('{"kind": "vocab", "spec": {"inputs": ["%s"]}}' % ("x" * 5000), "too long"),
+        ('{"kind": "vocab", "spec": {"inputs": ["%s"]}}' % ("x" * 5000), "is not there"),
     ],
 )
 def test_a_malformed_request_gets_a_sentence(service, body, words):

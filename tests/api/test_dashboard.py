@@ -58,7 +58,7 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     dataset = page.url.rpartition("/")[2]
 
     page.get_by_role("link", name="New job").click()
-    page.get_by_label("Kind").select_option("train")
+    page.get_by_label("Kind", exact=True).select_option("train")
     assert page.locator("#for-dataset option").get_attribute("value") == f"job:{dataset}"
     page.fill("[name=dataset]", f"job:{dataset}")
     page.fill("[name=steps]", "30")

@@ -67,11 +67,12 @@ def test_a_worker_gets_what_fits_by_priority_and_then_by_age(store, dataset):
     assert list(iter(Claimer(store.http, gpus=["A100"] * 4).run, None)) == [wide, on_four_gpus]
 
 
-def test_eight_claimers_take_a_thousand_jobs_each_exactly_once(start, database_url):
+@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.acceptance)])
+def test_eight_claimers_take_each_job_exactly_once(start, database_url, count):
     replicas = [start(database_url=database_url) for _ in range(2 if database_url else 1)]
     claimers = [Claimer(replicas[number % len(replicas)].http_as(None)) for number in range(8)]
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        jobs = list(pool.map(lambda number: replicas[number % len(replicas)].queue(), range(1000)))
+        jobs = list(pool.map(lambda number: replicas[number % len(replicas)].queue(), range(count)))
         taken = list(pool.map(lambda claimer: list(iter(claimer.run, None)), claimers))
     assert sorted(job for own in taken for job in own) == sorted(jobs)
     assert all(taken)

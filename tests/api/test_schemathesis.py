@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.samples import files_of
 from tests.services import Claimer
 
@@ -17,6 +19,7 @@ parameters = {{ job_id = "{running}", attempt = 1 }}
 """
 
 
+@pytest.mark.acceptance
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(start, database_url, dataset, tmp_path):
     """Some routes get real ids, or it would see little but 404s."""
     service = start(database_url=database_url, lease_seconds=3600)

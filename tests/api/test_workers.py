@@ -151,7 +151,7 @@ def test_cancel_ends_the_whole_tree_and_a_kill_for_memory_is_named(stocked):
     assert (ended.state, ended.attempt, "runs out of memory" in ended.error) == ("failed", 1, True)
 
 
-@pytest.mark.servers
+@pytest.mark.acceptance
 def test_a_run_outlives_workers_the_service_and_the_database_and_ends_with_an_unbroken_runs_weights(stocked):
     from benchmarks.postgresql import PostgreSQL
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from maskmill import InputError
 from maskmill.arrays import offsets_of
 from maskmill.tokenizer_files import load_tokenizer
-from maskmill_pipeline.corpus.dna import LINE_KMERS, DnaCleaner
+from maskmill_pipeline.corpus.dna import LINE_KMERS, DnaCleaner, DnaOptions
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.tokenizing import make_encoder
 from tests.corpora import read, read_batches, read_skipping
@@ -30,7 +30,7 @@ def test_runs_match_the_plain_twin_for_any_block_size(records, size, block_size)
     sequences = [re.sub(r"\s", "", record).upper().replace("U", "T") for record in records]
     runs = [run for sequence in sequences for run in re.findall("[ACGT]+", sequence)]
     faults = Faults(skip=False)
-    cleaner = DnaCleaner(size, "blank-line", faults, fasta=False)
+    cleaner = DnaCleaner(size, "blank-line", faults, False, DnaOptions())
     texts = [cleaner.feed(data[at : at + block_size]) for at in range(0, len(data), block_size)]
     texts.append(cleaner.feed(b"", final=True))
     assert b"".join(text.data.tobytes() for text in texts).decode().split() == [

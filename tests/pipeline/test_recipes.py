@@ -32,7 +32,7 @@ def distinct_tokens(shape):
 def made(tokenizer, documents, **settings):
     tokenizer = DNA if settings["recipe"] == "dnabert" else tokenizer
     spec = PrepareSpec(inputs=["in"], out="out", tokenizer="given", **settings)
-    layout = layout_of(spec, tokenizer.info, Coding(tokenizer.vocab_size, marks_words=False), "train")
+    layout = layout_of(spec, tokenizer.info, Coding(tokenizer.vocab_size, has_marks=False), "train")
     maker = ExampleMaker(bucket_of(documents), spec, tokenizer, layout)
     return Examples.join(list(maker.shuffled_blocks(maker.cutter.draw(KEY)[0], KEY))), layout, tokenizer
 

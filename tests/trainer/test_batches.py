@@ -20,7 +20,7 @@ def first(batches, count):
 
 
 def test_they_are_the_trainers_batches_from_any_step_and_for_any_rank(dynamic):
-    loader = Loader(dynamic, 6, seed=12345)
+    loader = Loader.of(dynamic, 6, seed=12345)
     found = first(Batches(dynamic.folder.path, 6, start_step=1000, rank=1, world_size=2), 3)
     torch.testing.assert_close(found, [transformers_inputs(loader.batch(step, 1, 2)) for step in (1000, 1001, 1002)])
 

@@ -62,8 +62,8 @@ def test_fused_optimizers_agree_with_the_cpu(optimizer, corrected):
 
 def test_prefetched_batches_are_pinned(dynamic):
     hardware = Hardware.choose("cuda", "auto")
-    prefetcher = Prefetcher(Loader(dynamic, 4, seed=1), 4, 1, hardware, World(hardware.device))
-    (batch,) = prefetcher.fetch(0)
+    prefetcher = Prefetcher(Loader.of(dynamic, 4, seed=1), 4, 1, hardware, World(hardware.device))
+    (batch,) = prefetcher.fetch(0).batches
     assert batch.input_ids.is_pinned()
     assert batch.to(hardware.device).input_ids.tolist() == batch.input_ids.tolist()
 

@@ -13,6 +13,12 @@ from maskmill_trainer.sampler import Sampler
 from tests.samples import plain, ragged, whole_split
 
 
+class Steps(Sampler):
+    def __init__(self, shard_rows, block_rows, batch_size, lanes, seed):
+        super().__init__(shard_rows, block_rows, lanes, seed)
+        self.batch = lambda step: self.take(step * batch_size, (step + 1) * batch_size)
+
+
 def sequence(sampler, steps):
     return [tuple(example[1:]) for step in steps for example in sampler.batch(step).tolist()]
 
@@ -26,32 +32,32 @@ def sequence(sampler, steps):
 def test_each_example_appears_once_an_epoch_and_any_step_can_be_sought(shard_rows, block_rows, batch_size, lanes):
     total = sum(shard_rows)
     steps = range(-(-3 * total // batch_size))
-    drawn = sequence(Sampler(shard_rows, block_rows, batch_size, lanes, seed=1), steps)
+    drawn = sequence(Steps(shard_rows, block_rows, batch_size, lanes, seed=1), steps)
     assert len(drawn) == len(steps) * batch_size
     everything = [(shard, *divmod(row, block_rows)) for shard, rows in enumerate(shard_rows) for row in range(rows)]
     for epoch in range(3):
         assert sorted(drawn[epoch * total : (epoch + 1) * total]) == everything
-    assert sequence(Sampler(shard_rows, block_rows, batch_size, lanes, seed=1), steps[-1:]) == drawn[-batch_size:]
+    assert sequence(Steps(shard_rows, block_rows, batch_size, lanes, seed=1), steps[-1:]) == drawn[-batch_size:]
 
 
 def test_epochs_and_seeds_give_other_orders():
-    orders = [tuple(sequence(Sampler([50] * 4, 10, 200, 4, seed), [epoch])) for seed in (1, 2) for epoch in (0, 1)]
+    orders = [tuple(sequence(Steps([50] * 4, 10, 200, 4, seed), [epoch])) for seed in (1, 2) for epoch in (0, 1)]
     assert len(set(orders)) == 4
 
 
 def test_the_first_epoch_depends_only_on_the_shards_reached():
-    early, later = (sequence(Sampler([40, 40, *rest], 10, 8, 4, seed=1), range(10)) for rest in ([], [33, 7]))
+    early, later = (sequence(Steps([40, 40, *rest], 10, 8, 4, seed=1), range(10)) for rest in ([], [33, 7]))
     assert early == later
 
 
 def test_a_batch_reads_no_more_blocks_than_two_windows():
-    sampler = Sampler([1000] * 20, 64, 32, 8, seed=1)
+    sampler = Steps([1000] * 20, 64, 32, 8, seed=1)
     assert max(len(np.unique(sampler.batch(step)[:, 1:3], axis=0)) for step in range(1500)) <= 16
 
 
 def test_an_epoch_is_the_dataset_in_either_format(datasets):
     stored = whole_split(datasets["parquet"])
-    epochs = [Examples.join([Loader(dataset, len(stored), seed=3).batch(0)]) for dataset in datasets.values()]
+    epochs = [Examples.join([Loader.of(dataset, len(stored), seed=3).batch(0)]) for dataset in datasets.values()]
     assert plain(epochs[0]) == plain(epochs[1]) != plain(stored)
     assert sorted(ragged(epochs[0].input_ids, epochs[0].token_offsets)) == sorted(
         ragged(stored.input_ids, stored.token_offsets)
@@ -62,7 +68,7 @@ def test_an_epoch_is_the_dataset_in_either_format(datasets):
 @pytest.mark.parametrize("world_size", [2, 3, 7])
 def test_the_ranks_shares_make_up_the_same_batch_with_the_same_masks(request, name, world_size):
     data = request.getfixturevalue(name)
-    whole, *ranks = (Loader(data, 7, seed=1, lanes=2) for _ in range(1 + world_size))
+    whole, *ranks = (Loader.of(data, 7, seed=1, lanes=2) for _ in range(1 + world_size))
     for step in range(0, 2000, 37):
         shares = [loader.batch(step, rank, world_size) for rank, loader in enumerate(ranks)]
         assert plain(Examples.join(shares)) == plain(whole.batch(step))
@@ -70,7 +76,7 @@ def test_the_ranks_shares_make_up_the_same_batch_with_the_same_masks(request, na
 
 
 def masks_by_example(dataset, batch_size, seed, epoch):
-    loader, rows = Loader(dataset, batch_size, seed, lanes=1), dataset.split("train").rows
+    loader, rows = Loader.of(dataset, batch_size, seed, lanes=1), dataset.split("train").rows
     drawn = Examples.join(
         [loader.batch(step) for step in range(epoch * rows // batch_size, (epoch + 1) * rows // batch_size)]
     )
@@ -93,7 +99,7 @@ def test_memory_is_flat_from_10_shards_to_1000(dataset):
         splits = {"train": split.model_copy(update={"shards": split.shards[:1] * count})}
         repeated.manifest = dataset.manifest.model_copy(update={"splits": splits})
         tracemalloc.start()
-        loader = Loader(repeated, 4, seed=1)
+        loader = Loader.of(repeated, 4, seed=1)
         for shard in range(0, count, 2):  # Far enough apart to read every block.
             loader.batch(shard * split.shards[0].rows // 4)
         _, most = tracemalloc.get_traced_memory()

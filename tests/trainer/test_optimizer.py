@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
@@ -66,7 +68,8 @@ def test_the_gradient_is_clipped_as_a_whole_and_its_norm_is_reported_unclipped(l
 
 
 def schedule_of(rows=1000, **settings):
-    return Schedule.of(TrainSpec(dataset="data", out="run", **settings), rows, width=128)
+    spec = TrainSpec.parse({"dataset": "data", "out": "run", **settings})
+    return Schedule.of(spec, spec.lengths_over(rows, Fraction(100)), width=128)
 
 
 MLPERF = {"learning_rate": 0.00288293, "steps": 600, "warmup_steps": 287, "start_warmup_step": -76}

@@ -16,7 +16,7 @@ from maskmill_trainer.attention import Grouping, Method
 
 @dataclass(frozen=True)
 class Batch:
-    """Flat int64 tensors, longest example first. "Read" rows are the tokens that a loss looks at."""
+    """Flat int64 tensors, longest document first. "Read" rows are the tokens that a loss looks at."""
 
     input_ids: Tensor  # [tokens]
     segment_ids: Tensor  # [tokens]
@@ -27,10 +27,13 @@ class Batch:
     first_rows: Tensor  # [examples], into read
     masked_rows: Tensor  # [predictions], into read
     masked_lm_ids: Tensor  # [predictions]
+    loss_weights: Tensor | None  # float32 [predictions]
     next_sentence_labels: Tensor | None  # [examples]
+    examples: int  # A packed row counts once, and is several documents.
 
     @staticmethod
     def of(examples: Examples, method: Method = "grouped") -> "Batch":
+        count, examples = len(examples), examples.documents()
         examples = examples.take(np.argsort(-examples.lengths, kind="stable"))
         offsets = examples.token_offsets
         read_rows = np.union1d(offsets[:-1], examples.masked_indices)
@@ -51,10 +54,16 @@ class Batch:
             first_rows=tensor(read_offsets[:-1]),
             masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
             masked_lm_ids=tensor(examples.masked_lm_ids),
+            loss_weights=None if examples.loss_weights is None else torch.from_numpy(examples.loss_weights),
+            examples=count,
             next_sentence_labels=None
             if examples.next_sentence_labels is None
             else tensor(examples.next_sentence_labels),
         )
+
+    @property
+    def total_weight(self) -> float:
+        return len(self.masked_lm_ids) if self.loss_weights is None else float(self.loss_weights.double().sum())
 
     def pinned(self) -> "Batch":
         """In page-locked memory, from which a copy to a GPU does not hold up the host."""

@@ -24,7 +24,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
 
     `batch_size` is over all ranks, and each rank gets its share. The "eval" split comes once, in stored order.
     `sentence_label` is the key of the pair's label, or None to leave it out. The workers of a DataLoader take
-    batches in turn, so their number changes nothing.
+    batches in turn, so their number changes nothing. Each document of a packed row comes as a row of its own.
     """
 
     def __init__(
@@ -46,12 +46,16 @@ class Batches(IterableDataset[dict[str, Tensor]]):
             )
         self._location = os.fspath(dataset)
         opened = Dataset(self._location)  # Not kept: a DataLoader may send us to a spawned worker.
-        self._length, self._pad_id = opened.split(split).max_seq_length, opened.manifest.tokenizer.special_ids.pad
+        self._length, self._pad_id = (
+            opened.split(split).max_seq_length,
+            tokenizer.special_ids.pad if (tokenizer := opened.manifest.tokenizer) else 0,
+        )
         self._batch_size, self._split, self._seed, self._start_step = batch_size, split, seed, start_step
         self._rank, self._world_size, self._sentence_label = rank, world_size, sentence_label
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
-        return (self._padded(examples, int(examples.lengths.max())) for examples in self._shares())
+        shares = (examples.documents() for examples in self._shares())
+        return (self._padded(examples, int(examples.lengths.max())) for examples in shares)
 
     def examples(self) -> IterableDataset[dict[str, Tensor]]:
         """The same, one example at a time and at full length, for a consumer that makes its own batches."""
@@ -62,7 +66,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         worker = get_worker_info()
         first, stride = (self._start_step + worker.id, worker.num_workers) if worker else (self._start_step, 1)
         if self._split == "train":
-            loader = Loader(dataset, self._batch_size, self._seed)
+            loader = Loader.of(dataset, self._batch_size, self._seed)
             yield from (loader.batch(step, self._rank, self._world_size) for step in itertools.count(first, stride))
             return
         for batch in itertools.islice(_cut(dataset.masked_blocks(self._split), self._batch_size), first, None, stride):
@@ -97,7 +101,7 @@ class _Rows(IterableDataset[dict[str, Tensor]]):
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         for examples in self._batches._shares():
-            batch = self._batches._padded(examples, self._batches._length)
+            batch = self._batches._padded(examples.documents(), self._batches._length)
             yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
 
 

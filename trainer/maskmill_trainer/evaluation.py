@@ -8,13 +8,14 @@ import torch
 from maskmill.checkpoint import Checkpoint
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
-from maskmill.events import Listener, Progress, ignore
+from maskmill.events import Listener, Notice, Progress, ignore
 from maskmill.examples import Examples
+from maskmill.fit import DataShape, split_to_score
 from maskmill.scores import Scores
 from maskmill.specs.training import EvalSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware, explain_failures
-from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model, make_model
 from maskmill_trainer.objective import Sums, Totals, summed_losses
 from maskmill_trainer.weights import SENTENCE_HEAD, WORD_HEAD, load_weights
 from maskmill_trainer.world import World, joined
@@ -27,29 +28,35 @@ def evaluate(spec: EvalSpec, listener: Listener = ignore) -> Scores:
         listener = listener if world.is_first else ignore
         with world.together():
             dataset = Dataset(spec.dataset)
-            model = _load(spec, dataset, listener).to(hardware.device)
+            split = split_to_score(spec, dataset.manifest)
+            model = _load(spec, dataset, split, listener).to(hardware.device)
         scorer = Scorer(model, hardware, world, spec.batch_size)
-        scores = scorer.score(dataset, spec.split, spec.max_examples, listener)
+        scores = scorer.score(dataset, split, spec.max_examples, listener)
     if not scores.is_finite:
         fix = "Use --precision fp32." if hardware.precision == "fp16" else "Use an earlier checkpoint."
         raise InputError(f"The loss of {spec.checkpoint} is not finite in {hardware.precision}. {fix}")
     return scores
 
 
-def _load(spec: EvalSpec, dataset: Dataset, listener: Listener) -> Encoder:
-    split, checkpoint = dataset.split(spec.split), Checkpoint(spec.checkpoint)
-    model = Encoder(
-        checkpoint.fitted(dataset.tokenizer, split.max_seq_length, split.has_pairs, listener), split.has_pairs
+def _load(spec: EvalSpec, dataset: Dataset, split: str, listener: Listener) -> Model:
+    pairs, checkpoint = dataset.split(split).has_pairs, Checkpoint(spec.checkpoint, spec.model)
+    model = make_model(
+        checkpoint.fitted(DataShape.of(dataset.manifest, dataset.known_tokenizer, split), listener), pairs
     )
-    missing_heads = load_weights(model, checkpoint.weights)
-    if WORD_HEAD in missing_heads:
-        raise InputError(f"{spec.checkpoint} has no {WORD_HEAD}, so it cannot be scored. Train from it instead.")
-    model.pairs = split.has_pairs and SENTENCE_HEAD not in missing_heads
+    mismatch = load_weights(model, checkpoint.weights)
+    if WORD_HEAD in mismatch.heads:
+        fix = "Train from it instead."
+        if checkpoint.weights.suffix == ".index":
+            fix = "MLPerf's TF2 checkpoint is the encoder alone: score its TF1 one, model.ckpt-28252."
+        raise InputError(f"{spec.checkpoint} has no {WORD_HEAD}, so it cannot be scored. {fix}")
+    for line in mismatch.lines(checkpoint, "that is not scored"):
+        listener(Notice(line))
+    model.pairs = pairs and SENTENCE_HEAD not in mismatch.heads
     return model
 
 
 class Scorer:
-    def __init__(self, model: Encoder, hardware: Hardware, world: World, batch_size: int) -> None:
+    def __init__(self, model: Model, hardware: Hardware, world: World, batch_size: int) -> None:
         self._model, self._hardware, self._world, self._batch_size = model, hardware, world, batch_size
 
     def score(

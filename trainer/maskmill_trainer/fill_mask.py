@@ -6,7 +6,7 @@ import torch
 from maskmill.checkpoint import Checkpoint
 from maskmill.examples import Examples
 from maskmill_trainer.batch import Batch
-from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import make_model
 from maskmill_trainer.weights import load_weights
 
 
@@ -14,7 +14,7 @@ from maskmill_trainer.weights import load_weights
 def guess(checkpoint_name: str, examples: Examples, count: int) -> list[list[int]]:
     """The `count` likeliest ids for each prediction, in the order of `examples.masked_lm_ids`."""
     checkpoint = Checkpoint(checkpoint_name)
-    model = Encoder(checkpoint.architecture, pairs=False).eval()
+    model = make_model(checkpoint.architecture, pairs=False).eval()
     load_weights(model, checkpoint.weights)
     guesses = []
     for row in range(len(examples)):

@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from maskmill.architecture import Architecture
+from maskmill.architecture import BertArchitecture, ModernArchitecture
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
 
@@ -31,8 +31,27 @@ def peak_tflops(hardware: Hardware) -> float | None:
     return peak_tflops_of(torch.cuda.get_device_name(hardware.device)) if known else None
 
 
-def training_flops(config: Architecture, batch: Batch) -> int:
+def training_flops(config: BertArchitecture | ModernArchitecture, batch: Batch) -> int:
     """Of the matrix products, forward and backward. Padding, rows that we skip and recomputing earn nothing."""
+    products = (
+        _modern_products(config, batch) if isinstance(config, ModernArchitecture) else _bert_products(config, batch)
+    )
+    return 6 * products  # A multiplication and an addition, once forward and twice backward.
+
+
+def _modern_products(config: ModernArchitecture, batch: Batch) -> int:
+    width, tokens = config.hidden_size, len(batch.input_ids)
+    near_pairs = tokens + 2 * int(batch.positions.clamp(max=config.reach).sum())
+    products = len(batch.masked_lm_ids) * width * (width + config.vocab_size)
+    for number, is_local in enumerate(config.is_local, 1):
+        is_last = number == config.num_hidden_layers
+        rows, grouping = (len(batch.read_rows), batch.read_grouping) if is_last else (tokens, batch.grouping)
+        queries, pairs = (tokens, near_pairs) if is_local else (rows, grouping.pairs)
+        products += width * ((2 * tokens + queries + rows) * width + 3 * rows * config.intermediate_size + 2 * pairs)
+    return products
+
+
+def _bert_products(config: BertArchitecture, batch: Batch) -> int:
     width, narrow = config.hidden_size, config.embedding_width
     tokens, read, predictions = len(batch.input_ids), len(batch.read_rows), len(batch.masked_lm_ids)
 
@@ -44,4 +63,4 @@ def training_flops(config: Architecture, batch: Batch) -> int:
     products += tokens * narrow * width * config.is_albert + predictions * narrow * (width + config.vocab_size)
     if batch.next_sentence_labels is not None:
         products += len(batch.first_rows) * width * (width + 2)
-    return 6 * products  # A multiplication and an addition, once forward and twice backward.
+    return products

@@ -6,16 +6,23 @@ import torch
 from torch import nn
 
 from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model
+from maskmill_trainer.modern_model import ModernEncoder
 
 # With Google's start, these sizes spend the first thousands of steps predicting word frequencies.
 QUICK_START_SIZES = ("tiny", "mini")
 
 
-def initialise(model: Encoder, deviation: float) -> None:
-    """Google's: a normal distribution cut at two deviations, and zero biases."""
+def initialise(model: Model, deviation: float) -> None:
+    """Google's: a normal distribution cut at two deviations, and zero biases. ModernBERT's outputs start smaller."""
+    cut, outputs = 2.0, ("attention_output.weight", "contract.weight", "word_transform.weight")
+    scale = 1.0
+    if isinstance(model, ModernEncoder):
+        cut, scale = model.config.initializer_cutoff_factor, (2 * len(model.layers)) ** -0.5
     for name, parameter in model.named_parameters():
         if parameter.ndim > 1:
-            nn.init.trunc_normal_(parameter, std=deviation, a=-2 * deviation, b=2 * deviation)
+            own = deviation * scale if name.endswith(outputs) else deviation
+            nn.init.trunc_normal_(parameter, std=own, a=-cut * own, b=cut * own)
         elif name.endswith("bias"):
             nn.init.zeros_(parameter)
 

@@ -16,11 +16,12 @@ from maskmill.errors import InputError, MaskmillError, StoppedError
 from maskmill.events import Listener, ignore
 from maskmill.machine import usable_cores
 from maskmill.specs.training import TrainSpec
+from maskmill_trainer.branching import with_inherited
 from maskmill_trainer.hardware import gpu_count
 from maskmill_trainer.messages import Assignment, Failure, Message
 from maskmill_trainer.result import TrainResult
 from maskmill_trainer.stop_signals import on_stop_signal
-from maskmill_trainer.training import open_dataset, train_in_this_process
+from maskmill_trainer.training import open_data, train_in_this_process
 from maskmill_trainer.world import LostContactError, is_launched
 
 _SECONDS_TO_END = 10  # That the others get once one has failed.
@@ -30,12 +31,13 @@ _Child = subprocess.Popen[bytes]
 def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
     """Start the run `spec.out`, or go on with it. After a signal it saves, and raises StoppedError."""
     started, gpus = time.monotonic(), gpu_count(spec.device)
+    spec = with_inherited(spec)
     count = spec.processes or min(gpus, spec.batch_size)
     if is_launched() or count <= 1:
         return train_in_this_process(spec, listener, started)
     if 0 < gpus < count:
         raise InputError(f"--processes {count} is more than this machine's {gpus} GPUs. Lower it.")
-    open_dataset(spec, count)
+    open_data(spec, count)
     with tempfile.TemporaryDirectory(prefix="maskmill-") as scratch, contextlib.ExitStack() as stack:
         # They meet through a file, so no port need be free, and none is opened to the network.
         assignment = Assignment(spec=spec, started=started, rendezvous=f"file://{Path(scratch, 'rendezvous')}")

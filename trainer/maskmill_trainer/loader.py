@@ -1,13 +1,19 @@
-"""The streaming loader: the examples of any step, holding one block for each lane."""
+"""The streaming loader: the examples of any step, holding one block for each lane of each dataset."""
 
+import dataclasses
 import functools
+import math
+from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from maskmill import draws
+from maskmill.arrays import Array
 from maskmill.dataset import Dataset
 from maskmill.examples import Examples
-from maskmill.masking import Masker
+from maskmill.masking import Masker, at_rate
+from maskmill.specs.training import parse_shares
 from maskmill_trainer.sampler import Sampler
 
 _MOST_LANES = 32
@@ -22,33 +28,91 @@ def share_of(size: int, rank: int, world_size: int) -> slice:
     return slice(rank * size // world_size, (rank + 1) * size // world_size)
 
 
-class Loader:
-    def __init__(self, dataset: Dataset, batch_size: int, seed: int, lanes: int | None = None) -> None:
-        self._dataset, self._split = dataset, dataset.split("train")
-        self._seed = seed
-        self._masker = Masker(dataset.tokenizer, self._split) if self._split.masking.dynamic else None
-        lanes = lanes or usual_lanes(batch_size)
-        rows = [shard.rows for shard in self._split.shards]
-        self._sampler = Sampler(rows, self._split.block_rows, batch_size, lanes, seed)
+def apportion(count: int, shares: Sequence[Fraction]) -> list[int]:
+    """Whole parts of `count`. None shrinks as `count` grows, so they can be positions in the datasets."""
+    parts, rest = [], sum(shares)
+    for share in shares:
+        parts.append(math.floor(count * share / rest))
+        count, rest = count - parts[-1], rest - share
+    return parts
+
+
+class Feed:
+    """One dataset's endless sequence of training examples."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        seed: int,
+        lanes: int,
+        start: int = 0,
+        rate: float | None = None,
+        shares: str | None = None,
+    ) -> None:
+        """`rate` and `shares` are those of dynamic masks."""
+        self._dataset, self._seed, self.start = dataset, seed, start
+        self.split = split = at_rate(dataset.split("train"), rate)
+        self._masker = (
+            Masker(dataset.tokenizer, split, parse_shares(shares or "80/10/10")) if split.masking.dynamic else None
+        )
+        self._sampler = Sampler([shard.rows for shard in split.shards], split.block_rows, lanes, seed)
         # Twice the lanes, as a batch at the end of a window also reads the next.
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
-    def batch(self, step: int, rank: int = 0, world_size: int = 1) -> Examples:
-        """One process's share. The batch is ordered by block, so that a share needs only a share of the blocks."""
-        chosen = self._sampler.batch(step)
-        chosen = chosen[np.lexsort(chosen[:, 2::-1].T)][share_of(len(chosen), rank, world_size)]
+    def examples(self, start: int, stop: int, own: Array) -> Examples:
+        """The `own` ones of those positions, once ordered by block: a share then needs only a share of the blocks."""
+        chosen = self._sampler.take(start, stop)
+        chosen = chosen[np.lexsort(chosen[:, 2::-1].T)][own]
         blocks, members = np.unique(chosen[:, :3], axis=0, return_inverse=True)
         parts = []
         for index, (epoch, shard, block) in enumerate(blocks.tolist()):
             rows = chosen[members == index, 3]
             examples = self._block(shard, block).take(rows)
             if self._masker:
-                examples = self._masker.mask(
-                    examples, draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
-                )
+                keys = draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
+                examples = self._masker.mask(examples, keys)
             parts.append(examples)
-        self._dataset.prefetch(self._split.shards[self._sampler.next_shard(step)], self._split)
-        return Examples.join(parts)
+        self._dataset.prefetch(self.split.shards[self._sampler.next_shard(stop - 1)], self.split)
+        return self._weighted(Examples.join(parts))
+
+    def _weighted(self, examples: Examples) -> Examples:
+        if examples.soft_masked is None:
+            return examples
+        weights = np.where(examples.soft_masked[examples.masked_indices], self.split.masking.repeat_weight, 1)
+        return dataclasses.replace(examples, loss_weights=weights.astype(np.float32))
 
     def _read_block(self, shard: int, block: int) -> Examples:
-        return self._dataset.read_block(self._split.shards[shard], self._split, block)
+        return self._dataset.read_block(self.split.shards[shard], self.split, block)
+
+
+class Loader:
+    def __init__(self, feeds: Sequence[Feed], shares: Sequence[Fraction], batch_size: int) -> None:
+        """`shares` are of the examples."""
+        self.feeds, self._shares, self._batch_size = feeds, shares, batch_size
+
+    @staticmethod
+    def of(dataset: Dataset, batch_size: int, seed: int, lanes: int | None = None) -> "Loader":
+        return Loader([Feed(dataset, seed, lanes or usual_lanes(batch_size))], [Fraction(1)], batch_size)
+
+    def positions(self, step: int) -> list[int]:
+        """In each dataset, before this step."""
+        counts = apportion(step * self._batch_size, self._shares)
+        return [feed.start + count for feed, count in zip(self.feeds, counts, strict=True)]
+
+    def parts(self, step: int, rank: int = 0, world_size: int = 1) -> dict[int, Examples]:
+        """One process's share, by dataset. Each process gets about the same mix, so none has all the long ones."""
+        starts, stops = self.positions(step), self.positions(step + 1)
+        counts = np.subtract(stops, starts)
+        order = np.argsort(
+            np.concatenate([(np.arange(count) + 0.5) / max(1, count) for count in counts]), kind="stable"
+        )
+        is_own = np.zeros(self._batch_size, bool)
+        is_own[order[share_of(self._batch_size, rank, world_size)]] = True
+        return {
+            index: self.feeds[index].examples(starts[index], stops[index], own)
+            for index, own in enumerate(np.split(is_own, counts.cumsum()[:-1]))
+            if own.any()
+        }
+
+    def batch(self, step: int, rank: int = 0, world_size: int = 1) -> Examples:
+        return Examples.join(list(self.parts(step, rank, world_size).values()))

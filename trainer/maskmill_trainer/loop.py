@@ -10,10 +10,10 @@ import torch
 from maskmill.checkpoint_store import Evaluation
 from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Listener, Notice, Progress
+from maskmill.scores import weighted_mean
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.evaluation import Scorer
 from maskmill_trainer.flops import peak_tflops, training_flops
-from maskmill_trainer.loader import Loader
 from maskmill_trainer.meter import Meter
 from maskmill_trainer.plan import Plan
 from maskmill_trainer.prefetch import Prefetcher
@@ -28,11 +28,12 @@ class Loop:
 
     def __init__(self, plan: Plan, record: RunRecord, listener: Listener, deadline: float) -> None:
         """`deadline` is a value of time.monotonic."""
-        self.spec, self.state, self.schedule, self.dataset = plan.spec, plan.state, plan.schedule, plan.dataset
-        self.model, self.world = plan.model, plan.world
+        self.spec, self.state, self.schedule, self.mix = plan.spec, plan.state, plan.schedule, plan.mix
+        self.model, self.world, self.loader = plan.model, plan.world, plan.loader
         self.record, self.listener, self.deadline = record, listener, deadline
-        loader = Loader(plan.dataset, plan.spec.batch_size, plan.spec.seed, plan.state.sampler.lanes)
-        self.prefetcher = Prefetcher(loader, plan.micro_batch_size, plan.schedule.steps, plan.hardware, plan.world)
+        self.prefetcher = Prefetcher(
+            plan.loader, plan.micro_batch_size, plan.schedule.steps, plan.hardware, plan.world
+        )
         self.stepper = Stepper(plan.model, plan.optimizer, plan.spec, plan.hardware, plan.world)
         if plan.state.loss_scaler:
             self.stepper.scaler.load_state_dict(plan.state.loss_scaler)
@@ -66,6 +67,8 @@ class Loop:
         while True:
             if self._is_due_for_evaluation() and not self._evaluate():
                 return None
+            if self._is_kept_for_good() and state.step not in state.kept:
+                state.kept.append(state.step)
             if self._has_reached_target():
                 return "target_accuracy"
             if state.step >= self.schedule.steps:
@@ -75,7 +78,11 @@ class Loop:
                 return None
             if late and state.step > first_step:  # However short the time, each start gets further.
                 return "max_time"
-            if state.step % spec.save_every == 0 or (state.best and state.best.step == state.step):
+            if (
+                state.step % spec.save_every == 0
+                or state.step in state.kept
+                or (state.best and state.best.step == state.step)
+            ):
                 self._save()
             if state.step == first_step:
                 self._report()
@@ -84,13 +91,15 @@ class Loop:
     def _step(self) -> None:
         state, started = self.state, time.perf_counter()
         with self.world.together():
-            batches = self.prefetcher.fetch(state.step)
+            batches, tokens = self.prefetcher.fetch(state.step)
             waited = time.perf_counter() - started
         step = self.stepper.take(state.step, batches, self.schedule.rate(state.step))
         seconds = time.perf_counter() - started
         self._meter.add(step, sum(training_flops(self.model.config, batch) for batch in batches), seconds, waited)
         state.step += 1
-        state.data[0].position += self.spec.batch_size
+        seen = self.world.sum(tokens) if len(tokens) > 1 else [0]
+        for data, position, count in zip(state.data, self.loader.positions(state.step), seen, strict=True):
+            data.position, data.tokens = position, data.tokens + int(count)
         state.tokens += int(step.sums.tokens)
         state.seconds += seconds
         state.skipped_steps += not step.applied
@@ -119,33 +128,56 @@ class Loop:
         self.state.train = meter.sums.scores()
         figures = meter.figures(self.world, self.peak_tflops)
         figures |= {"tokens": self.state.tokens, "skipped_steps": self.state.skipped_steps}
+        if len(self.mix.names) > 1:
+            figures |= {
+                f"tokens/{name}": data.tokens for name, data in zip(self.mix.names, self.state.data, strict=True)
+            }
         if self.stepper.scaler.is_enabled():
             figures["loss_scale"] = self.stepper.scaler.get_scale()
         self._figures = {name: value for name, value in figures.items() if value is not None}
         self.record.log("train", figures)
 
+    def _is_kept_for_good(self) -> bool:
+        """The last stable checkpoint is what a longer run, or another decay, branches from."""
+        step, every = self.state.step, self.spec.keep_every
+        return step > 0 and (
+            bool(every and step % every == 0) or step == self.schedule.stable_until != self.schedule.steps
+        )
+
     def _is_due_for_evaluation(self) -> bool:
         step, latest = self.state.step, self.state.latest
         due = step % self.spec.eval_every == 0 or step == self.schedule.steps
-        return due and "eval" in self.dataset.manifest.splits and not (latest and latest.step == step)
+        return due and bool(self.mix.held_out) and not (latest and latest.step == step)
 
     def _evaluate(self) -> bool:
         """False if a signal cut it short. The resumed run then starts with it."""
         state = self.state
         self._log()
-        scores = self.scorer.score(self.dataset, "eval", listener=self.listener, give_up=self._signalled.is_set)
-        if scores.num_examples < self.dataset.split("eval").rows:
-            return False
-        if not scores.is_finite:
-            raise self._diverged("the held-out loss is not finite")
-        state.latest = Evaluation(step=state.step, scores=scores)
+        by_dataset = {}
+        for name, (dataset, split) in self.mix.held_out.items():
+            by_dataset[name] = self.scorer.score(
+                dataset, split, listener=self.listener, give_up=self._signalled.is_set
+            )
+            if by_dataset[name].num_examples < dataset.split(split).rows:
+                return False
+            if not by_dataset[name].is_finite:
+                raise self._diverged("the held-out loss is not finite")
+        # The datasets that are only scored count where no other has a held-out split.
+        weights = {
+            name: weight for name, weight in zip(self.mix.names, self.mix.weights, strict=True) if name in by_dataset
+        }
+        scores = weighted_mean([(by_dataset[name], weights.get(name, 1)) for name in weights or by_dataset])
+        state.latest = Evaluation(step=state.step, scores=scores, by_dataset={} if self.mix.is_plain else by_dataset)
         state.first = state.first or state.latest
         self.record.log("eval", dataclasses.asdict(scores))
+        for name, own in state.latest.by_dataset.items():
+            self.record.log(f"eval/{name}", dataclasses.asdict(own))
         if (loss := scores.masked_lm_loss) is not None:
             if state.step and (not state.best or loss < (state.best.scores.masked_lm_loss or 0)):
                 state.best = state.latest
             summary = f"loss {loss:.3f}, accuracy {scores.masked_lm_accuracy:.1%}"
-            self.listener(Notice(f"Step {state.step:,}: held-out masked-LM {summary}"))
+            each = [f"; {name} {own.masked_lm_loss or 0:.3f}" for name, own in state.latest.by_dataset.items()]
+            self.listener(Notice(f"Step {state.step:,}: held-out masked-LM {summary}{''.join(each)}"))
         return True
 
     def _has_reached_target(self) -> bool:

@@ -12,7 +12,7 @@ from maskmill.machine import usable_memory
 from maskmill.manifest import Layout
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware, is_out_of_memory
-from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model
 from maskmill_trainer.objective import Totals, summed_losses
 
 # More tokens at once than these would take memory and gain no speed.
@@ -21,7 +21,7 @@ _GPU_HEADROOM = 0.1  # For fragmentation and NCCL's buffers.
 
 
 def find_micro_batch_size(
-    model: Encoder, layout: Layout, hardware: Hardware, share: int, neighbours: int, at_most: int | None = None
+    model: Model, layout: Layout, hardware: Hardware, share: int, neighbours: int, at_most: int | None = None
 ) -> int:
     """`share` is the most examples that a process has in a step, and `neighbours` the processes on this machine."""
     most = min(share, at_most or max(1, _MOST_TOKENS[hardware.device.type] // layout.max_seq_length))
@@ -41,7 +41,7 @@ def largest_that_fits(share: int, most: int, fits: Callable[[int], bool]) -> int
     return max(1, size)
 
 
-def runs_on_gpu(model: Encoder, layout: Layout, hardware: Hardware, size: int) -> bool:
+def runs_on_gpu(model: Model, layout: Layout, hardware: Hardware, size: int) -> bool:
     try:
         # Later micro-batches also hold the gradients so far, and LAMB's update needs as much again.
         spare = 2 * _weight_bytes(model) + int(_GPU_HEADROOM * torch.cuda.mem_get_info(hardware.device)[1])
@@ -59,7 +59,7 @@ def runs_on_gpu(model: Encoder, layout: Layout, hardware: Hardware, size: int) -
         torch.cuda.empty_cache()
 
 
-def activation_bytes(model: Encoder, layout: Layout, hardware: Hardware) -> int:
+def activation_bytes(model: Model, layout: Layout, hardware: Hardware) -> int:
     """What the backward pass keeps for each further example of the largest kind."""
 
     def kept_for(size: int) -> int:
@@ -75,11 +75,11 @@ def activation_bytes(model: Encoder, layout: Layout, hardware: Hardware) -> int:
     return kept_for(2) - kept_for(1)
 
 
-def _weight_bytes(model: Encoder) -> int:
+def _weight_bytes(model: Model) -> int:
     return sum(weight.nbytes for weight in model.parameters())
 
 
-def _loss(model: Encoder, layout: Layout, hardware: Hardware, size: int) -> Tensor:
+def _loss(model: Model, layout: Layout, hardware: Hardware, size: int) -> Tensor:
     batch = Batch.of(_largest_examples(layout, size), hardware.attention)
     word_loss, sentence_loss = summed_losses(model, batch, hardware, Totals(hardware.device))
     return word_loss + sentence_loss
@@ -88,9 +88,9 @@ def _loss(model: Encoder, layout: Layout, hardware: Hardware, size: int) -> Tens
 def _largest_examples(layout: Layout, size: int) -> Examples:
     """Full rows with all their predictions. The last is a token short, since padding takes memory too."""
     length = layout.max_seq_length
-    # Spans have no cap to speak of, but a whole micro-batch is never masked at twice their rate.
+    # Spans and packed rows have no cap to speak of, but a whole micro-batch is never masked at twice their rate.
     predictions = min(layout.max_predictions, length - 1)
-    if layout.masking.span:
+    if layout.masking.span or layout.is_packed:
         predictions = min(predictions, math.ceil(2 * layout.masking.probability * length))
     offsets = np.minimum(np.arange(size + 1) * length, size * length - 1)
     return Examples(

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from maskmill.architecture import Architecture
+from maskmill.architecture import BertArchitecture
 from maskmill_trainer.attention import Grouping, attend
 from maskmill_trainer.batch import Batch
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
     "gelu_new": partial(functional.gelu, approximate="tanh"),
     "gelu_pytorch_tanh": partial(functional.gelu, approximate="tanh"),
@@ -26,14 +26,14 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Layer(nn.Module):
-    def __init__(self, config: Architecture) -> None:
+    def __init__(self, config: BertArchitecture) -> None:
         super().__init__()
         width = config.hidden_size
         self.heads, self.attention_dropout = config.num_attention_heads, config.attention_probs_dropout_prob
         self.query, self.key, self.value, self.attention_output = (nn.Linear(width, width) for _ in range(4))
         self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.expand = nn.Linear(width, config.intermediate_size)
-        self.activation = _ACTIVATIONS[config.hidden_act]
+        self.activation = ACTIVATIONS[config.hidden_act]
         self.contract = nn.Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
@@ -54,7 +54,7 @@ class Layer(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, config: Architecture, pairs: bool) -> None:
+    def __init__(self, config: BertArchitecture, pairs: bool) -> None:
         """Without `pairs` there is no sentence head."""
         super().__init__()
         width, narrow = config.hidden_size, config.embedding_width
@@ -68,22 +68,13 @@ class Encoder(nn.Module):
         self.widen = nn.Linear(narrow, width) if config.is_albert else nn.Identity()
         self.layers = nn.ModuleList(Layer(config) for _ in set(config.layer_order))
         self.word_transform = nn.Linear(width, narrow)
-        self.word_activation = _ACTIVATIONS["gelu" if config.is_roberta else config.hidden_act]
+        self.word_activation = ACTIVATIONS["gelu" if config.is_roberta else config.hidden_act]
         self.word_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
         self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
         if pairs:
             self.pooler = nn.Linear(width, width)
             self.sentence_dropout = nn.Dropout(config.classifier_dropout_prob)
             self.next_sentence = nn.Linear(width, 2)
-
-    def compile_layers(self) -> None:
-        """Only their dense part: it has one varying size, and attention's groups differ in every batch."""
-        # The compiled parts are small enough for DDP to overlap communication with them as they are.
-        torch._dynamo.config.optimize_ddp = False
-        compiled = torch.compile(Layer._dense_part, dynamic=True)
-        for layer in self.modules():
-            if isinstance(layer, Layer):
-                layer.dense_part = compiled
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """Word logits [predictions, vocabulary] and sentence logits [examples, 2]."""

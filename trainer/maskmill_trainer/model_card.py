@@ -8,8 +8,10 @@ import yaml
 
 from maskmill import __version__
 from maskmill.checkpoint_store import RunState
-from maskmill.dataset import Dataset
-from maskmill_trainer.model import Encoder
+from maskmill.locations import is_hub_name
+from maskmill.manifest import Manifest
+from maskmill.mix import Mix
+from maskmill_trainer.models import Model
 
 MODEL_CARD = "README.md"
 _TEMPLATE = """\
@@ -45,19 +47,26 @@ fill_mask = pipeline("fill-mask", model="path/to/this/folder")
 """
 
 
-def model_card(model: Encoder, dataset: Dataset, state: RunState) -> str:
-    """A card gets published, so paths are cut to their last part. Users' text appears only inside JSON or YAML."""
-    manifest, mask_token = dataset.manifest, dataset.tokenizer.special_tokens["mask"]
-    data = {
+def _described(manifest: Manifest, weight: float) -> dict[str, Any]:
+    return {
         "fingerprint": manifest.fingerprint,
+        "weight": weight,
         "sources": [{**source.model_dump(), "name": Path(source.name).name} for source in manifest.sources],
         "splits": {name: {"examples": split.rows, "tokens": split.tokens} for name, split in manifest.splits.items()},
-        "tokenizer": manifest.tokenizer.model_dump(),
+        "tokenizer": manifest.tokenizer and manifest.tokenizer.model_dump(),
         "settings": manifest.spec,
     }
-    settings = {name: value for name, value in state.settings.items() if name not in ("dataset", "out")}
-    for name in ("model", "init_checkpoint"):
-        if settings[name] and (settings[name].startswith(("/", "~", ".")) or Path(settings[name]).exists()):
+
+
+def model_card(model: Model, mix: Mix, state: RunState) -> str:
+    """A card gets published, so paths are cut to their last part. Users' text appears only inside JSON or YAML."""
+    mask_token = mix.shape.tokenizer.special_tokens["mask"] if mix.shape.tokenizer else "[MASK]"
+    data = [_described(dataset.manifest, weight) for dataset, weight in zip(mix.datasets, mix.weights, strict=True)]
+    settings = {
+        name: value for name, value in state.settings.items() if name not in ("dataset", "eval_datasets", "out")
+    }
+    for name in ("model", "init_checkpoint", "branch_from"):
+        if settings[name] and (Path(settings[name]).exists() or not is_hub_name(settings[name])):
             settings[name] = Path(settings[name]).name
     return _TEMPLATE.format(
         header=yaml.safe_dump({"library_name": "transformers", "pipeline_tag": "fill-mask", "mask_token": mask_token}),

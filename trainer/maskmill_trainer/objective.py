@@ -47,7 +47,7 @@ class Totals:
 
     def add(self, batch: Batch, pairs: bool, *scored: Tensor) -> None:
         self._scored += torch.stack([value.detach().double() for value in scored])
-        examples, predictions, tokens = len(batch.first_rows), len(batch.masked_lm_ids), len(batch.input_ids)
+        examples, predictions, tokens = batch.examples, len(batch.masked_lm_ids), len(batch.input_ids)
         counts = Sums(predictions=predictions, pairs=examples * pairs, examples=examples, tokens=tokens)
         self._counted = self._counted.plus(counts)
 
@@ -56,21 +56,26 @@ class Totals:
 
 
 def summed_losses(model: nn.Module, batch: Batch, hardware: Hardware, totals: Totals) -> tuple[Tensor, Tensor]:
-    """The masked-LM loss summed over predictions, and the next-sentence loss summed over examples."""
+    """The masked-LM loss summed over predictions, and the next-sentence loss summed over examples.
+
+    The first has the batch's weights. `totals` gets the plain one, so that all reported losses compare.
+    """
     batch = batch.to(hardware.device)
     with hardware.autocast():
         word_logits, sentence_logits = model(batch)
-    word_loss, words_right = _score(word_logits, batch.masked_lm_ids)
+    word_losses, words_right = _score(word_logits, batch.masked_lm_ids)
+    word_loss = word_losses.sum()
     sentence_loss = sentences_right = word_loss.new_zeros(())
     labels = None if sentence_logits is None else batch.next_sentence_labels
     if labels is not None:
-        sentence_loss, sentences_right = _score(sentence_logits, labels)
+        sentence_losses, sentences_right = _score(sentence_logits, labels)
+        sentence_loss = sentence_losses.sum()
     totals.add(batch, labels is not None, word_loss, words_right, sentence_loss, sentences_right)
-    return word_loss, sentence_loss
+    return word_loss if batch.loss_weights is None else (word_losses * batch.loss_weights).sum(), sentence_loss
 
 
 def _score(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    loss = functional.cross_entropy(logits.float(), labels, reduction="sum")
+    loss = functional.cross_entropy(logits.float(), labels, reduction="none")
     # On the CPU, NumPy's argmax is vectorised and PyTorch's is not.
     best = torch.from_numpy(logits.detach().float().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
     return loss, (best == labels).sum()

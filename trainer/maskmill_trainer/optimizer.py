@@ -1,5 +1,7 @@
-"""AdamW and LAMB, and their state as named tensors."""
+"""AdamW, StableAdamW and LAMB, and their state as named tensors."""
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -7,11 +9,40 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from maskmill.specs.training import OptimizerSettings
-from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model
+from maskmill_trainer.weight_files import read_tensors
 from maskmill_trainer.weight_names import exported_name
 
 # Bias correction divides by 1 - beta^step, so counting from here turns it off and keeps PyTorch's fused kernel.
 _LATE_STEP = 2.0**40
+
+
+def _advance_moments(group: dict[str, Any], state: Mapping[Tensor, Any]) -> tuple[list[Tensor], Sequence[Tensor]]:
+    """Advance the moments. Returns the first, and the root of the second with its bias corrected."""
+    weights, (beta1, beta2) = group["params"], group["betas"]
+    gradients = [weight.grad for weight in weights]
+    steps, means, squares = ([state[weight][key] for weight in weights] for key in ("step", "exp_avg", "exp_avg_sq"))
+    torch._foreach_add_(steps, 1)
+    torch._foreach_lerp_(means, gradients, 1 - beta1)
+    torch._foreach_mul_(squares, beta2)
+    torch._foreach_addcmul_(squares, gradients, gradients, 1 - beta2)
+    roots = torch._foreach_div(squares, [1 - beta2 ** step.item() for step in steps])
+    torch._foreach_sqrt_(roots)
+    return means, roots
+
+
+def _into_gradients(
+    group: dict[str, Any], state: Mapping[Tensor, Any], means: list[Tensor], roots: Sequence[Tensor]
+) -> list[Tensor]:
+    """Adam's updates. The gradients are spent, so their memory takes them."""
+    updates = [weight.grad for weight in group["params"]]
+    torch._foreach_add_(list(roots), group["eps"])
+    torch._foreach_copy_(updates, means)
+    torch._foreach_div_(updates, [1 - group["betas"][0] ** state[weight]["step"].item() for weight in group["params"]])
+    torch._foreach_div_(updates, list(roots))
+    if group["weight_decay"]:
+        torch._foreach_add_(updates, group["params"], alpha=group["weight_decay"])
+    return updates
 
 
 class Lamb(Optimizer):
@@ -20,30 +51,30 @@ class Lamb(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights, (beta1, beta2) = group["params"], group["betas"]
-            gradients = [weight.grad for weight in weights]
-            steps, means, squares = (
-                [self.state[weight][key] for weight in weights] for key in ("step", "exp_avg", "exp_avg_sq")
+            weights, updates = (
+                group["params"],
+                _into_gradients(group, self.state, *_advance_moments(group, self.state)),
             )
-            torch._foreach_add_(steps, 1)
-            step = steps[0].item()
-            torch._foreach_lerp_(means, gradients, 1 - beta1)
-            torch._foreach_mul_(squares, beta2)
-            torch._foreach_addcmul_(squares, gradients, gradients, 1 - beta2)
-
-            divisors = torch._foreach_div(squares, 1 - beta2**step)
-            torch._foreach_sqrt_(divisors)
-            torch._foreach_add_(divisors, group["eps"])
-            # The gradients are spent, so their memory takes the updates.
-            updates = gradients
-            torch._foreach_copy_(updates, means)
-            torch._foreach_div_(updates, 1 - beta1**step)
-            torch._foreach_div_(updates, divisors)
             if group["adapt"]:
-                torch._foreach_add_(updates, weights, alpha=group["weight_decay"])
                 of_weights, of_updates = (torch.stack(torch._foreach_norm(each)) for each in (weights, updates))
                 trust = torch.where((of_weights > 0) & (of_updates > 0), of_weights / of_updates, 1.0)
                 torch._foreach_mul_(updates, trust.unbind())
+            torch._foreach_add_(weights, updates, alpha=-group["lr"])
+
+
+class StableAdamW(Optimizer):
+    """AdamW, slowed for each tensor whose gradient has outgrown its second moment (Wortsman et al., 2023)."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            weights, (means, roots) = group["params"], _advance_moments(group, self.state)
+            ratios = [
+                (w.grad / root.clamp(min=group["eps"])).square_().mean()
+                for w, root in zip(weights, roots, strict=True)
+            ]
+            updates = _into_gradients(group, self.state, means, roots)
+            torch._foreach_div_(updates, torch.stack(ratios).sqrt().clamp(min=1).unbind())
             torch._foreach_add_(weights, updates, alpha=-group["lr"])
 
 
@@ -58,22 +89,30 @@ def make_optimizer(model: nn.Module, settings: OptimizerSettings) -> Optimizer:
         {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0, "adapt": False},
     ]
     options: dict[str, Any] = {"lr": 0.0, "betas": (settings.beta1, settings.beta2), "eps": settings.epsilon}
-    lamb = settings.optimizer == "lamb"
-    optimizer = Lamb(groups, options) if lamb else torch.optim.AdamW(groups, fused=True, **options)
+    ours = {"lamb": Lamb, "stableadamw": StableAdamW}.get(settings.optimizer)
+    optimizer = ours(groups, options) if ours else torch.optim.AdamW(groups, fused=True, **options)
     for weight in model.parameters():
         step = torch.tensor(0.0 if settings.bias_correction else _LATE_STEP, dtype=torch.float32)
         optimizer.state[weight] = {
-            "step": step if lamb else step.to(weight.device),  # The fused kernel reads it on the device.
+            "step": step if ours else step.to(weight.device),  # The fused kernel reads it on the device.
             "exp_avg": torch.zeros_like(weight),
             "exp_avg_sq": torch.zeros_like(weight),
         }
     return optimizer
 
 
-def optimizer_tensors(model: Encoder, optimizer: Optimizer) -> dict[str, Tensor]:
+def optimizer_tensors(model: Model, optimizer: Optimizer) -> dict[str, Tensor]:
     """The live state, under the weights' exported names."""
     return {
         f"{exported_name(model.config, name)}.{key}": value
         for name, weight in model.named_parameters()
         for key, value in optimizer.state[weight].items()
     }
+
+
+def load_optimizer(model: Model, optimizer: Optimizer, path: Path) -> None:
+    """The weights that a branch has added, as heads or as rows of a table, start without moments."""
+    stored = read_tensors(path)
+    for name, tensor in optimizer_tensors(model, optimizer).items():
+        if name in stored:
+            (tensor[: len(stored[name])] if tensor.ndim else tensor).copy_(stored[name])

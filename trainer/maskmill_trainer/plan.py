@@ -7,33 +7,37 @@ from dataclasses import dataclass
 
 from torch.optim import Optimizer
 
-from maskmill.architecture import Architecture
-from maskmill.checkpoint import CONFIG
+from maskmill.architecture import read_architecture
+from maskmill.checkpoint import CONFIG, Checkpoint
 from maskmill.checkpoint_store import OPTIMIZER, DataPosition, RunState, SamplerState
-from maskmill.dataset import Dataset
 from maskmill.events import Listener, Notice
+from maskmill.mix import Mix
 from maskmill.specs.training import TrainSpec
 from maskmill.storage import Folder
+from maskmill.tokenizer import Tokenizer
 from maskmill_trainer import resuming
+from maskmill_trainer.branching import parent_of
 from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.loader import usual_lanes
+from maskmill_trainer.loader import Feed, Loader, usual_lanes
 from maskmill_trainer.micro_batch import find_micro_batch_size
-from maskmill_trainer.model import Encoder
-from maskmill_trainer.optimizer import make_optimizer, optimizer_tensors
+from maskmill_trainer.models import Model, compile_layers, make_model
+from maskmill_trainer.optimizer import load_optimizer, make_optimizer
 from maskmill_trainer.sampler import SAMPLER_VERSION
 from maskmill_trainer.schedule import Schedule
-from maskmill_trainer.starting_model import named_architecture, starting_model
-from maskmill_trainer.weights import WEIGHTS, load_weights, read_tensors
+from maskmill_trainer.starting_model import architecture_for, starting_model
+from maskmill_trainer.weights import WEIGHTS, load_weights
 from maskmill_trainer.world import World
 
 
 @dataclass(frozen=True)
 class Plan:
     spec: TrainSpec
-    dataset: Dataset
+    mix: Mix
+    loader: Loader
+    tokenizer: Tokenizer | None  # The data's, or else the checkpoint's.
     hardware: Hardware
     world: World
-    model: Encoder
+    model: Model
     optimizer: Optimizer
     schedule: Schedule
     state: RunState
@@ -43,65 +47,85 @@ class Plan:
         return int(self.state.settings["micro_batch_size"])
 
     def announce(self, listener: Listener) -> None:
-        split, steps, batch_size = self.dataset.split("train"), self.schedule.steps, self.spec.batch_size
+        mix, steps, batch_size = self.mix, self.schedule.steps, self.spec.batch_size
         parameters = sum(weight.numel() for weight in self.model.parameters())
-        epochs = steps * batch_size / split.rows
+        epochs = steps * batch_size / mix.rows
+        tokens = round(steps * batch_size * mix.tokens_per_example)
         lines = [
             f"Training {parameters / 1e6:.1f}M parameters ({self.model.config.model_type}) for {steps:,} steps of "
-            f"{batch_size:,} examples: {epochs:,.2f} epochs, about {round(epochs * split.tokens):,} tokens.",
+            f"{batch_size:,} examples: {epochs:,.2f} epochs, about {tokens:,} tokens.",
             f"On {self.world.size} × {self.hardware.device.type} in {self.hardware.precision}, "
             f"{self.micro_batch_size:,} examples at once. {self.spec.optimizer} with a peak rate of "
             f"{self.schedule.learning_rate:.3g} after {self.schedule.warmup_steps:,} steps of warm-up.",
         ]
+        for name, weight, share, split in zip(mix.names, mix.weights, mix.example_shares, mix.splits, strict=True):
+            epochs = float(steps * batch_size * share / split.rows)
+            lines += [f"{name}: {weight:.1%} of the tokens, {epochs:,.2f} epochs."] * (len(mix.names) > 1)
         if self.state.step:
             lines.append(f"Resuming from the checkpoint of step {self.state.step:,}.")
-        if "eval" not in self.dataset.manifest.splits:
+        if not mix.held_out:
             lines.append("The dataset has no held-out split, so only the training loss is reported.")
         for line in lines:
             listener(Notice(line))
 
 
-def new_plan(spec: TrainSpec, dataset: Dataset, hardware: Hardware, world: World, listener: Listener) -> Plan:
-    model = starting_model(spec, dataset, listener)
-    state = RunState(
-        settings={},
-        data=[DataPosition(fingerprint=dataset.manifest.fingerprint, weight=1, position=0)],
-        sampler=SamplerState(version=SAMPLER_VERSION, lanes=usual_lanes(spec.batch_size)),
-    )
-    return _plan(spec, dataset, hardware, world, model, state)
+def new_plan(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listener: Listener) -> Plan:
+    folder, parent = parent_of(spec.branch_from) if spec.branch_from else (None, None)
+    first_weights = str(folder) if folder else spec.init_checkpoint
+    checkpoint = Checkpoint(first_weights, spec.model) if first_weights else None
+    # A branch reads on in the datasets that its parent had, and does not see their first examples again.
+    reached = {data.fingerprint: data.position for data in parent.data} if parent else {}
+    data = []
+    for dataset, weight in zip(mix.datasets, mix.weights, strict=True):
+        start = reached.get(fingerprint := dataset.manifest.fingerprint, 0)
+        data.append(DataPosition(fingerprint=fingerprint, weight=weight, position=start, start=start))
+    lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
+    state = RunState(settings={}, data=data, sampler=SamplerState(version=SAMPLER_VERSION, lanes=lanes))
+    plan = _plan(spec, mix, hardware, world, starting_model(spec, mix.shape, checkpoint, listener), state, checkpoint)
+    if folder:
+        load_optimizer(plan.model, plan.optimizer, folder.path / OPTIMIZER)
+        listener(Notice(f"Branching from {folder}, with its optimizer's state."))
+    return plan
 
 
 def resumed_plan(
-    spec: TrainSpec,
-    dataset: Dataset,
-    hardware: Hardware,
-    world: World,
-    listener: Listener,
-    saved: RunState,
-    checkpoint: Folder,
+    spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listener: Listener, saved: RunState, folder: Folder
 ) -> Plan:
-    """Needs nothing but the checkpoint and the dataset: --init-checkpoint may be long gone."""
-    resuming.require_same_run(saved, dataset, spec)
-    config = Architecture.read(checkpoint.path / CONFIG)
-    if not spec.init_checkpoint:
-        named = named_architecture(spec, dataset)
+    """Needs nothing but the checkpoint and the data: the weights that the run started from may be long gone."""
+    resuming.require_same_run(saved, mix, spec)
+    config = read_architecture(folder.path / CONFIG)
+    if not spec.first_weights:
+        named = architecture_for(spec, mix.shape)
         resuming.require_same_model(config, named.with_dropout(saved.settings["dropout"]), spec.out)
         config = named
-    model = Encoder(config.with_dropout(spec.dropout), dataset.split("train").has_pairs)
-    load_weights(model, checkpoint.path / WEIGHTS)
-    plan = _plan(spec, dataset, hardware, world, model, saved.model_copy(deep=True))
+    config.require_fit(mix.shape.vocab_size, mix.shape.length, mix.shape.pairs)  # --eval-datasets may be new.
+    model = make_model(config.with_dropout(spec.dropout), mix.shape.pairs)
+    load_weights(model, folder.path / WEIGHTS)
+    if spec.schedule == "wsd" and spec.warmup_steps is None and spec.warmup_tokens is None:
+        # Its default depends on the length, and a stable run may be made longer.
+        spec = spec.model_copy(update={"warmup_steps": saved.settings["warmup_steps"]})
+    plan = _plan(spec, mix, hardware, world, model, saved.model_copy(deep=True), Checkpoint(str(folder)))
     resuming.require_same_settings(saved, plan.state.settings, spec, listener)
-    stored = read_tensors(checkpoint.path / OPTIMIZER)
-    for name, tensor in optimizer_tensors(model, plan.optimizer).items():
-        tensor.copy_(stored[name])
+    load_optimizer(model, plan.optimizer, folder.path / OPTIMIZER)
     return plan
 
 
 def _plan(
-    spec: TrainSpec, dataset: Dataset, hardware: Hardware, world: World, model: Encoder, state: RunState
+    spec: TrainSpec,
+    mix: Mix,
+    hardware: Hardware,
+    world: World,
+    model: Model,
+    state: RunState,
+    checkpoint: Checkpoint | None,
 ) -> Plan:
-    split = dataset.split("train")
-    schedule = Schedule.of(spec, split.rows, model.config.hidden_size)
+    schedule = Schedule.of(spec, mix.lengths(spec), model.config.hidden_size)
+    feeds = [
+        Feed(dataset, spec.seed, state.sampler.lanes, data.start, spec.mask_prob, spec.mask_shares)
+        for dataset, data in zip(mix.datasets, state.data, strict=True)
+    ]
+    layouts = [*(feed.split for feed in feeds), *(dataset.split(split) for dataset, split in mix.held_out.values())]
+    split = max(layouts, key=lambda layout: (layout.max_seq_length, layout.masking.probability))
     model.to(hardware.device).recompute_layers = spec.activation_checkpointing
     optimizer = make_optimizer(model, spec)
     share = math.ceil(spec.batch_size / world.size)
@@ -113,7 +137,7 @@ def _plan(
         neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         micro_batch_size = find_micro_batch_size(model, split, hardware, share, neighbours, earlier)
     if spec.compile:
-        model.compile_layers()
+        compile_layers(model)
     state.settings = {
         **spec.model_dump(mode="json", exclude={"overwrite", "allow_changes"}),
         **dataclasses.asdict(schedule),
@@ -122,4 +146,6 @@ def _plan(
         "device": hardware.device.type,
         "precision": hardware.precision,
     }
-    return Plan(spec, dataset, hardware, world, model, optimizer, schedule, state)
+    tokenizer = mix.shape.tokenizer or (checkpoint.tokenizer if checkpoint else None)
+    loader = Loader(feeds, mix.example_shares, spec.batch_size)
+    return Plan(spec, mix, loader, tokenizer, hardware, world, model, optimizer, schedule, state)

@@ -1,13 +1,22 @@
 """What a run reports when it ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from maskmill.checkpoint_store import RunState
+from maskmill.mix import Mix
 from maskmill.run_folder import RunFolder
 from maskmill.scores import Scores
 
 Ending = Literal["steps", "target_accuracy", "max_time"]  # The setting that ended it.
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    weight: float  # 0 for one that was only scored.
+    tokens: int
+    before: Scores | None
+    after: Scores | None
 
 
 @dataclass(frozen=True)
@@ -25,9 +34,15 @@ class TrainResult:
     train: Scores | None  # Over the steps of the log's last line.
     before: Scores | None  # The first evaluation, if there is a held-out split.
     after: Scores | None  # The latest.
+    datasets: dict[str, DatasetResult] = field(default_factory=dict)  # By name, where there are several.
 
 
-def result_of(ending: Ending, state: RunState, run: RunFolder) -> TrainResult:
+def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> TrainResult:
+    before, after = (each.by_dataset if each else {} for each in (state.first, state.latest))
+    shares = dict.fromkeys(mix.names + list(mix.held_out), (0.0, 0))
+    for name, data in zip(mix.names, state.data, strict=True):
+        shares[name] = data.weight, data.tokens if len(state.data) > 1 else state.tokens
+    datasets = {name: DatasetResult(*share, before.get(name), after.get(name)) for name, share in shares.items()}
     return TrainResult(
         ended_by=ending,
         model=None if ending == "max_time" else str(run.model),
@@ -40,4 +55,5 @@ def result_of(ending: Ending, state: RunState, run: RunFolder) -> TrainResult:
         train=state.train,
         before=state.first.scores if state.first else None,
         after=state.latest.scores if state.latest else None,
+        datasets={} if mix.is_plain else datasets,
     )

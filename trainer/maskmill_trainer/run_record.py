@@ -1,5 +1,6 @@
 """All that a run writes: metrics, checkpoints and the model. The first process writes, and all hear of a failure."""
 
+import math
 import shutil
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +19,8 @@ class RunRecord:
     def __init__(self, run: RunFolder, plan: Plan, saved: RunState | None) -> None:
         """`saved` is the checkpoint that the run goes on from."""
         self._run, self._saved, self._state = run, saved, plan.state
-        self._model, self._optimizer, self._dataset = plan.model, plan.optimizer, plan.dataset
+        self._model, self._optimizer, self._mix = plan.model, plan.optimizer, plan.mix
+        self._tokenizer = plan.tokenizer
         self._world, self._keep = plan.world, plan.spec.keep_checkpoints
         self._board: TensorBoardLog | None = None
 
@@ -41,7 +43,8 @@ class RunRecord:
 
     def _check_space(self, listener: Listener) -> None:
         # Each checkpoint is the weights and two moments. There are the kept, the best, a new one, and the model.
-        copies = 3 * (self._keep + 2 - len(self._run.checkpoints.steps())) + 1
+        for_good = self._state.settings["steps"] // (self._state.settings["keep_every"] or math.inf)
+        copies = 3 * (self._keep + 2 + for_good - len(self._run.checkpoints.steps())) + 1
         needed = copies * sum(weight.nbytes for weight in self._model.parameters())
         if needed > (free := shutil.disk_usage(self._run.folder.path).free):
             message = (
@@ -69,7 +72,7 @@ class RunRecord:
 
     def _checkpoint_files(self) -> Iterator[tuple[str, bytes]]:
         yield OPTIMIZER, as_safetensors(optimizer_tensors(self._model, self._optimizer))
-        yield from model_files(self._model, self._dataset.tokenizer)
+        yield from model_files(self._model, self._tokenizer)
 
     def export(self) -> None:
         """A model that is there already is left alone, with any changes that its owner made to the card."""
@@ -80,5 +83,5 @@ class RunRecord:
             if folder.exists(CONFIG) and folder.exists(WEIGHTS) and folder.sha256(WEIGHTS) == state.sha256[WEIGHTS]:
                 return
             folder.remove(CONFIG)
-            folder.put(MODEL_CARD, model_card(self._model, self._dataset, state).encode())
-            export(self._model, self._dataset.tokenizer, folder)
+            folder.put(MODEL_CARD, model_card(self._model, self._mix, state).encode())
+            export(self._model, self._tokenizer, folder)

@@ -1,4 +1,4 @@
-"""Which examples make the batch of a step: a pure function of the seed, the step and the shards' row counts.
+"""Which examples come when: a pure function of the seed, the position and the shards' row counts.
 
 An epoch takes the shards in turn: in stored order the first time, so that it needs only those reached so far, and
 in a seeded order after that. Consecutive blocks form a window, one block to a lane, and the window's rows are
@@ -17,17 +17,16 @@ SAMPLER_VERSION = 1
 
 
 class Sampler:
-    def __init__(self, shard_rows: Sequence[int], block_rows: int, batch_size: int, lanes: int, seed: int) -> None:
+    def __init__(self, shard_rows: Sequence[int], block_rows: int, lanes: int, seed: int) -> None:
         self._shard_rows = np.array(shard_rows, np.int64)
-        self._block_rows, self._batch_size, self._lanes, self._seed = block_rows, batch_size, lanes, seed
+        self._block_rows, self._lanes, self._seed = block_rows, lanes, seed
         self._epoch_rows = sum(shard_rows)
         self._epoch = functools.lru_cache(maxsize=1)(self._plan_epoch)
         self._window = functools.lru_cache(maxsize=1)(self._plan_window)
 
-    def batch(self, step: int) -> Array:
-        """[batch_size, 4]: each example's epoch, its shard, its block in the shard, and its row in the block."""
+    def take(self, position: int, stop: int) -> Array:
+        """[stop - position, 4]: each example's epoch, its shard, its block in the shard, and its row in the block."""
         parts = []
-        position, stop = step * self._batch_size, (step + 1) * self._batch_size
         while position < stop:
             epoch, offset = divmod(position, self._epoch_rows)
             start, examples = self._window(epoch, self._window_at(epoch, offset))
@@ -35,9 +34,9 @@ class Sampler:
             position += len(parts[-1])
         return np.concatenate(parts)
 
-    def next_shard(self, step: int) -> int:
-        """The first shard that the window at this step's end does not reach; near an epoch's end, its last."""
-        epoch, offset = divmod((step + 1) * self._batch_size - 1, self._epoch_rows)
+    def next_shard(self, position: int) -> int:
+        """The first shard that the window at this position does not reach; near an epoch's end, its last."""
+        epoch, offset = divmod(position, self._epoch_rows)
         order, _, first_blocks = self._epoch(epoch)
         following = (self._window_at(epoch, offset) + 1) * self._lanes
         return int(order[min(int(np.searchsorted(first_blocks, following)), len(order) - 1)])

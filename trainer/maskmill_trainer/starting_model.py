@@ -4,65 +4,65 @@ import torch
 from torch import Tensor
 
 from maskmill import draws
-from maskmill.architecture import DEFAULT_SIZE, Architecture
+from maskmill.architecture import Architecture, named_architecture
 from maskmill.checkpoint import Checkpoint
-from maskmill.dataset import Dataset
 from maskmill.events import Listener, Notice
+from maskmill.fit import DataShape
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.initialisation import QUICK_START_SIZES, initialise, initialise_for_quick_start
 from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model, make_model
 from maskmill_trainer.weights import load_weights
 
 
-def _longest(dataset: Dataset) -> int:
-    return max(split.max_seq_length for split in dataset.manifest.splits.values())
+def architecture_for(spec: TrainSpec, data: DataShape) -> Architecture:
+    return named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
 
 
-def named_architecture(spec: TrainSpec, dataset: Dataset) -> Architecture:
-    tokenizer, pairs = dataset.tokenizer, dataset.split("train").has_pairs
-    return Architecture.named(spec.model, tokenizer.vocab_size, _longest(dataset), pairs, tokenizer.special_ids.pad)
-
-
-def starting_model(spec: TrainSpec, dataset: Dataset, listener: Listener) -> Encoder:
+def starting_model(spec: TrainSpec, data: DataShape, checkpoint: Checkpoint | None, listener: Listener) -> Model:
     torch.manual_seed(int(draws.stream(spec.seed, "weights")))
-    if spec.init_checkpoint:
-        return _from_checkpoint(Checkpoint(spec.init_checkpoint), spec, dataset, listener)
-    model = Encoder(named_architecture(spec, dataset).with_dropout(spec.dropout), dataset.split("train").has_pairs)
-    if (spec.model or DEFAULT_SIZE).lower().removeprefix("bert-") in QUICK_START_SIZES:
+    if checkpoint:
+        return _from_checkpoint(checkpoint, spec, data, listener)
+    model = make_model(architecture_for(spec, data).with_dropout(spec.dropout), data.pairs)
+    if not data.tokenizer:
+        message = f"The data has no tokenizer, so the model gets none. It has {model.config.vocab_size:,} tokens."
+        listener(Notice(f"{message} To add one, adopt the records with --tokenizer.", warning=True))
+    name = (spec.model or data.usual_model).lower().removeprefix("bert-")
+    if isinstance(model, Encoder) and name in QUICK_START_SIZES:
         initialise_for_quick_start(model)
     else:
         initialise(model, model.config.initializer_range)
     return model
 
 
-def _from_checkpoint(checkpoint: Checkpoint, spec: TrainSpec, dataset: Dataset, listener: Listener) -> Encoder:
-    tokenizer, pairs = dataset.tokenizer, dataset.split("train").has_pairs
-    config = checkpoint.fitted(tokenizer, _longest(dataset), pairs, listener, spec.grow_vocab, spec.grow_positions)
-    model = Encoder(checkpoint.architecture.with_dropout(spec.dropout), pairs)
+def _from_checkpoint(checkpoint: Checkpoint, spec: TrainSpec, data: DataShape, listener: Listener) -> Model:
+    config = checkpoint.fitted(data, listener, spec.grow_vocab, spec.grow_positions)
+    model = make_model(checkpoint.architecture.with_dropout(spec.dropout), data.pairs)
     initialise(model, config.initializer_range)
-    for head in sorted(load_weights(model, checkpoint.weights)):
-        listener(Notice(f"{spec.init_checkpoint} has no {head}, so that starts from random weights."))
+    for line in load_weights(model, checkpoint.weights).lines(checkpoint, "that starts from random weights"):
+        listener(Notice(line))
 
     # Rows past the old tokenizer's end are only padding, so new tokens that land there start afresh too.
-    known = (checkpoint.tokenizer or checkpoint.architecture).vocab_size
-    if known >= tokenizer.vocab_size and config.max_length == model.config.max_length:
+    known = (checkpoint.tokenizer or checkpoint.architecture).vocab_size if data.tokenizer else model.config.vocab_size
+    if known >= data.vocab_size and config.max_length == model.config.max_length:
         return model
-    if known < tokenizer.vocab_size:
-        listener(Notice(f"Growing the vocabulary from {known:,} tokens to {tokenizer.vocab_size:,}."))
+    if known < data.vocab_size:
+        listener(Notice(f"Growing the vocabulary from {known:,} tokens to {data.vocab_size:,}."))
     if model.config.max_length < config.max_length:
         listener(Notice(f"Growing the positions from {model.config.max_length:,} to {config.max_length:,}."))
-    known = min(known, model.config.vocab_size) if known < tokenizer.vocab_size else config.vocab_size
+    known = min(known, model.config.vocab_size) if known < data.vocab_size else config.vocab_size
     return _grown(model, config.with_dropout(spec.dropout), known)
 
 
-def _grown(model: Encoder, config: Architecture, known_tokens: int) -> Encoder:
+def _grown(model: Model, config: Architecture, known_tokens: int) -> Model:
     """A new token starts as the mean of the old, which upsets no prediction. New positions repeat the old in turn."""
     weights, first = model.state_dict(), config.first_position
-    for name in ("words.weight", "word_bias"):
+    for name in weights.keys() & {"words.weight", "word_bias"}:
         old: Tensor = weights[name][:known_tokens]
         weights[name] = torch.cat([old, old.mean(0).expand(config.vocab_size - known_tokens, *old.shape[1:])])
-    rows = torch.cat([torch.arange(first), first + torch.arange(config.max_length) % model.config.max_length])
-    weights["positions.weight"] = weights["positions.weight"][rows]
-    grown = Encoder(config, model.pairs)
+    if "positions.weight" in weights:
+        rows = torch.cat([torch.arange(first), first + torch.arange(config.max_length) % model.config.max_length])
+        weights["positions.weight"] = weights["positions.weight"][rows]
+    grown = make_model(config, model.pairs)
     grown.load_state_dict(weights)
     return grown

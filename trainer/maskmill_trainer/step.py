@@ -13,7 +13,7 @@ from maskmill import draws
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.model import Encoder
+from maskmill_trainer.models import Model
 from maskmill_trainer.objective import Sums, Totals, summed_losses
 from maskmill_trainer.world import World
 
@@ -30,9 +30,7 @@ class Step:
 
 
 class Stepper:
-    def __init__(
-        self, model: Encoder, optimizer: Optimizer, spec: TrainSpec, hardware: Hardware, world: World
-    ) -> None:
+    def __init__(self, model: Model, optimizer: Optimizer, spec: TrainSpec, hardware: Hardware, world: World) -> None:
         self._optimizer, self._spec, self._hardware, self._world = optimizer, spec, hardware, world
         self._weights = list(model.parameters())
         self._model = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else model
@@ -55,13 +53,13 @@ class Stepper:
 
     def accumulate_gradients(self, batches: Sequence[Batch]) -> Sums:
         """Each sum is divided by the whole batch's count, so the gradient does not depend on how that is split."""
-        counts = sum(len(batch.masked_lm_ids) for batch in batches), sum(len(batch.first_rows) for batch in batches)
-        predictions, examples = self._world.sum(counts)
+        counts = sum(batch.total_weight for batch in batches), sum(batch.examples for batch in batches)
+        weight, examples = self._world.sum(counts)
         totals = Totals(self._hardware.device)
         for number, batch in enumerate(batches, 1):
             with self._communicating(number == len(batches)):
                 word_loss, sentence_loss = summed_losses(self._model, batch, self._hardware, totals)
-                loss = word_loss / max(1, predictions) + sentence_loss / examples
+                loss = word_loss / (weight or 1) + sentence_loss / examples
                 torch.autograd.backward(self.scaler.scale(loss * self._world.size))  # DDP takes the mean.
         return totals.sums()
 

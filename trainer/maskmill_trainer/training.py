@@ -3,10 +3,10 @@
 import contextlib
 import math
 
-from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, ignore
-from maskmill.fit import require_examples_for, require_held_out
+from maskmill.fit import require_examples_for
+from maskmill.mix import Mix
 from maskmill.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.hardware import Hardware, explain_failures
@@ -19,13 +19,12 @@ from maskmill_trainer.world import World, joined
 _MEMORY_FIX = "Lower --micro-batch-size, or use --activation-checkpointing. The run keeps its checkpoints."
 
 
-def open_dataset(spec: TrainSpec, processes: int) -> Dataset:
+def open_data(spec: TrainSpec, processes: int) -> Mix:
     """Also refuses what can be refused without a model or a device."""
-    dataset = Dataset(spec.dataset)
+    mix = Mix(spec)
     require_examples_for(processes, spec.batch_size)
-    require_held_out(spec, dataset, dataset.manifest.splits)
-    RunFolder(spec.out).require_kept(spec.init_checkpoint, spec.overwrite)
-    return dataset
+    RunFolder(spec.out).require_kept(spec.first_weights, spec.overwrite)
+    return mix
 
 
 def train_in_this_process(
@@ -36,30 +35,32 @@ def train_in_this_process(
     with joined(hardware.device, rendezvous) as world, explain_failures(_MEMORY_FIX), contextlib.ExitStack() as claim:
         listener, saved = listener if world.is_first else ignore, None
         with world.together():
-            dataset = open_dataset(spec, world.size)
+            mix = open_data(spec, world.size)
             if world.is_first:
-                dataset.require_shards()
+                mix.require_shards()
                 claim.enter_context(run.claim(listener))
                 run.require_usable(spec.overwrite)
                 saved = None if spec.overwrite else run.checkpoints.newest_whole(listener)
         saved = world.gather(saved)[0]
-        _require_agreement(spec, dataset, world)
+        _require_agreement(spec, mix, world)
         with world.together():
             if saved:
-                plan = resumed_plan(spec, dataset, hardware, world, listener, saved, run.checkpoints.at(saved.step))
+                plan = resumed_plan(spec, mix, hardware, world, listener, saved, run.checkpoints.at(saved.step))
             else:
-                plan = new_plan(spec, dataset, hardware, world, listener)
+                plan = new_plan(spec, mix, hardware, world, listener)
         plan.state.settings["micro_batch_size"] = min(world.gather(plan.micro_batch_size))
         plan.announce(listener)
         record = RunRecord(run, plan, saved)
         record.start(listener)
         ending = Loop(plan, record, listener, deadline=started + (spec.max_time or math.inf)).run()
-    return result_of(ending, plan.state, run)
+    return result_of(ending, plan.state, run, mix)
 
 
-def _require_agreement(spec: TrainSpec, dataset: Dataset, world: World) -> None:
+def _require_agreement(spec: TrainSpec, mix: Mix, world: World) -> None:
     """Processes that disagree would train on wrong batches, or wait for each other for ever."""
-    own = {**spec.model_dump(exclude={"dataset", "out", "max_time"}), "dataset": dataset.manifest.fingerprint}
+    own = spec.model_dump(exclude={"out", "max_time"})
+    own["dataset"] = ", ".join(dataset.manifest.fingerprint for dataset in mix.datasets)
+    own["eval_datasets"] = [dataset.manifest.fingerprint for dataset, _ in mix.held_out.values()]
     first, *others = world.gather(own)
     for rank, theirs in enumerate(others, 1):
         if name := next((name for name in first if first[name] != theirs.get(name)), None):

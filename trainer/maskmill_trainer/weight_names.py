@@ -1,6 +1,6 @@
 """What `transformers` calls each of our weights, in each family."""
 
-from maskmill.architecture import Architecture
+from maskmill.architecture import Architecture, BertArchitecture
 
 _EMBEDDINGS = {
     "words": "embeddings.word_embeddings",
@@ -36,18 +36,43 @@ _HEADS = {
     },
     "roberta": {"word_transform": "lm_head.dense", "word_norm": "lm_head.layer_norm", "word_bias": "lm_head.bias"},
 }
-_CLASSES = {"bert": "Bert", "albert": "Albert", "roberta": "Roberta", "xlm-roberta": "XLMRoberta"}
+_CLASSES = {
+    "bert": "Bert",
+    "albert": "Albert",
+    "roberta": "Roberta",
+    "xlm-roberta": "XLMRoberta",
+    "modernbert": "ModernBert",
+}
+_MODERN = {
+    "words": "model.embeddings.tok_embeddings",
+    "embedding_norm": "model.embeddings.norm",
+    "layers": "model.layers",
+    "attention_norm": "attn_norm",
+    "qkv": "attn.Wqkv",
+    "attention_output": "attn.Wo",
+    "feed_norm": "mlp_norm",
+    "expand": "mlp.Wi",
+    "contract": "mlp.Wo",
+    "final_norm": "model.final_norm",
+    "word_transform": "head.dense",
+    "word_norm": "head.norm",
+    "word_bias": "decoder.bias",
+}
 
 
 def encoder_prefix(config: Architecture) -> str:
-    return "roberta" if config.is_roberta else config.model_type
+    return {"xlm-roberta": "roberta", "modernbert": "model"}.get(config.model_type, config.model_type)
 
 
-def exported_class(config: Architecture, pairs: bool) -> str:
-    return _CLASSES[config.model_type] + ("ForPreTraining" if pairs else "ForMaskedLM")
+def exported_class(config: Architecture, has_word_head: bool, has_sentence_head: bool) -> str:
+    return _CLASSES[config.model_type] + (
+        "Model" if not has_word_head else "ForPreTraining" if has_sentence_head else "ForMaskedLM"
+    )
 
 
 def exported_name(config: Architecture, name: str) -> str:
+    if not isinstance(config, BertArchitecture):
+        return ".".join(_MODERN.get(part, part) for part in name.split("."))
     prefix = encoder_prefix(config)
     match name.split("."):
         case ["layers", index, module, kind] if config.is_albert:

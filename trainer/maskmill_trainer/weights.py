@@ -1,10 +1,10 @@
-"""Our model's weights to and from a Hugging Face folder."""
+"""Our model's weights from a checkpoint, and to a Hugging Face folder."""
 
 import json
-import pickle
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -15,8 +15,9 @@ from maskmill.checkpoint import CONFIG, WEIGHT_FILES
 from maskmill.errors import InputError
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
-from maskmill_trainer.model import Encoder
-from maskmill_trainer.weight_names import encoder_prefix, exported_class, exported_name
+from maskmill_trainer.models import Model
+from maskmill_trainer.weight_files import plain_name, read_weights
+from maskmill_trainer.weight_names import exported_class, exported_name
 
 WEIGHTS = WEIGHT_FILES[0]
 # A checkpoint may lack these, as one saved for a single task does.
@@ -25,73 +26,92 @@ _HEADS = {
     **dict.fromkeys(("word_transform", "word_norm", "word_bias"), WORD_HEAD),
     **dict.fromkeys(("pooler", "next_sentence"), SENTENCE_HEAD),
 }
+_TIED_DECODER, _BUFFER = re.compile(r"(.*\.)?decoder\.weight"), re.compile(r".*\.(position_ids|token_type_ids)")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Between a file and the model that it was loaded into."""
+
+    missing: dict[str, str]  # The model's weights, by exported name, and the head that each belongs to.
+    unused: list[str]
+
+    @property
+    def heads(self) -> list[str]:
+        return sorted(set(self.missing.values()))
+
+    def lines(self, name: object, consequence: str) -> Iterator[str]:
+        for head in self.heads:
+            names = ", ".join(weight for weight, its_head in self.missing.items() if its_head == head)
+            yield f"{name} has no {head} ({names}), so {consequence}."
+        if self.unused:
+            more = f", and {len(self.unused) - 20} more" * (len(self.unused) > 20)
+            yield f"Not used from {name}: {', '.join(self.unused[:20])}{more}."
 
 
 def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
     return safetensors.torch.save({name: value.detach().cpu() for name, value in tensors.items()}, {"format": "pt"})
 
 
-def model_files(model: Encoder, tokenizer: Tokenizer) -> Iterator[tuple[str, bytes]]:
-    """The files that `transformers` loads. The config comes last, so that a folder that has one is whole."""
-    config, special = model.config, tokenizer.special_ids
-    yield WEIGHTS, as_safetensors({exported_name(config, name): value for name, value in model.state_dict().items()})
+def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Folder.at(scratch)
-        tokenizer.save(folder, max_length=config.max_length)
+        tokenizer.save(folder, max_length=model.config.max_length)
         files = {name: folder.read(name) for name in folder.names()}
-    if config.type_vocab_size == 1:  # The segment ids of a pair would lie outside the model's table.
+    if model.config.segment_types == 1:  # The segment ids of a pair would lie outside the model's table.
         settings = {**json.loads(files["tokenizer_config.json"]), "model_input_names": ["input_ids", "attention_mask"]}
         files["tokenizer_config.json"] = json.dumps(settings, indent=1).encode()
-    yield from files.items()
-    ids = {"pad_token_id": special.pad, "bos_token_id": special.cls, "eos_token_id": special.sep}
-    values = {"architectures": [exported_class(config, model.pairs)], **config.as_config(), **ids}
+    return files
+
+
+def model_files(
+    model: Model, tokenizer: Tokenizer | None, without: Collection[str] = ()
+) -> Iterator[tuple[str, bytes]]:
+    """The files that `transformers` loads. The config comes last, so that a folder that has one is whole."""
+    config, own = model.config, model.state_dict()
+    names = {name: exported for name in own if (exported := exported_name(config, name)) not in without}
+    yield WEIGHTS, as_safetensors({exported: own[name] for name, exported in names.items()})
+    kind = exported_class(config, "word_transform.weight" in names, "next_sentence.weight" in names)
+    values = {"architectures": [kind], **config.as_config()}
+    if tokenizer:
+        yield from _tokenizer_files(model, tokenizer).items()
+        special = tokenizer.special_ids
+        ids = {"pad": special.pad, "bos": special.cls, "cls": special.cls, "eos": special.sep, "sep": special.sep}
+        values |= {f"{role}_token_id": index for role, index in ids.items()}
     yield CONFIG, json.dumps(values, indent=1).encode()
 
 
-def export(model: Encoder, tokenizer: Tokenizer, folder: Folder) -> None:
+def export(model: Model, tokenizer: Tokenizer | None, folder: Folder, without: Collection[str] = ()) -> None:
     folder.remove(CONFIG)
     folder.remove_partials()
-    for name, content in model_files(model, tokenizer):
+    for name, content in model_files(model, tokenizer, without):
         folder.put(name, content, durable=True)
 
 
-def load_weights(model: Encoder, path: Path) -> set[str]:
-    """Returns the heads that the file lacks, which keep the values they had."""
-    config, prefix = model.config, encoder_prefix(model.config)
-    stored = {_plain_name(name, prefix): tensor for name, tensor in read_tensors(path).items()}
-    missing_heads = set()
+def load_weights(model: Model, path: Path) -> Mismatch:
+    """The heads that the file lacks keep the values that they had."""
+    config, stored, missing = model.config, read_weights(path, model.config), {}
+    words = plain_name(exported_name(config, "words.weight"), config)
+    for name in [name for name in stored if _TIED_DECODER.fullmatch(name)]:
+        if torch.equal(stored.setdefault(words, stored[name]), stored[name]):  # Some files keep only this copy.
+            del stored[name]
     for name, tensor in model.state_dict().items():
         key = exported_name(config, name)
-        found = stored.pop(_plain_name(key, prefix), None)
+        found = stored.pop(plain_name(key, config), None)
         if found is None:
             if not (head := _HEADS.get(name.split(".")[0])):
-                raise InputError(f"{path} has no {key}. Is it a {config.model_type} model, and is {CONFIG} its own?")
-            missing_heads.add(head)
+                raise InputError(f"{path} has no {key}. Is it a {config.model_type} model, and is its config its own?")
+            missing[key] = head
         elif found.shape != tensor.shape:
             raise InputError(
-                f"{path}: {key} has shape {list(found.shape)}, and {CONFIG} gives {list(tensor.shape)}. "
+                f"{path}: {key} has shape {list(found.shape)}, and its config gives {list(tensor.shape)}. "
                 "Use the config that belongs to these weights."
             )
         else:
             tensor.copy_(found)
-    if unused := sorted(name for name in stored if name.startswith("encoder.")):
+    if layers := sorted(name for name in stored if name.startswith(("encoder.", "layers."))):
         raise InputError(
-            f"{path} has more than the {config.num_hidden_layers} layers of its {CONFIG} ({unused[0]} is left over). "
+            f"{path} has more than the {config.num_hidden_layers} layers of its config ({layers[0]} is left over). "
             "Use its own config."
         )
-    return missing_heads
-
-
-def _plain_name(name: str, prefix: str) -> str:
-    """Older files say gamma and beta in a norm, a bare encoder has no prefix, and a tied bias has two names."""
-    name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
-    return name.removeprefix(f"{prefix}.")
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        if path.suffix == ".safetensors":
-            return safetensors.torch.load_file(path)
-        return dict(torch.load(path, map_location="cpu", weights_only=True))
-    except (safetensors.SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, KeyError):
-        raise InputError(f"{path} is damaged, or is not a file of weights. Copy or download it again.") from None
+    return Mismatch(missing, sorted(name for name in stored if not _BUFFER.fullmatch(name)))

@@ -3,14 +3,16 @@
 The service never calls the hub, and cannot see what an unfinished job will make. The job's first phase checks those.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import dataclasses
+from typing import TYPE_CHECKING
 
 from maskmill import fit
-from maskmill.architecture import Architecture
+from maskmill.architecture import named_architecture
 from maskmill.checkpoint import Checkpoint
+from maskmill.checkpoint_store import checkpoint_to_branch
 from maskmill.errors import InputError
 from maskmill.events import ignore
+from maskmill.fit import DataShape
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer import Tokenizer
@@ -19,103 +21,105 @@ from maskmill_api.errors import ApiError
 from maskmill_api.schemas import JobSettings
 from maskmill_api.service.references import Reference, References
 
-
-@dataclass(frozen=True)
-class _Data:
-    """What is known of a dataset, which may not be made yet."""
-
-    length: int
-    pairs: bool
-    splits: Collection[str]
-    tokenizer: Tokenizer | None
-    rows: int | None = None
+if TYPE_CHECKING:
+    from maskmill.dataset import Dataset
 
 
 def admit(spec: JobSettings, references: References) -> None:
     references.files()  # First: nothing is opened until it is known to lie inside the roots.
     if isinstance(spec, PrepareSettings):
         with references.blaming("tokenizer"):
-            if tokenizer := _tokenizer(spec, references):
-                fit.require_fitting_tokenizer(spec, tokenizer)
+            _fitted(spec, references)
     elif isinstance(spec, TrainSettings):
         _admit_training(spec, references)
     elif isinstance(spec, EvalSpec):
-        data = _data(references)
+        (reference,) = references.each_of("dataset")
+        data = _shape(reference, references)
         with references.blaming("split"):
-            if spec.split not in data.splits:
-                raise InputError(f"{spec.dataset} has no {spec.split} split. Score its train split.")
+            split = spec.split if reference.is_pending else fit.split_to_score(spec, _opened(reference).manifest)
+            if split == "eval" and not data.has_held_out:
+                raise InputError(f"{spec.dataset} has no eval split. Score its train split.")
         _require_fitting_checkpoint(references, "checkpoint", data)
 
 
 def _admit_training(spec: TrainSettings, references: References) -> None:
-    data = _data(references)
-    with references.blaming("processes"):
-        fit.require_examples_for(spec.processes or 1, spec.batch_size)
+    from maskmill.mix import Mix
+
+    trained, scored = references.each_of("dataset"), references.each_of("eval_datasets")
+    shapes = [_shape(reference, references) for reference in trained]
+    with references.blaming("dataset"):
+        data = fit.common_shape(dict(zip(spec.datasets, shapes, strict=True)), {})
+    with references.blaming("eval_datasets"):
+        data = fit.common_shape({spec.datasets[0]: data}, {each.text: _shape(each, references) for each in scored})
+    with references.blaming("mask_prob" if spec.mask_prob else "mask_shares"):
+        fit.require_dynamic(spec, shapes)
     with references.blaming("target_accuracy"):
-        fit.require_held_out(spec, spec.dataset, data.splits)
-    with references.blaming("epochs"):
-        if data.rows:
-            spec.steps_over(data.rows)
-    if spec.init_checkpoint:
-        _require_fitting_checkpoint(references, "init_checkpoint", data, spec.grow_vocab, spec.grow_positions)
+        fit.require_held_out(spec, data)
+    if not spec.branch_from or "batch_size" in spec.model_fields_set:  # Else it is the parent's.
+        with references.blaming("processes"):
+            fit.require_examples_for(spec.processes or 1, spec.batch_size)
+        if not any(reference.is_pending for reference in trained):
+            here = {"dataset": [each.location for each in trained], "eval_datasets": [], "target_accuracy": None}
+            with references.blaming("dataset"):
+                mix = Mix(spec.model_copy(update=here))
+            with references.blaming("epochs" if spec.epochs else "tokens" if spec.tokens else "steps"):
+                mix.lengths(spec)
+    if spec.first_weights:
+        field = "branch_from" if spec.branch_from else "init_checkpoint"
+        _require_fitting_checkpoint(references, field, data, spec.grow_vocab, spec.grow_positions)
     elif (model := references.of("model")) and _is_here(model):
         with references.blaming("model"):
-            size, pad_id = (data.tokenizer.vocab_size, data.tokenizer.special_ids.pad) if data.tokenizer else (1, 0)
-            Architecture.named(model.location, size, data.length, data.pairs, pad_id)
+            named_architecture(model.location, data.vocab_size, data.length, data.pairs, data.pad_id)
 
 
 def _is_here(reference: Reference) -> bool:
     return not (reference.is_pending or reference.is_hub)
 
 
-def _tokenizer(spec: PrepareSettings, references: References) -> Tokenizer | None:
+def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSettings, Tokenizer | None]:
     reference = references.of("tokenizer")
-    if reference and _is_here(reference):
-        return load_tokenizer(reference.location, spec.lowercase, spec.strip_accents)
-    return None
+    if not (reference and _is_here(reference)):
+        return spec, None
+    tokenizer = load_tokenizer(reference.location, spec.lowercase, spec.strip_accents)
+    spec = fit.with_recipe_for(spec, tokenizer)
+    return spec, fit.fitting_tokenizer(spec, tokenizer)
 
 
-def _data(references: References) -> _Data:
+def _opened(reference: Reference) -> "Dataset":
     from maskmill.dataset import Dataset
 
-    reference = references.of("dataset")
-    assert reference
-    with references.blaming("dataset"):
+    return Dataset(reference.location)
+
+
+def _shape(reference: Reference, references: References) -> DataShape:
+    with references.blaming(reference.field):
         if reference.maker and reference.is_pending:
-            return _expected_data(PrepareSettings.parse(reference.maker.spec), references)
-        dataset = Dataset(reference.location)
-        dataset.require_shards()
-        train, splits = dataset.split("train"), dataset.manifest.splits
-        length = max(split.max_seq_length for split in splits.values())
-        return _Data(length, train.has_pairs, splits, dataset.tokenizer, train.rows)
+            return _expected_shape(PrepareSettings.parse(reference.maker.spec), references)
+        (dataset := _opened(reference)).require_shards()
+        return DataShape.of(dataset.manifest, dataset.known_tokenizer)
 
 
-def _expected_data(spec: PrepareSettings, references: References) -> _Data:
+def _expected_shape(spec: PrepareSettings, references: References) -> DataShape:
     try:
         of_maker = references.for_another({"tokenizer": spec.tokenizer})
         of_maker.files()
-        tokenizer = _tokenizer(spec, of_maker)
+        spec, tokenizer = _fitted(spec, of_maker)
     except (ApiError, InputError):  # That job will say so.
         tokenizer = None
-    if tokenizer and tokenizer.kmer_size:
-        spec = PrepareSettings.parse({**spec.given(PrepareSettings), "recipe": "dnabert"})
-    splits = ("train",) if spec.eval_fraction == 0 and not spec.eval_input else ("train", "eval")
-    # Until the tokenizer is known, so is not whether it makes the recipe DNA's.
-    pairs = spec.has_pairs and (tokenizer is not None or "recipe" in spec.model_fields_set)
-    return _Data(spec.max_seq_length, pairs, splits, tokenizer)
+    shape = DataShape.expected(spec, tokenizer)
+    return dataclasses.replace(shape, has_held_out=shape.has_held_out or bool(spec.eval_input))
 
 
 def _require_fitting_checkpoint(
-    references: References, field: str, data: _Data, grow_vocab: bool = False, grow_positions: bool = False
+    references: References, field: str, data: DataShape, grow_vocab: bool = False, grow_positions: bool = False
 ) -> None:
-    reference = references.of(field)
-    if not (reference and _is_here(reference)):
+    reference, config = references.of(field), references.of("model")
+    if not (reference and _is_here(reference)) or (config and not _is_here(config)):
         return
     with references.blaming(field):
-        checkpoint = Checkpoint(reference.location)
+        if config and not config.place:
+            raise InputError(f"{config.text} is a size, and trained weights have their own. Leave --model out.")
+        name = str(checkpoint_to_branch(reference.location)) if field == "branch_from" else reference.location
+        checkpoint = Checkpoint(name, config.location if config else None)
         _ = checkpoint.weights
-        if data.tokenizer:
-            checkpoint.fitted(data.tokenizer, data.length, data.pairs, ignore, grow_vocab, grow_positions)
-        else:
-            config = checkpoint.architecture.with_room_for(length=data.length * grow_positions)
-            config.require_fit(1, data.length, data.pairs, trained=True)
+        checkpoint.fitted(data, ignore, grow_vocab, grow_positions)

@@ -13,12 +13,11 @@ from typing import Any
 from sqlalchemy import Connection
 
 from maskmill.architecture import is_named_size
-from maskmill.checkpoint import model_files_of
+from maskmill.checkpoint import FINDERS
 from maskmill.errors import InputError
 from maskmill.locations import is_hub_name
 from maskmill.manifest import MANIFEST
 from maskmill.specs.data import DNA_TOKENIZER
-from maskmill.tokenizer_files import tokenizer_files_of
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import ROLES, is_file_name
@@ -35,6 +34,7 @@ _MAKERS = {
     "tokenizer": ("vocab", "prepare", "train"),
     "dataset": ("prepare",),
     "config": ("train",),
+    "branch": ("train",),
     "checkpoint": ("train",),
 }
 _STORED = re.compile(r"(upload|job):([^/]*)(?:/(.*))?", re.DOTALL)
@@ -78,8 +78,11 @@ class References:
     def for_another(self, spec: Mapping[str, Any]) -> "References":
         return References(self._service, self._connection, spec, self._caller)
 
+    def each_of(self, field: str) -> list[Reference]:
+        return [reference for reference in self.all if reference.field == field]
+
     def of(self, field: str) -> Reference | None:
-        return next((reference for reference in self.all if reference.field == field), None)
+        return next(iter(self.each_of(field)), None)
 
     @property
     def mounts(self) -> dict[str, Path]:
@@ -117,7 +120,7 @@ class References:
         if "://" in text:
             raise InputError(f"{text} is a URL, and a job may not name a host. Upload the file.")
         place = self._service.roots.place_of(text)
-        if role in ("tokenizer", "checkpoint") and is_hub_name(text) and not os.path.lexists(place.path):
+        if role in ("tokenizer", "checkpoint") and is_hub_name(text) and not self._exists(place):
             if not any(fnmatch.fnmatchcase(text, pattern) for pattern in self._service.spec.allow_hub):
                 raise InputError(
                     f"{text} is not in the data folder. If it is a hub name, upload the model, or have the service "
@@ -125,6 +128,9 @@ class References:
                 )
             return Reference(field, text, is_hub=True)
         return Reference(field, text, _as_folder(place) if role == "dataset" else place)
+
+    def _exists(self, place: Place) -> bool:
+        return any(os.path.lexists(f"{place.path}{suffix}") for suffix in ("", ".index"))
 
     def _resolve_stored(self, field: str, text: str, source: str, row_id: str, inside: str) -> Reference:
         role, data = ROLES[field], self._service.data
@@ -163,7 +169,7 @@ class References:
         if role == "corpus" or (role == "dataset" and place.path.is_dir()):
             yield from roots.files(place)
         elif role != "dataset":
-            finder = {"tokenizer": tokenizer_files_of, "checkpoint": model_files_of}.get(role, lambda path: [path])
+            finder = FINDERS.get(role, lambda path: [path])
             yield from (roots.checked(place.at(path)) for path in finder(place.path) if path.is_file())
 
 

@@ -39,7 +39,7 @@ def submit(
 ) -> AnyRow:
     """`refs` are the uploads and the jobs that it reads."""
     spec = request.spec.model_dump(mode="json", exclude_unset=True)
-    needs = "cuda" if spec.get("device") == "cuda" else "train" if "dataset" in spec else "prepare"
+    needs = "cuda" if spec.get("device") == "cuda" else "train" if request.kind in ("train", "eval") else "prepare"
     waiting_for = _unfinished_among(connection, refs)
     values = {
         **request.model_dump(exclude={"spec"}),

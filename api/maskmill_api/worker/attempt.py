@@ -12,7 +12,7 @@ from maskmill.run_folder import METRICS
 from maskmill_api import limits
 from maskmill_api.errors import with_field_names
 from maskmill_api.protocol import Assignment, Ending
-from maskmill_api.schemas import UNSTORABLE
+from maskmill_api.schemas import ROLES, UNSTORABLE
 from maskmill_api.worker.job_process import SPEC_FILE, JobProcess
 from maskmill_api.worker.link import AbandonedError, Link
 from maskmill_api.worker.outputs import Outputs
@@ -54,8 +54,9 @@ class Attempt:
         inputs = stage(self._link, self._folder, self._reporter)
         self._outputs.restore(self._reporter)
         spec = inputs.spec | ({} if self._assignment.kind == "eval" else {"out": self._out})
-        if spec.get("dataset") in inputs.streamed:
-            spec["dataset"] = self._inputs_url + quote(spec["dataset"], safe="/:")
+        urls = {name: self._inputs_url + quote(name, safe="/:") for name in inputs.streamed}
+        for field in (field for field in spec if urls and ROLES.get(field) == "dataset"):
+            spec[field] = [urls[name] for name in spec[field]] if isinstance(spec[field], list) else urls[spec[field]]
         (self._folder / SPEC_FILE).write_text(json.dumps(spec))
         offline = {} if inputs.uses_hub else {"HF_HUB_OFFLINE": "1"}
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from maskmill.errors import InputError
 from maskmill.examples import Examples
 from maskmill.manifest import Layout, Shard
-from maskmill.shards import parquet, tfrecord
+from maskmill.shards import hdf5, parquet, tfrecord
 from maskmill.storage import Folder
 
 BLOCK_TOKENS = 1 << 17
@@ -44,9 +44,11 @@ def block_count(shard: Shard, layout: Layout) -> int:
 
 
 def read_block(folder: Folder, shard: Shard, layout: Layout, block: int) -> Examples:
-    place = folder.path / shard.path
+    place = folder.shown(shard.path)
     try:
-        examples = FORMATS[layout.format].read_block(folder, shard.path, layout, block)
+        examples = (hdf5 if layout.format == "hdf5" else FORMATS[layout.format]).read_block(
+            folder, shard.path, layout, block
+        )
         expected = min(layout.block_rows, shard.rows - block * layout.block_rows)
         if len(examples) != expected:
             raise ValueError(f"{len(examples)} rows where the manifest has {expected}")

@@ -12,6 +12,7 @@ import numpy as np
 from maskmill.arrays import Array, offsets_of
 from maskmill.kernels import inlined, kernel
 from maskmill.shards.framing import FOOTER_BYTES, HEADER_BYTES, frame, payload_end
+from maskmill.shards.padding import RowError
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A  # Tags of length-delimited fields.
 _FLOAT_ONE = 0x3F800000
@@ -53,8 +54,23 @@ def decode(data: bytes, widths: Mapping[str, int], most_rows: int) -> dict[str, 
     matrix = np.empty((most_rows, columns[-1]), np.int32)
     rows, end = _decode_rows(np.frombuffer(data, np.uint8), *_name_arrays(list(widths)), columns, matrix)
     if end != len(data):
-        raise ValueError(f"record {rows} is cut off, fails its checksum or has other features than the manifest")
+        raise RowError(rows, "is cut off, fails its checksum or has other features than the manifest")
     return {name: matrix[:rows, columns[i] : columns[i + 1]] for i, name in enumerate(widths)}
+
+
+def widths_in(payload: bytes) -> dict[str, int]:
+    """How many numbers each feature of one record has."""
+    from maskmill.protobuf_fields import fields_of
+
+    widths = {}
+    try:
+        for entry in map(fields_of, fields_of(fields_of(payload)[1][0])[1]):
+            feature = fields_of(b"".join(entry[2]))
+            floats, integers = (b"".join(fields_of(b"".join(feature[kind]))[1]) for kind in (2, 3))
+            widths[entry[1][0].decode()] = len(floats) // 4 + sum(byte < 0x80 for byte in integers)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ValueError("its records are not tf.train.Examples") from None
+    return widths
 
 
 @inlined

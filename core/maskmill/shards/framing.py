@@ -25,7 +25,7 @@ _TABLES = _crc_tables()
 
 
 @kernel
-def _masked_crc(data: Array, start: int, end: int) -> Any:
+def masked_crc(data: Array, start: int, end: int) -> Any:
     crc: Any = np.uint64(0xFFFFFFFF)
     while start + 8 <= end:
         word = load_uint64(data, start) ^ crc
@@ -58,17 +58,36 @@ def frame(data: Array, start: int, end: int) -> None:
     """Write the header before the payload `data[start:end]`, and the footer after it."""
     header = start - HEADER_BYTES
     _put(data, header, end - start, 8)
-    _put(data, header + 8, _masked_crc(data, header, header + 8), 4)
-    _put(data, end, _masked_crc(data, start, end), 4)
+    _put(data, header + 8, masked_crc(data, header, header + 8), 4)
+    _put(data, end, masked_crc(data, start, end), 4)
+
+
+@kernel
+def has_header(data: Array, record: int) -> bool:
+    return record + HEADER_BYTES <= len(data) and _get(data, record + 8, 4) == masked_crc(data, record, record + 8)
+
+
+@kernel
+def find_records(data: Array, starts: Array) -> tuple[int, bool]:
+    """Fill `starts` [most + 1] from 0 on. Returns how many records are whole, and whether the next is damaged."""
+    for count in range(len(starts) - 1):
+        record = starts[count]
+        if not has_header(data, record):
+            return count, record + HEADER_BYTES <= len(data)
+        size = _get(data, record, 8)
+        if not 0 <= size <= len(data) - record - HEADER_BYTES - FOOTER_BYTES:
+            return count, size < 0
+        starts[count + 1] = record + HEADER_BYTES + size + FOOTER_BYTES
+    return len(starts) - 1, False
 
 
 @kernel
 def payload_end(data: Array, record: int) -> Any:
     """Where the payload of the record at this offset ends, or -1 if it is cut off or fails a checksum."""
     start = record + HEADER_BYTES
-    if start > len(data) or _get(data, record + 8, 4) != _masked_crc(data, record, record + 8):
+    if not has_header(data, record):
         return -1
     size = _get(data, record, 8)
     if not 0 <= size <= len(data) - start - FOOTER_BYTES:
         return -1
-    return start + size if _get(data, start + size, 4) == _masked_crc(data, start, start + size) else -1
+    return start + size if _get(data, start + size, 4) == masked_crc(data, start, start + size) else -1

@@ -18,7 +18,12 @@ def features(columns: Sequence[str]) -> list[str]:
 
 def _schema(layout: Layout, vocab_size: int) -> pa.Schema:
     id_type = pa.uint16() if vocab_size <= 1 << 16 else pa.uint32()
-    value_types = {"input_ids": id_type, "masked_lm_ids": id_type, "masked_lm_positions": pa.uint16()}
+    value_types = {
+        "input_ids": id_type,
+        "masked_lm_ids": id_type,
+        "masked_lm_positions": pa.uint16(),
+        "position_ids": pa.uint16(),
+    }
     fields = []
     for name in layout.features:
         kind = value_types.get(name, pa.uint8())

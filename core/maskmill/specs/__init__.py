@@ -26,7 +26,7 @@ Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Locations = Annotated[list[Location], BeforeValidator(_as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
-POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "job": "JOB", "holder": "NAME"}
+POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "source": "CHECKPOINT", "job": "JOB", "holder": "NAME"}
 
 
 def flag_of(field: str) -> str:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
+from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec, flag_of
 
 # A recipe is a kind of example, and the values in which it differs from the fields' defaults.
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -22,6 +22,11 @@ RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "albert": ("sentence-order", {"max_seq_length": 512, "dupe_factor": 40, "whole_word": True, "ngram": 3}),
     "roberta": ("packed", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
     "dnabert": ("windows", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
+    "modernbert": (
+        "documents",
+        {"max_seq_length": 1024, "dupe_factor": 1, "masking": "dynamic", "mask_prob": 0.3, "eval_mask_prob": 0.15},
+    ),
+    "dna": ("tiles", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic", "reverse_complement": True}),
 }
 _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
@@ -67,7 +72,7 @@ class CasingSettings(Spec):
 class ExampleSettings(SeedSetting):
     """With the text and the tokenizer, these decide every byte of a dataset."""
 
-    recipe: Annotated[Literal["bert", "mlperf", "albert", "roberta", "dnabert"], AnyCase] = Field(
+    recipe: Annotated[Literal["bert", "mlperf", "albert", "roberta", "modernbert", "dnabert", "dna"], AnyCase] = Field(
         "bert", description="The kind of example, and the defaults of the settings below."
     )
     format: Annotated[Literal["parquet", "tfrecord"], AnyCase] = Field("parquet", description="Shard format.")
@@ -76,10 +81,17 @@ class ExampleSettings(SeedSetting):
         None, ge=1, description="Most masked tokens in an example. Default: length times rate, rounded up."
     )
     mask_prob: float = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
+    eval_mask_prob: float | None = Field(None, gt=0, le=1, description="The same when held out. Default: --mask-prob.")
     whole_word: bool = Field(False, description="Mask all pieces of a word together.")
     ngram: int = Field(1, ge=1, le=32, description="Mask runs of up to so many words or tokens; n has weight 1/n.")
     mask_span: int | None = Field(
-        None, ge=1, le=256, description="For dnabert, the k-mers in a masked span. Default: k."
+        None, ge=1, le=256, description="For DNA, the tokens in a masked span. Default: k for dnabert."
+    )
+    reverse_complement: bool = Field(
+        False, description="For DNA, read half of the training examples from the other strand."
+    )
+    repeat_weight: float = Field(
+        1.0, ge=0, le=1, description="For DNA, the weight of lower-case repeats in the training loss."
     )
     masking: Annotated[Literal["static", "dynamic"], AnyCase] = Field(
         "static", description="Store masks, or draw new ones in each epoch of training. Held-out masks are stored."
@@ -89,8 +101,9 @@ class ExampleSettings(SeedSetting):
     split_by: str | None = Field(
         None,
         min_length=1,
-        description='A field, or "file": documents that share it stay on one side of the held-out split.',
+        description='A field, "file" or "record": documents that share it stay on one side of the held-out split.',
     )
+    eval_records: Locations = Field([], max_length=1000, description="FASTA records to hold out, such as chr8 chr21.")
     short_seq_prob: float = Field(0.1, ge=0, le=1, description="Share of documents cut into shorter examples.")
     dupe_factor: int = Field(10, ge=1, le=1000, description="Passes over the text, each with new pairs and masks.")
     eval_fraction: float | None = Field(
@@ -125,9 +138,14 @@ class ExampleSettings(SeedSetting):
                 "Lower it, or leave it out to have it derived"
             )
         if self.is_dna and (self.whole_word or self.ngram > 1):
-            raise ValueError("dnabert masks spans of k-mers, not words. Use --mask-span for longer ones")
+            raise ValueError("DNA has no words. Use --mask-span for longer ones")
         if self.mask_span and not self.is_dna:
-            raise ValueError("--mask-span is for the dnabert recipe. Use --ngram to mask runs of text")
+            raise ValueError("--mask-span is for the dnabert and dna recipes. Use --ngram to mask runs of text")
+        for name in () if self.is_dna else ("reverse_complement", "repeat_weight", "eval_records"):
+            if getattr(self, name) != ExampleSettings.model_fields[name].default:
+                raise ValueError(f"{flag_of(name)} is for DNA. Use --recipe dna or dnabert")
+        if self.max_predictions and self.is_packed:
+            raise ValueError("--max-predictions does not apply where each document of a row has its own. Leave it out")
         return self
 
     @property
@@ -140,13 +158,23 @@ class ExampleSettings(SeedSetting):
 
     @property
     def is_dna(self) -> bool:
-        return self.example_kind == "windows"
+        return self.example_kind in ("windows", "tiles")
+
+    @property
+    def is_packed(self) -> bool:
+        return self.example_kind == "documents"
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether whole groups of documents are held out."""
+        return bool(self.split_by or self.eval_records)
 
     @property
     def prediction_cap(self) -> int:
-        if self.is_dna:  # Spans fall where they will, so their number has no budget.
+        if self.recipe == "dnabert" or self.mask_span or self.is_packed:  # Nothing budgets a whole row of these.
             return self.max_predictions or self.max_seq_length - 2
-        return self.max_predictions or max(1, math.ceil(round(self.max_seq_length * self.mask_prob, 6)))
+        rate = max(self.mask_prob, self.eval_mask_prob or 0)
+        return self.max_predictions or max(1, math.ceil(round(self.max_seq_length * rate, 6)))
 
 
 class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
@@ -165,6 +193,10 @@ class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
     def _check_held_out(self) -> Self:
         if self.eval_input and self.eval_fraction:
             raise ValueError("--eval-input and --eval-fraction both choose the held-out split. Give one of them")
+        if self.eval_records and (self.eval_input or self.eval_fraction is not None or self.split_by):
+            raise ValueError("--eval-records already is the held-out split. Leave the other flags for it out")
+        if self.documents == "file" and (self.recipe == "dna" or self.eval_records):
+            raise ValueError("--documents file does not apply here. To hold out whole files, use --split-by file")
         if self.split_by and self.eval_input:
             raise ValueError("--eval-input already is the held-out split. Leave --split-by out")
         if self.split_by not in (None, "file") and self.documents == "file":
@@ -180,6 +212,12 @@ class PrepareSettings(PipelineSettings):
 
 class PrepareSpec(PrepareSettings, OutputSettings):
     pass
+
+
+class AdoptSpec(CasingSettings, OutputSettings):
+    inputs: Locations = Field(min_length=1, description="TFRecord files, plain or gzip, or HDF5; or folders or globs.")
+    eval_input: Locations = Field([], description="Records to use as the held-out split.")
+    tokenizer: Location | None = Field(None, description="The vocabulary that made them. It goes into trained models.")
 
 
 class AlgorithmSetting(Spec):

@@ -3,16 +3,29 @@
 import math
 import re
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from maskmill.architecture import is_named_size
 from maskmill.errors import InputError
-from maskmill.specs import AnyCase, DatasetSetting, Location, OutputSettings, SeedSetting, Spec, SplitName, flag_of
-from maskmill.specs.data import AlgorithmSetting, PipelineSettings
+from maskmill.specs import (
+    AnyCase,
+    DatasetSetting,
+    Location,
+    Locations,
+    OutputSettings,
+    SeedSetting,
+    Spec,
+    SplitName,
+    flag_of,
+)
+from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
 
 DEFAULT_STEPS = 1000
 Precision = Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase]
+_OF_ONE_SCHEDULE = {"decay_steps": "wsd", "decay_tokens": "wsd", "decay_shape": "wsd", "poly_power": "polynomial"}
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -29,6 +42,44 @@ def _as_seconds(value: Any) -> Any:
     raise ValueError("not a length of time. Write seconds, 90m, 3h45m or 1-12:00:00")
 
 
+def _as_count(value: Any) -> Any:
+    found = (
+        re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", value.lower())
+        if isinstance(value, str)
+        else None
+    )
+    return round(Fraction(found[1]) * _MULTIPLES[found[2]]) if found else value
+
+
+def _as_one_or_several(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return values[0] if len(values) == 1 else values
+
+
+def parse_shares(text: str) -> list[float]:
+    return [float(share) for share in text.split("/")]
+
+
+def _checked_shares(text: str) -> str:
+    if not math.isclose(sum(parse_shares(text)), 100):
+        raise ValueError("the three must add up to 100")
+    return text
+
+
+Count = Annotated[int, BeforeValidator(_as_count)]
+MaskShares = Annotated[
+    str, Field(pattern=r"^[0-9]+(\.[0-9]+)?(/[0-9]+(\.[0-9]+)?){2}$"), AfterValidator(_checked_shares)
+]
+
+
+class Lengths(NamedTuple):
+    """In steps. None stands for the default."""
+
+    steps: int
+    warmup_steps: int | None
+    decay_steps: int | None
+
+
 class DeviceSettings(Spec):
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="auto: CUDA if present.")
 
@@ -36,11 +87,14 @@ class DeviceSettings(Spec):
 class ModelSettings(Spec):
     model: Location | None = Field(
         None,
-        description="tiny, mini, small, medium, base or large; the same after albert- or roberta-; or a config.json. "
-        "Default: tiny.",
+        description="tiny, mini, small, medium, base or large; the same after albert-, roberta- or modernbert-; or a "
+        "config.json. Default: tiny, or modernbert-tiny for that recipe.",
     )
     init_checkpoint: Location | None = Field(
-        None, description="Start from these weights: a run, a checkpoint, a Hugging Face folder or a hub name."
+        None, description="Start from these weights: a run, a checkpoint in any format, or a hub name."
+    )
+    branch_from: Location | None = Field(
+        None, description="Start from a run's checkpoint, with its optimizer's state and, by default, its settings."
     )
     grow_vocab: bool = Field(False, description="Add rows to --init-checkpoint for tokens that the data has added.")
     grow_positions: bool = Field(False, description="Extend --init-checkpoint's positions to the data's length.")
@@ -48,27 +102,48 @@ class ModelSettings(Spec):
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
-        if self.model and self.init_checkpoint:
+        if self.branch_from and (self.model or self.init_checkpoint):
+            raise ValueError("--branch-from already fixes the model. Leave --model and --init-checkpoint out")
+        if self.model and self.init_checkpoint and is_named_size(self.model):
             raise ValueError("--init-checkpoint already fixes the model. Leave --model out")
-        if (self.grow_vocab or self.grow_positions) and not self.init_checkpoint:
+        if (self.grow_vocab or self.grow_positions) and not self.first_weights:
             raise ValueError("--grow-vocab and --grow-positions enlarge trained weights. Give --init-checkpoint")
         return self
+
+    @property
+    def first_weights(self) -> str | None:
+        return self.init_checkpoint or self.branch_from
 
 
 class OptimizerSettings(Spec):
     steps: int | None = Field(None, ge=1, description=f"Optimizer steps. Default: {DEFAULT_STEPS}.")
-    epochs: float | None = Field(None, gt=0, le=1e9, description="Passes over the dataset, in place of --steps.")
+    epochs: float | None = Field(None, gt=0, le=1e9, description="Passes over the data, in place of --steps.")
+    tokens: Count | None = Field(
+        None, ge=1, description="Tokens to train on, such as 500M or 2B, in place of --steps."
+    )
     target_accuracy: float | None = Field(
         None, gt=0, le=1, description="Stop once held-out masked-LM accuracy reaches this, such as 0.72."
     )
     batch_size: int = Field(32, ge=1, le=1 << 20, description="Examples in one optimizer step, over all devices.")
-    optimizer: Annotated[Literal["adamw", "lamb"], AnyCase] = Field("adamw", description="The update rule.")
+    optimizer: Annotated[Literal["adamw", "stableadamw", "lamb"], AnyCase] = Field(
+        "adamw", description="The update rule."
+    )
     learning_rate: float | None = Field(
         None, gt=0, description="Peak rate. Default: by optimizer and model width, and lower from a checkpoint."
     )
+    schedule: Annotated[Literal["polynomial", "cosine", "wsd"], AnyCase] = Field(
+        "polynomial", description="The rate after the warm-up. wsd holds it stable, and decays at the end."
+    )
     warmup_steps: int | None = Field(None, ge=0, description="Default: a tenth of the steps, at most 10,000.")
+    warmup_tokens: Count | None = Field(None, ge=0, description="In place of --warmup-steps.")
+    decay_steps: int | None = Field(
+        None, ge=0, description="For wsd; 0 ends while stable. Default: a tenth of the steps."
+    )
+    decay_tokens: Count | None = Field(None, ge=0, description="In place of --decay-steps.")
+    decay_shape: Annotated[Literal["linear", "1-sqrt"], AnyCase] = Field("linear", description="Of wsd's decay.")
+    final_rate_share: float = Field(0.0, ge=0, le=1, description="Share of the peak rate at which a decay ends.")
     start_warmup_step: int = Field(0, description="Step at which the warm-up starts; below 0, partway up.")
-    poly_power: float = Field(1.0, ge=0, description="Power of the rate's decay: 1 is linear, 0 is none.")
+    poly_power: float = Field(1.0, ge=0, description="Power of the polynomial decay: 1 is linear, 0 is none.")
     beta1: float = Field(0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
     beta2: float = Field(0.999, ge=0, lt=1, description="Decay of the squared gradient's running mean.")
     epsilon: float = Field(1e-6, gt=0, description="Added to the update's divisor.")
@@ -78,24 +153,35 @@ class OptimizerSettings(Spec):
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
-        if self.steps and self.epochs:
-            raise ValueError("--steps and --epochs both set the length. Give one of them")
+        for group in (
+            ("steps", "epochs", "tokens"),
+            ("warmup_steps", "warmup_tokens"),
+            ("decay_steps", "decay_tokens"),
+        ):
+            if len(given := [flag_of(name) for name in group if getattr(self, name) is not None]) > 1:
+                raise ValueError(f"{given[0]} and {given[1]} both set the length. Give one of them")
+        for name, schedule in _OF_ONE_SCHEDULE.items():
+            if self.schedule != schedule and getattr(self, name) != OptimizerSettings.model_fields[name].default:
+                raise ValueError(f"{flag_of(name)} is for --schedule {schedule}. Give that, or leave it out")
         steps = self.steps or DEFAULT_STEPS
-        for name in () if self.epochs else ("warmup_steps", "start_warmup_step"):
+        for name in () if self.epochs or self.tokens else ("warmup_steps", "start_warmup_step", "decay_steps"):
             if (getattr(self, name) or 0) > steps:
                 raise ValueError(f"{flag_of(name)} {getattr(self, name)} is more than the {steps} steps. Lower it")
         return self
 
-    def steps_over(self, epoch_rows: int) -> int:
-        """The run's length on a dataset of so many examples."""
-        if not self.epochs:
-            return self.steps or DEFAULT_STEPS
-        steps = math.ceil(Fraction(str(self.epochs)) * epoch_rows / self.batch_size)
-        if (needed := max(self.warmup_steps or 0, self.start_warmup_step)) > steps:
-            raise InputError(
-                f"--epochs {self.epochs:g} is {steps:,} steps, and the warm-up needs {needed:,}. Lower it."
-            )
-        return steps
+    def lengths_over(self, epoch_rows: int, tokens_per_example: Fraction) -> Lengths:
+        def in_steps(steps: int | None, tokens: int | None) -> int | None:
+            return steps if tokens is None else math.ceil(tokens / tokens_per_example / self.batch_size)
+
+        steps = in_steps(self.steps, self.tokens) or DEFAULT_STEPS
+        if self.epochs:
+            steps = math.ceil(Fraction(str(self.epochs)) * epoch_rows / self.batch_size)
+        warmup, decay = in_steps(self.warmup_steps, self.warmup_tokens), in_steps(self.decay_steps, self.decay_tokens)
+        if (needed := max((warmup or 0) + (decay or 0), self.start_warmup_step)) > steps:
+            length = f"--epochs {self.epochs:g}" if self.epochs else "The run"
+            parts = "and the decay need" if decay else "needs"
+            raise InputError(f"{length} is {steps:,} steps, and the warm-up {parts} {needed:,}. Lower it.")
+        return Lengths(steps, warmup, decay)
 
 
 class ExecutionSettings(DeviceSettings):
@@ -113,6 +199,7 @@ class ExecutionSettings(DeviceSettings):
     log_every: int = Field(10, ge=1, description="Steps between lines of metrics.jsonl.")
     eval_every: int = Field(1000, ge=1, description="Steps between evaluations, besides the first and the last.")
     save_every: int = Field(1000, ge=1, description="Steps between checkpoints.")
+    keep_every: int | None = Field(None, ge=1, description="Also keep a checkpoint for good every so many steps.")
     keep_checkpoints: int = Field(2, ge=1, description="Keep the last so many checkpoints, and the best.")
     max_time: Annotated[float, BeforeValidator(_as_seconds)] | None = Field(
         None, gt=0, description="Save and stop after this long: seconds, or as in 90m, 3h45m or 1-12:00:00."
@@ -127,11 +214,38 @@ class ExecutionSettings(DeviceSettings):
 
 
 class TrainingSettings(ExecutionSettings, OptimizerSettings, ModelSettings, SeedSetting):
-    pass
+    mask_shares: MaskShares | None = Field(
+        None,
+        description="For dynamic data, the percentages that become [MASK], random or stay. Default: 80/10/10.",
+    )
+    eval_datasets: Locations = Field([], description="Further datasets to score from step 0 on, and not to train on.")
 
 
-class TrainSettings(TrainingSettings, DatasetSetting):
-    pass
+class TrainSettings(TrainingSettings):
+    dataset: Annotated[
+        Location | Annotated[list[Location], Field(min_length=1)], BeforeValidator(_as_one_or_several)
+    ] = Field(description="A folder that `maskmill prepare` wrote, or its URL. Several are mixed.")
+    weights: list[Annotated[float, Field(gt=0)]] = Field(
+        [], description="Each dataset's share of the tokens. Default: by size."
+    )
+    temperature: float | None = Field(
+        None, gt=0, description="In place of --weights: shares go as size to the power 1/T, so more is more even."
+    )
+    mask_prob: float | None = Field(
+        None, gt=0, le=1, description="For dynamic data, the share of tokens to predict. Default: the dataset's."
+    )
+
+    @property
+    def datasets(self) -> list[str]:
+        return [self.dataset] if isinstance(self.dataset, str) else self.dataset
+
+    @model_validator(mode="after")
+    def _check_mix(self) -> Self:
+        if self.weights and self.temperature:
+            raise ValueError("--weights and --temperature both set the shares. Give one of them")
+        if self.weights and len(self.weights) != len(self.datasets):
+            raise ValueError(f"--weights has {len(self.weights)} for {len(self.datasets)} datasets. Give one for each")
+        return self
 
 
 class TrainSpec(TrainSettings, OutputSettings):
@@ -139,16 +253,23 @@ class TrainSpec(TrainSettings, OutputSettings):
 
 
 class EvalSpec(DeviceSettings, DatasetSetting):
-    checkpoint: Location = Field(description="A run, a checkpoint, a Hugging Face folder or a hub name.")
+    checkpoint: Location = Field(description="A run, a checkpoint in any format, or a hub name.")
+    model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
     split: SplitName = Field("eval", description="The split to score.")
     batch_size: int = Field(32, ge=1, description="Examples in memory at once. It does not change the result.")
     max_examples: int | None = Field(None, ge=1, description="Score only the first so many. Default: all.")
     precision: Precision = Field("fp32", description="auto: bf16 where the hardware has it.")
 
 
+class ExportSpec(CasingSettings, OutputSettings):
+    source: Location = Field(description="A run, a checkpoint in any format, or a hub name.")
+    model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
+    tokenizer: Location | None = Field(None, description="Its tokenizer. Default: the one beside it, if any.")
+
+
 class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
     tokenizer: Location | None = Field(
         None,
-        description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for dnabert, or else a new one.",
+        description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for DNA, or else a new one.",
     )
     vocab_size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in a new vocabulary.")

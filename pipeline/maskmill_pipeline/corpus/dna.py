@@ -2,13 +2,17 @@
 
 The input is FASTA, a sequence on each line, or DNABERT's lines of overlapping k-mers. Case is ignored, U is T, and
 a run ends at an ambiguous base and at the end of its record. A long run is cut into lines that overlap by k - 1
-bases, so that each of its k-mers is on exactly one.
+bases, so that each of its k-mers is on exactly one. Where k-mers do not overlap, a line is some whole windows.
 """
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from maskmill import draws
 from maskmill.arrays import Array, offsets_of
 from maskmill.kernels import copy, inlined, kernel
 from maskmill_pipeline.corpus.faults import Faults
@@ -27,14 +31,27 @@ _KINDS[list(" \t\x1a\xa0\ufeff".encode())] = _SPACE
 _KINDS[[LF, CR]] = _LINE_END
 _KINDS[list(b">;")] = _HEADER
 
-_COUNTS = ("ambiguous_bases", "short_runs", "broken_records")
+_COUNTS = ("ambiguous_bases", "short_runs", "leftover_bases", "broken_records")
 _STATE = np.dtype(
     [
         *((name, "<i8") for name in (*_COUNTS, "k", "written", "run_start", "overlap", "runs", "size", "last_size")),
+        *((name, "<i8") for name in ("stride", "line_bases", "case_bit", "headers")),
         *((name, "?") for name in ("fasta", "in_line", "ignoring", "skip")),
         *((name, "u1", _LONGEST_WORD) for name in ("word", "last_word")),
     ]
 )
+
+
+NOT_HELD_OUT = 1 << 63  # The group of all records but those that are named to be held out.
+_NAME = re.compile(rb">[ \t]*(\S{0,1000})")
+_OPEN_NAME = re.compile(rb">[ \t]*\S{0,1000}\Z")
+
+
+@dataclass(frozen=True)
+class DnaOptions:
+    window_bases: int = 0  # Of an example whose k-mers do not overlap; 0 if they do.
+    keep_case: bool = False
+    held_out: Sequence[str] = ()  # The names of records. Each is a group, numbered from 0.
 
 
 class NotDnaError(Exception):
@@ -45,19 +62,44 @@ class NotDnaError(Exception):
 class DnaCleaner:
     """As `LineCleaner`. Each line of its output is a document, unless the whole file is one."""
 
-    def __init__(self, kmer_size: int, documents: str, faults: Faults, fasta: bool) -> None:
+    def __init__(
+        self, kmer_size: int, documents: str, faults: Faults, fasta: bool, options: DnaOptions, by_record: bool = False
+    ) -> None:
         self._faults, self._one_document = faults, documents == "file"
         self._state = np.zeros(1, _STATE)
         self._state[["k", "fasta", "skip"]] = kmer_size, fasta, faults.skip
+        window = options.window_bases
+        line_bases = window * max(1, LINE_KMERS // window) if window else LINE_KMERS + kmer_size - 1
+        self._state[["stride", "line_bases", "case_bit"]] = (
+            kmer_size if window else 1,
+            line_bases,
+            0x20 * options.keep_case,
+        )
+        self._held_out = {name.encode(): group for group, name in enumerate(options.held_out)}
+        self._has_groups, self._group, self._open_name = by_record or bool(options.held_out), NOT_HELD_OUT, b""
         self._open_run = np.empty(0, np.uint8)
         self._lines_read = self._runs = 0
 
     def feed(self, block: bytes, final: bool = False) -> Text:
-        data, ends = self._clean(block, final)
+        block, self._open_name = self._open_name + block, b""
+        if self._has_groups and not final and (unfinished := _OPEN_NAME.search(block, max(0, len(block) - 1100))):
+            block, self._open_name = block[: unfinished.start()], unfinished[0]
+        data, ends, headers = self._clean(block, final)
         lines = len(ends)
+        if self._has_groups:
+            groups = [self._group, *(self._group_of(block, at) for at in headers[:, 0].tolist())]
+            self._group = groups[-1]
+            owners = np.searchsorted(headers[:, 1], np.arange(lines), side="right")
+            return Text(data, ends, lines, np.array(groups, np.uint64)[owners])
         if self._one_document:
             ends = np.array([len(data)] if final and self._runs else [], np.int64)
         return Text(data, ends, lines)
+
+    def _group_of(self, block: bytes, header: int) -> int:
+        """By the record's name, so that a chromosome is one group in all genomes that have it."""
+        found = _NAME.match(block, header)
+        name = found[1] if found else b""
+        return self._held_out.get(name, NOT_HELD_OUT) if self._held_out else int(draws.stream("record", name.hex()))
 
     def feed_records(self, records: Records) -> Text:
         bounds = zip(records.offsets[:-1].tolist(), records.offsets[1:].tolist(), strict=True)
@@ -69,14 +111,16 @@ class DnaCleaner:
         groups = None if records.groups is None else records.groups[owners]
         return Text(data, ends[:0] if self._one_document else ends, len(ends), groups)
 
-    def _clean(self, block: bytes, final: bool) -> tuple[Array, Array]:
+    def _clean(self, block: bytes, final: bool) -> tuple[Array, Array, Array]:
+        """The runs, their ends, and for each header its offset and the runs before it."""
         raw, state = np.frombuffer(block + b"\n" * final, np.uint8), self._state[0]
         held = len(self._open_run)
         out = np.empty(held + len(raw) + 2 * _LONGEST_WORD * (2 + len(raw) // LINE_KMERS), np.uint8)
         ends = np.empty(len(out) // 2, np.int64)
         out[:held] = self._open_run
-        state["written"], state["run_start"], state["runs"] = held, 0, 0
-        if (at := _clean(raw, final, self._state, out, ends)) >= 0:
+        state["written"], state["run_start"], state["runs"], state["headers"] = held, 0, 0, 0
+        headers = np.empty((block.count(b">"), 2), np.int64)
+        if (at := _clean(raw, final, self._state, out, ends, headers)) >= 0:
             character = block[at : at + 4].decode(errors="replace")[:1]
             cause = "its words are not overlapping k-mers (a sequence with spaces in it needs a FASTA header)"
             if _KINDS[raw[at]] in (_FOREIGN, _HEADER):
@@ -88,13 +132,15 @@ class DnaCleaner:
             self._faults.counts[name] += int(state[name])
             state[name] = 0
         self._open_run = out[state["run_start"] : state["written"]]
-        return out[: state["run_start"]], ends[: state["runs"]]
+        return out[: state["run_start"]], ends[: state["runs"]], headers[: state["headers"]]
 
 
 @inlined
 def _end_run(state: Any, out: Array, ends: Array) -> None:
     length = state["written"] - state["run_start"]
     if length >= state["k"]:
+        state["leftover_bases"] += length % state["stride"]
+        state["written"] -= length % state["stride"]
         out[state["written"]] = LF
         state["run_start"] = ends[state["runs"]] = state["written"] + 1
         state["runs"] += 1
@@ -110,8 +156,8 @@ def _add(state: Any, kind: Any, out: Array, ends: Array) -> None:
         return
     out[state["written"]] = kind
     state["written"] += 1
-    overlap = state["k"] - 1
-    if state["written"] - state["run_start"] == LINE_KMERS + overlap:
+    overlap = state["k"] - state["stride"]
+    if state["written"] - state["run_start"] == state["line_bases"]:
         _end_run(state, out, ends)
         copy(out, state["written"], out, state["written"] - 1 - overlap, overlap)
         state["written"], state["overlap"] = state["written"] + overlap, overlap
@@ -135,7 +181,7 @@ def _end_word(state: Any, out: Array, ends: Array) -> bool:
 
 
 @kernel
-def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array) -> int:
+def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, headers: Array) -> int:
     """Append runs to `out` and their ends to `ends`. Returns the offset of a fault that stops the job, or -1."""
     state = states[0]
     for at in range(len(raw)):
@@ -148,6 +194,8 @@ def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array) -> i
             state["fasta"] = state["ignoring"] = True
             if raw[at] == 0x3E:  # A line that starts with ";" is a comment.
                 _end_run(state, out, ends)
+                headers[state["headers"], 0], headers[state["headers"], 1] = at, state["runs"]
+                state["headers"] += 1
         elif kind in (_FOREIGN, _HEADER):
             valid = False
         else:
@@ -155,7 +203,7 @@ def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array) -> i
             state["size"] += 1
             state["in_line"] = True
             if not state["last_size"]:
-                _add(state, kind, out, ends)
+                _add(state, kind | (raw[at] & state["case_bit"]) * (kind != _AMBIGUOUS), out, ends)
         if not valid:
             if not state["skip"]:
                 return at

@@ -1,16 +1,14 @@
 """Which files the inputs name, and how they are divided into even units of work."""
 
-import glob
 import itertools
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.storage import LITTER, local_path
+from maskmill.listing import expand
 from maskmill_pipeline.corpus.formats import format_of_name
 
 _PAPERWORK = re.compile(
@@ -51,7 +49,7 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listen
     found: dict[str, list[Input]] = {"train": [], "eval": []}
     for split, names in (("eval", held_out), ("train", train)):
         for name in names:
-            paths = list(dict.fromkeys(_expand(name, out.resolve(), listener)))
+            paths = list(dict.fromkeys(expand(name, out.resolve(), lambda found: _without_paperwork(found, listener))))
             files = {path: Path(path).stat().st_size for path in paths if path not in seen}
             if len(files) < len(paths):
                 listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
@@ -62,38 +60,6 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listen
     return found["train"] + found["eval"]
 
 
-def _expand(name: str, out: Path, listener: Listener) -> Iterator[str]:
-    path = local_path(name)
-    named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
-    matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not matches:
-        cause = "matches no file" if glob.has_magic(name) else "does not exist"
-        raise InputError(f"{name} {cause}. Check the path.")
-    files: list[Path] = []
-    for match in matches:
-        if match.is_dir():
-            files.extend(_without_paperwork(list(_walk(match, out, ancestors=())), listener))
-        elif named or not (_is_stray(match) or out in match.resolve().parents[1:]):
-            files.append(match)
-    if not files:
-        raise InputError(f"{name} holds no files. Name a folder with text in it.")
-    for file in sorted(files):
-        if not file.is_file() or not os.access(file, os.R_OK):
-            raise InputError(f"{file} is not a readable, regular file. Save the text to one, or check permissions.")
-        yield str(file.absolute())
-
-
-def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
-    ancestors = (*ancestors, folder.resolve())
-    for entry in folder.iterdir():
-        if _is_stray(entry):
-            continue
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in (out, *ancestors):  # Our own output, or a link that loops.
-            yield from _walk(entry, out, ancestors)
-
-
 def _without_paperwork(files: list[Path], listener: Listener) -> list[Path]:
     """A folder of tables or genomes comes with a README and the like. In a folder of text, that is text too."""
     paperwork = {file for file in files if _PAPERWORK.fullmatch(file.name)}
@@ -101,10 +67,6 @@ def _without_paperwork(files: list[Path], listener: Listener) -> list[Path]:
         return files
     listener(Notice(f"Skipping {', '.join(sorted({file.name for file in paperwork}))}: not part of the corpus."))
     return [file for file in files if file not in paperwork]
-
-
-def _is_stray(path: Path) -> bool:
-    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")
 
 
 def total_bytes(inputs: Sequence[Input]) -> int:

@@ -10,7 +10,7 @@ from maskmill.errors import InputError
 from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.csv_records import read_csv
 from maskmill_pipeline.corpus.decoding import Decoder, Place
-from maskmill_pipeline.corpus.dna import DnaCleaner, NotDnaError
+from maskmill_pipeline.corpus.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.formats import format_of_text, is_parquet
@@ -34,9 +34,16 @@ _SEARCH_BYTES = 1 << 16
 
 
 class Reader:
-    def __init__(self, settings: CorpusSettings, kmer_size: int | None = None, split_by: str | None = None) -> None:
+    def __init__(
+        self,
+        settings: CorpusSettings,
+        kmer_size: int | None = None,
+        split_by: str | None = None,
+        dna: DnaOptions | None = None,
+    ) -> None:
         """With `kmer_size`, the files hold DNA."""
         self._settings, self._kmer_size, self._split_by = settings, kmer_size, split_by
+        self._dna = dna or DnaOptions()
         self._wanted = Wanted(settings.text_field, None if split_by == "file" else split_by)
         self.faults = Faults(skip=settings.on_error == "skip")
 
@@ -58,7 +65,11 @@ class Reader:
 
         A `glance` at plain text stays inside the span, and so cuts the documents at its edges.
         """
-        group = int(draws.stream("file", span.file)) if self._split_by == "file" else 0
+        group = (
+            int(draws.stream("file", span.file))
+            if self._split_by == "file"
+            else NOT_HELD_OUT * bool(self._dna.held_out)
+        )
         cutter = PieceCutter(self._settings.documents == "piece", group)
         reported = span.start
 
@@ -83,7 +94,8 @@ class Reader:
             return "parquet", None
         decoder = Decoder(file, self._settings.encoding, faults)
         kind = format_of_text(decoder.name, decoder.head, self._settings, bool(self._kmer_size))
-        if kind in ("text", "fasta") and decoder.head.strip() and (field := self._wanted.group):
+        field = None if (kind, self._split_by) == ("fasta", "record") else self._wanted.group
+        if kind in ("text", "fasta") and decoder.head.strip() and field:
             raise InputError(f"{file.name} has no fields, so it has no {field!r}. Use --split-by file for such files.")
         return kind, decoder
 
@@ -111,7 +123,9 @@ class Reader:
             documents = "blank-line" if is_stream else "record"
         cleaner: LineCleaner | DnaCleaner = LineCleaner(documents, self.faults)
         if self._kmer_size:
-            cleaner = DnaCleaner(self._kmer_size, documents, self.faults, fasta=kind == "fasta")
+            cleaner = DnaCleaner(
+                self._kmer_size, documents, self.faults, kind == "fasta", self._dna, self._split_by == "record"
+            )
         try:
             if decoder and is_stream:
                 yield from map(cleaner.feed, decoder.blocks())

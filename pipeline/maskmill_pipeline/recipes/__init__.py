@@ -1,5 +1,6 @@
 """From a bucket of tokens to the examples of a recipe."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -14,8 +15,9 @@ from maskmill.masking import Masker
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
+from maskmill_pipeline.recipes.best_fit import BestFitPacker
 from maskmill_pipeline.recipes.pairs import Pairer
-from maskmill_pipeline.recipes.single import Packer, Windower
+from maskmill_pipeline.recipes.single import Packer, Tiler, Windower
 from maskmill_pipeline.recipes.words import WordStarts
 
 
@@ -32,10 +34,15 @@ class ExampleMaker:
         self._layout, self._words = layout, WordStarts(settings, tokenizer)
         self._has_boundaries = "token_boundary" in layout.features or needs_word_marks(settings, tokenizer)
         self._masker = None if layout.masking.dynamic else Masker(tokenizer, layout)
+        self._first_marked = tokenizer.vocab_size + 1
         length, special = settings.max_seq_length, tokenizer.special_ids
         self.cutter: Cutter
         if settings.has_pairs:
             self.cutter = Pairer(bucket, settings, special, self._words.continues)
+        elif settings.is_packed:
+            self.cutter = BestFitPacker(bucket, length, special)
+        elif tokenizer.takes_raw_dna:
+            self.cutter = Tiler(bucket, length, special)
         elif tokenizer.kmer_size:
             self.cutter = Windower(bucket, length, special, tokenizer.kmer_size)
         else:
@@ -49,6 +56,9 @@ class ExampleMaker:
             examples = self.cutter.lay_out(table[rows])
             if self._has_boundaries:
                 examples = self._words.add_boundaries(examples)
+            if "soft_masked" in self._layout.features:
+                marks, ids = np.divmod(examples.input_ids, self._first_marked)
+                examples = dataclasses.replace(examples, input_ids=ids, soft_masked=marks)
             yield (
                 self._masker.mask(examples, draws.keys(draws.stream(key, "masks"), rows)) if self._masker else examples
             )

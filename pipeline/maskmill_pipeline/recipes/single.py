@@ -1,12 +1,12 @@
-"""Examples of one segment, `[CLS] … [SEP]`: RoBERTa's packed sentences, and DNABERT's windows of k-mers.
+"""Examples of one segment, `[CLS] … [SEP]`: RoBERTa's packed sentences, and windows of k-mers.
 
-Both use each token of a bucket exactly once in a pass. A table's row is a start and an end in `_tokens`.
+All use each token of a bucket exactly once in a pass. A table's row is a start and an end in `_tokens`.
 """
 
 import numpy as np
 
 from maskmill import draws
-from maskmill.arrays import Array, offsets_of, rows_of
+from maskmill.arrays import Array, offsets_of, positions_of, rows_of
 from maskmill.draws import uniform
 from maskmill.examples import Examples
 from maskmill.kernels import copy, kernel
@@ -17,7 +17,7 @@ from maskmill_pipeline.recipes.long_lines import split_long_lines
 SPECIAL_TOKENS = 2
 
 
-class _OneSegment:
+class OneSegment:
     _tokens: Array
     _special: SpecialIds
 
@@ -28,7 +28,7 @@ class _OneSegment:
         return Examples.of_columns(offsets, None, {"input_ids": input_ids})
 
 
-class Packer(_OneSegment):
+class Packer(OneSegment):
     """Pieces follow one another in random order with a separator between, and a row takes whole sentences."""
 
     def __init__(self, bucket: Bucket, length: int, special: SpecialIds, continues: Array) -> None:
@@ -46,7 +46,7 @@ class Packer(_OneSegment):
         return self._table, 0
 
 
-class Windower(_OneSegment):
+class Windower(OneSegment):
     """Half of the windows are full, and the others have a uniform number of bases."""
 
     def __init__(self, bucket: Bucket, length: int, special: SpecialIds, kmer_size: int) -> None:
@@ -61,6 +61,25 @@ class Windower(_OneSegment):
         _cut_windows(bucket.line_offsets, counters, self._room, self._kmer_size, is_start)
         bounds = np.flatnonzero(is_start).astype(np.int32)
         return np.stack([bounds[:-1], bounds[1:]], axis=1), 0
+
+
+class Tiler(OneSegment):
+    """All windows are full, but for the last of a run."""
+
+    def __init__(self, bucket: Bucket, length: int, special: SpecialIds) -> None:
+        self._tokens, self._special = bucket.tokens, special
+        self._table = cut_into_parts(bucket.line_offsets, length - SPECIAL_TOKENS)
+
+    def draw(self, key: np.uint64) -> tuple[Array, int]:
+        return self._table, 0
+
+
+def cut_into_parts(offsets: Array, room: int) -> Array:
+    """[parts, 2]: starts and ends that cover each row with full parts, and then what is left of it."""
+    firsts = offsets_of(-(-np.diff(offsets) // room))
+    rows = rows_of(firsts)
+    starts = offsets[rows] + room * positions_of(firsts)
+    return np.stack([starts, np.minimum(starts + room, offsets[rows + 1])], axis=1).astype(np.int32)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 An encoder takes uint8 text, the offsets of its pieces, and cuts: offsets where a sentence ends inside a line. It
 returns int32 ids and the pieces' offsets in them. With V for the vocabulary's size, V stands at each LF and cut,
-and where word starts are marked, a token that continues a word is its id + V + 1.
+and where word starts are marked, a token that continues a word is its id + V + 1. So is a repeat in DNA.
 """
 
 from typing import Protocol
@@ -20,16 +20,15 @@ class Encoder(Protocol):
     def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]: ...
 
 
-def make_encoder(tokenizer: Tokenizer, mark_words: bool = False) -> Encoder:
-    """An encoder keeps state, so each thread needs its own."""
+def make_encoder(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = False) -> Encoder:
+    """An encoder keeps state, so each thread needs its own. With `whole_pieces`, line ends inside one are text."""
     if tokenizer.kmer_size:
-        return KmerEncoder(tokenizer)
-    if CompiledEncoder.supports(tokenizer) and not mark_words:
+        return KmerEncoder(tokenizer, marks)
+    if CompiledEncoder.supports(tokenizer) and not marks:
         return CompiledEncoder(tokenizer)
-    return LibraryEncoder(tokenizer, mark_words)
+    return LibraryEncoder(tokenizer, marks, whole_pieces)
 
 
 def encode_sentences(encoder: Encoder, settings: ExampleSettings, text: Array, offsets: Array) -> tuple[Array, Array]:
-    return encoder.encode(
-        text, offsets, find_cuts(text, offsets) if settings.split_sentences and not settings.is_dna else NO_CUTS
-    )
+    has_sentences = settings.split_sentences and not (settings.is_dna or settings.is_packed)
+    return encoder.encode(text, offsets, find_cuts(text, offsets) if has_sentences else NO_CUTS)

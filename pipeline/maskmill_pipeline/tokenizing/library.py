@@ -18,8 +18,8 @@ _BATCH_BYTES = 1 << 19
 
 
 class LibraryEncoder:
-    def __init__(self, tokenizer: Tokenizer, mark_words: bool = False) -> None:
-        self._tokenizer, self._mark_words = tokenizer, mark_words
+    def __init__(self, tokenizer: Tokenizer, mark_words: bool = False, whole_pieces: bool = False) -> None:
+        self._tokenizer, self._mark_words, self._whole_pieces = tokenizer, mark_words, whole_pieces
         self._line_end = tokenizer.vocab_size
 
     @cached_property
@@ -32,7 +32,7 @@ class LibraryEncoder:
         hidden = {self._tokenizer.tokens[index] for index in special} - {model.get("unk_token")}
 
         def renamed(token: str) -> str:
-            return f"\n{token}" if token in hidden else token
+            return f"\r{token}" if token in hidden else token
 
         if isinstance(model["vocab"], list):
             model["vocab"] = [[renamed(token), score] for token, score in model["vocab"]]
@@ -58,7 +58,7 @@ class LibraryEncoder:
 
     def _encode_batch(self, text: Array, offsets: Array, cuts: Array) -> tuple[Array, Array]:
         """A line is encoded whole, and only then cut, so that a cut changes no id."""
-        bounds = np.union1d(offsets, np.flatnonzero(text == LF) + 1)
+        bounds = np.unique(offsets) if self._whole_pieces else np.union1d(offsets, np.flatnonzero(text == LF) + 1)
         ended = text[bounds[1:] - 1] == LF
         data, spans = text.tobytes(), zip(bounds[:-1].tolist(), (bounds[1:] - ended).tolist(), strict=True)
         lines = [data[start:end].decode() for start, end in spans]

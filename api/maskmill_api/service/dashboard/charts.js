@@ -6,6 +6,7 @@ import { count } from "./format.js";
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [520, 210, 48, 500, 8, 188];
 const MOST_POINTS = 400;
 const SERIES_NAMES = { train: "training", eval: "held out" };
+const tone = (split, index) => (SERIES_NAMES[split] ? split : `dataset-${index % 4}`);
 
 // Round ticks that cover the values, and where a value falls between `from` and `to`.
 function axis(values, from, to, { whole = false, tight = false } = {}) {
@@ -49,11 +50,12 @@ export function curves(title, series, key, format) {
   const y = axis(all.map(([, value]) => value), BOTTOM, TOP);
   const dot = ([step, value]) =>
     h("circle", { cx: x.at(step), cy: y.at(value), r: 3 }, h("title", {}, `Step ${count(step)}: ${format(value)}`));
-  const marks = drawn.map(([split, points]) =>
-    h("g", { class: split },
+  const marks = drawn.map(([split, points], index) =>
+    h("g", { class: tone(split, index) },
       h("polyline", { points: points.map(([step, value]) => `${x.at(step)},${y.at(value)}`).join(" ") }),
       points.length <= 30 && points.map(dot)));
-  const legend = drawn.map(([split]) => h("span", { class: split }, `● ${SERIES_NAMES[split] ?? split}`));
+  const legend = drawn.map(([split], index) =>
+    h("span", { class: tone(split, index) }, `● ${SERIES_NAMES[split] ?? split.replace("eval/", "")}`));
   return card([title, h("span", { class: "legend" }, legend)], chart(`${title} by step`, x, y, format, marks));
 }
 

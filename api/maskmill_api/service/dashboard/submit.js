@@ -17,6 +17,8 @@ const SOURCES = {
   dataset: ["prepare"],
   init_checkpoint: ["upload", "train"],
   checkpoint: ["upload", "train"],
+  branch_from: ["train"],
+  eval_datasets: ["prepare"],
 };
 
 function control(name, schema, required) {
@@ -51,7 +53,7 @@ async function specOf(form, properties) {
   const spec = {};
   for (const [name, schema] of Object.entries(properties)) {
     const [input, picker] = [form.elements[name], form.elements[`${name}-files`]];
-    const isList = schema.type === "array";
+    const isList = (schema.anyOf ?? [schema]).some((type) => type.type === "array");
     if (picker?.files.length) {
       input.value = [isList && input.value.trim(), await uploaded(picker.files)].filter(Boolean).join(", ");
       picker.value = "";

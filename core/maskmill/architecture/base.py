@@ -1,0 +1,80 @@
+"""What the shapes of all our models have in common, and whether one fits a dataset."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from maskmill.errors import InputError
+
+Activation = Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"]
+
+
+class Architecture(BaseModel):
+    """The keys and defaults of a `transformers` config."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model_type: str
+    vocab_size: int = Field(ge=1)
+    hidden_size: int = Field(768, ge=1)
+    num_hidden_layers: int = Field(12, ge=1)
+    num_attention_heads: int = Field(12, ge=1)
+    intermediate_size: int = Field(3072, ge=1)
+    max_position_embeddings: int = Field(512, ge=1)
+    initializer_range: float = Field(0.02, gt=0)
+    pad_token_id: int = Field(0, ge=0)
+    # Other values of these make a model that ours would compute wrongly.
+    tie_word_embeddings: Literal[True] = True
+    is_decoder: Literal[False] = False
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.hidden_size % self.num_attention_heads:
+            raise ValueError(f"hidden_size {self.hidden_size} does not divide into {self.num_attention_heads} heads")
+        return self
+
+    @property
+    def first_position(self) -> int:
+        return 0
+
+    @property
+    def max_length(self) -> int:
+        return self.max_position_embeddings - self.first_position
+
+    @property
+    def segment_types(self) -> int:
+        return 1
+
+    def as_config(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def with_dropout(self, rate: float | None) -> Self:
+        keys = [key for key in self.as_config() if "dropout" in key]
+        return self if rate is None else self.model_copy(update=dict.fromkeys(keys, rate))
+
+    def with_room_for(self, vocab_size: int = 0, length: int = 0) -> Self:
+        tables = {
+            "vocab_size": max(self.vocab_size, vocab_size),
+            "max_position_embeddings": max(self.max_length, length) + self.first_position,
+        }
+        return self.model_copy(update=tables)
+
+    def require_fit(self, vocab_size: int, length: int, pairs: bool, trained: bool = False) -> None:
+        """Refuse data that would index past one of the model's tables. A larger table is harmless."""
+        if self.vocab_size < vocab_size:
+            fix = "train with --grow-vocab" if trained else "raise vocab_size in the config"
+            raise InputError(
+                f"The model has {self.vocab_size:,} tokens and the data has {vocab_size:,}. Prepare the data with "
+                f"the model's tokenizer, or {fix}."
+            )
+        if self.max_length < length:
+            fix = "train with --grow-positions" if trained else "raise max_position_embeddings in the config"
+            raise InputError(
+                f"The model has {self.max_length} positions and the data has length {length}. Prepare it with "
+                f"--max-seq-length {self.max_length} or less, or {fix}."
+            )
+        if pairs:
+            self._require_pairs()
+
+    def _require_pairs(self) -> None:
+        raise NotImplementedError

@@ -1,0 +1,46 @@
+"""The files that a name on the command line stands for: a file, a folder or a pattern."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from maskmill.errors import InputError
+from maskmill.storage import LITTER, local_path
+
+
+def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> Iterator[str]:
+    """Absolute paths, in order. `sift` picks among a folder's files. Nothing is taken from `out`."""
+    path = local_path(name)
+    named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
+    matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not matches:
+        cause = "matches no file" if glob.has_magic(name) else "does not exist"
+        raise InputError(f"{name} {cause}. Check the path.")
+    files: list[Path] = []
+    for match in matches:
+        if match.is_dir():
+            files.extend(sift(list(_walk(match, out, ancestors=()))))
+        elif named or not (_is_stray(match) or out in match.parent.resolve().parents):
+            files.append(match)
+    if not files:
+        raise InputError(f"{name} holds no files. Name a folder that does.")
+    for file in sorted(files):
+        if not file.is_file() or not os.access(file, os.R_OK):
+            raise InputError(f"{file} is not a readable, regular file. Save it to one, or check permissions.")
+        yield str(file.absolute())
+
+
+def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    ancestors = (*ancestors, folder.resolve())
+    for entry in folder.iterdir():
+        if _is_stray(entry):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in (out, *ancestors):  # Our own output, or a link that loops.
+            yield from _walk(entry, out, ancestors)
+
+
+def _is_stray(path: Path) -> bool:
+    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")
