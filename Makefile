@@ -31,6 +31,7 @@ test-gpu: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
+	$(BIN)/python -m benchmarks.modernbert "$(CORPUS)"
 	$(BIN)/python -m benchmarks.service
 
 docs: $(READY)

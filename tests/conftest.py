@@ -16,6 +16,8 @@ from tests.samples import VOCABULARY, numbered_documents, write_corpus
 
 for name in [name for name in os.environ if name.startswith("MASKMILL_") and name != "MASKMILL_TEST_DATA"]:
     del os.environ[name]  # No test may reach the user's own service or database.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # The other cores have tests of their own.
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -128,3 +130,15 @@ def dynamic(tmp_path_factory, vocab):
     options = {"max_seq_length": 48, "dupe_factor": 1, "masking": "dynamic", "eval_fraction": 0.1}
     prepare(PrepareSpec(inputs=inputs, tokenizer=vocab, out=folder / "data", **options))
     return Dataset(str(folder / "data"))
+
+
+@pytest.fixture(scope="session")
+def packed(tmp_path_factory, corpus, vocab):
+    """ModernBERT's rows. Tests must not change it."""
+    out = tmp_path_factory.mktemp("packed") / "packed"
+    prepare(
+        PrepareSpec(
+            inputs=[corpus], tokenizer=vocab, out=out, recipe="modernbert", max_seq_length=128, eval_fraction=0.1
+        )
+    )
+    return Dataset(str(out))

@@ -46,7 +46,7 @@ def test_a_model_that_does_not_fit_is_refused_with_both_values(model, dataset, t
     [
         ({"num_hidden_layers": 1}, "more than the 1 layers"),
         ({"num_hidden_layers": 3}, "has no bert.encoder.layer.2"),
-        ({"intermediate_size": 8}, r"has shape \[512, 128\], and config.json gives \[8, 128\]"),
+        ({"intermediate_size": 8}, r"has shape \[512, 128\], and its config gives \[8, 128\]"),
     ],
 )
 def test_a_config_that_is_not_the_weights_own_is_refused(model, dataset, changes, message):
@@ -107,7 +107,7 @@ def test_damaged_weights_are_named(model, dataset):
 def test_overwriting_never_removes_the_weights_that_it_starts_from(dataset, tmp_path):
     trained(dataset, tmp_path)
     before = files_of(tmp_path)
-    with pytest.raises(InputError, match="--overwrite would remove --init-checkpoint"):
+    with pytest.raises(InputError, match="which the run starts from"):
         trained(dataset, tmp_path, init_checkpoint=tmp_path / "model", overwrite=True)
     assert files_of(tmp_path) == before
 

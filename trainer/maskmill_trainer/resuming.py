@@ -80,7 +80,7 @@ def require_same_settings(state: RunState, settings: Mapping[str, Any], spec: Tr
     weighty = _changes(state, settings, (name for name in compared if name not in free))
     if weighty and not spec.allow_changes and was_stable < state.step and was_stable in state.kept:
         raise InputError(
-            f"{spec.out} has begun its decay, and has other settings: {weighty}. To go on from before that, "
+            f"{spec.out} has begun its decay, and has other settings: {weighty}. To go on from before it, "
             f"give another --out and --branch-from its checkpoint of step {was_stable:,}."
         )
     if weighty and not spec.allow_changes:

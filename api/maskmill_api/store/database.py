@@ -51,7 +51,9 @@ class Database:
         self.engine.dispose()
 
     def read(self) -> Connection:
-        return self.engine.connect()
+        """Outside any transaction, so that it may be held while files are checked."""
+        connection = self.engine.connect()
+        return connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextlib.contextmanager
     def write(self, across_jobs: bool = False) -> Iterator[Connection]:

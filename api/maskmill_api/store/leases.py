@@ -17,9 +17,9 @@ _FORGOTTEN_SECONDS = 3600
 def claim(connection: Connection, offer: Offer, caller: Caller, lease_seconds: float) -> AnyRow | None:
     time = now(connection)
     _note_presence(connection, offer, caller, time, lease_seconds)
-    # A worker that asks while it holds a job never got our answer.
-    if held := connection.execute(select(jobs).where(jobs.c.worker_id == offer.id)).first():
-        return held
+    held = connection.execute(select(jobs).where(jobs.c.worker_id == offer.id)).first()
+    if held:  # It never got our answer; or it has given the job up without our hearing, and the lease will run out.
+        return None if held.last_report else held
     if not (job := _next_for(connection, offer)):
         return None
     claimed = lifecycle.change(

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -10,7 +11,7 @@ from urllib.parse import quote
 from maskmill.errors import MaskmillError, explain
 from maskmill.run_folder import METRICS
 from maskmill_api import limits
-from maskmill_api.errors import with_field_names
+from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.protocol import Assignment, Ending
 from maskmill_api.schemas import ROLES, UNSTORABLE
 from maskmill_api.worker.job_process import SPEC_FILE, JobProcess
@@ -44,7 +45,10 @@ class Attempt:
                 ending = Ending(outcome="failed", error=self._for_users(f"On the worker: {explain(error)}"))
             except MaskmillError as error:
                 ending = Ending(outcome="failed", error=self._for_users(str(error)))
-            with contextlib.suppress(AbandonedError):
+            except Exception as error:  # A fault of ours must not take the worker, or the service around it, down.
+                self._reporter.log(traceback.format_exc())
+                ending = Ending(outcome="failed", error=self._for_users(f"The worker failed with {error!r}."))
+            with contextlib.suppress(AbandonedError, ApiError):  # The lease then runs out, which queues the job again.
                 self._reporter.flush()
                 self._link.post("ending", ending)
                 return ending

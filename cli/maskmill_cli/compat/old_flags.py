@@ -31,6 +31,7 @@ class Script:
         if {"--help", "-h", "--helpfull"} & set(words):
             for name, default in self.honoured.items():
                 print(f"--{name:32}{'required' if name in self.required else default}")
+            print(f"--{'json':32}prints the result as one JSON value")
             raise SystemExit(0)
         harmless = {name: value for name, (value, _) in self.refused.items()}
         given = _read(list(words), {**self.honoured, **meaningless, **harmless})

@@ -50,9 +50,8 @@ def _encode(
                 written += 1
                 continue
             kmer = (kmer << 2 | text[at] >> 1 & 3) & (len(kmer_ids) - 1)
-            lower += np.int64(text[at] >= _LOWER_CASE) - np.int64(
-                at - size >= start and text[at - size] >= _LOWER_CASE
-            )
+            lower += 1 if text[at] >= _LOWER_CASE else 0
+            lower -= 1 if at - size >= start and text[at - size] >= _LOWER_CASE else 0
             lacking -= 1
             if lacking == 0:
                 ids[written], lacking = kmer_ids[kmer] + mark * (2 * lower >= size), stride
