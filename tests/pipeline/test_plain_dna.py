@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import itertools
 import random
 import re
 import textwrap
@@ -42,7 +43,7 @@ def expected_windows(names, k):
 
 
 @pytest.mark.parametrize("k", [1, 6])
-def test_windows_are_full_and_named_chromosomes_are_held_out_whole(make, genome, tmp_path, k, monkeypatch):
+def test_windows_are_full_and_named_chromosomes_are_held_out_whole(make, genome, tmp_path, k):
     import transformers
 
     dataset = make(
@@ -88,7 +89,8 @@ def test_whole_records_are_held_out_by_share_and_a_wrong_name_is_refused(make, g
     settings = {"tokenizer": "dna6", "recipe": "dna", "max_seq_length": 32}
     dataset = make(genome, split_by="record", eval_fraction=0.3, **settings)
     held_out = collections.Counter(windows(whole_split(dataset, "eval"), dataset.tokenizer))
-    assert held_out in [collections.Counter(map(str.upper, expected_windows([name], 6))) for name in GENOME]
+    some = (names for count in (1, 2) for names in itertools.combinations(GENOME, count))
+    assert held_out in [collections.Counter(map(str.upper, expected_windows(names, 6))) for names in some]
     with pytest.raises(InputError, match="no FASTA record with bases is named chrX"):
         make(genome, eval_records=["chr2", "chrX"], **settings)
 

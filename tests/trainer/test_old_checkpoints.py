@@ -57,7 +57,7 @@ def test_a_missing_config_is_asked_for_and_damage_is_named(cli, tmp_path):
     config, data = ["--model", tmp_path / "config/bert_config.json"], tmp_path / "old/model.ckpt.data-00000-of-00001"
     assert "bert_config.json beside it. Give it as --model" in cli("export", prefix, "--out", out).err
     assert_exports_as(cli, prefix, model, out, *config)
-    flip_a_byte(data, 20)
+    flip_a_byte(data, 1000)
     assert "is damaged or cut off" in cli("export", prefix, "--out", tmp_path / "a", *config).err
     (index := tmp_path / "old/model.ckpt.index").write_bytes(b"not an sstable")
     assert (

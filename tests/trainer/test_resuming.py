@@ -100,8 +100,8 @@ def test_max_time_saves_and_each_start_gets_further(dynamic, unbroken, stopped):
 
 
 def test_resuming_replays_no_data(dynamic, stopped, monkeypatch):
-    drawn, batch = [], Loader.batch
-    monkeypatch.setattr(Loader, "batch", lambda self, index, *rest: drawn.append(index) or batch(self, index, *rest))
+    drawn, batch = [], Loader.parts
+    monkeypatch.setattr(Loader, "parts", lambda self, index, *rest: drawn.append(index) or batch(self, index, *rest))
     trained(dynamic, stopped, **RUN)
     assert drawn == [8, 9, 10, 11]
 
@@ -185,9 +185,9 @@ def test_the_newest_whole_checkpoint_is_used(dynamic, unbroken, stopped, damage)
 
 def test_a_newer_format_and_a_run_with_no_whole_checkpoint_are_left_alone(dynamic, stopped):
     state = stopped / "checkpoints/step-00000008/state.json"
-    assert json.loads(state.read_text())["format_version"] == 1
-    edit_json(state, format_version=2)
-    with pytest.raises(InputError, match="has format 2; this maskmill reads up to 1"):
+    assert json.loads(state.read_text())["format_version"] == 2
+    edit_json(state, format_version=3)
+    with pytest.raises(InputError, match="has format 3; this maskmill reads up to 2"):
         trained(dynamic, stopped, **RUN)
     for folder in (stopped / "checkpoints").iterdir():
         DAMAGE["cut state"](folder)

@@ -47,8 +47,8 @@ def require_same_run(state: RunState, mix: Mix, spec: TrainSpec) -> None:
     if ours != theirs:
         before, now = (", ".join(fingerprint[:12] for fingerprint in each) for each in (theirs, ours))
         raise InputError(
-            f"{out} was trained on another dataset: {_shown(state.settings['dataset'])} with fingerprint {before}, and "
-            f"{', '.join(map(str, mix.datasets))} has {now}. {_NEW_RUN}"
+            f"{out} was trained on another dataset: {_shown(state.settings['dataset'])} with fingerprint {before}, "
+            f"and {', '.join(map(str, mix.datasets))} has {now}. {_NEW_RUN}"
         )
     if (weights := [data.weight for data in state.data]) != mix.weights:
         before, now = (" ".join(f"{weight:.4g}" for weight in each) for each in (weights, mix.weights))
