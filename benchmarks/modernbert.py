@@ -1,6 +1,6 @@
 """Training a small ModernBERT on real documents at length 2,048, against `transformers`, in one run.
 
-    python -m benchmarks.modernbert CORPUS [--model modernbert-mini] [--steps 4] [--repeats 3]
+    python -m benchmarks.modernbert CORPUS [--model modernbert-mini] [--steps 2] [--repeats 3]
 
 All start from the same weights, and take the same masked rows with the same precision and fused AdamW. `transformers`
 gets SDPA and sparse prediction, and the rows in two ways: one document a row, each alone so that nothing is padded;
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--model", default="modernbert-mini")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--batch-size", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

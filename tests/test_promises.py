@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from maskmill import PrepareSpec
+from maskmill import PrepareSpec, TrainSpec
 from maskmill.dataset import Dataset
 from maskmill.verify import verify
 from maskmill_pipeline import prepare
 from maskmill_pipeline.job import ALGORITHM_VERSION
+from maskmill_trainer import train
 from tests.runs import trained
 from tests.samples import plain, whole_split
 
@@ -39,6 +40,27 @@ def test_a_stored_run_ends_as_it_would_have():
     result = trained(Dataset("parquet"), "run", events.append, **settings)
     assert next(event.done for event in events if getattr(event, "unit", "") == "steps") == 5
     assert result.after.masked_lm_loss == pytest.approx(3.702434, abs=1e-4)
+
+
+@pytest.fixture
+def version_2(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/2", tmp_path / "stored"))
+
+
+@pytest.mark.usefixtures("version_2")
+def test_stored_packed_dna_and_adopted_datasets_are_whole():
+    assert [verify(Dataset(name)) for name in ("packed", "short", "dna", "adopted")] == [[]] * 4
+    assert (Dataset("adopted").manifest.tokenizer, Dataset("dna").split("train").masking.repeat_weight) == (None, 0.5)
+
+
+@pytest.mark.usefixtures("version_2")
+def test_a_stored_mixed_run_ends_as_it_would_have():
+    settings = {"model": "config.json", "steps": 12, "batch_size": 8, "learning_rate": 0.02, "precision": "fp32"}
+    settings |= {"dataset": ["packed", "short"], "weights": [3, 1], "schedule": "wsd", "optimizer": "stableadamw"}
+    events = []
+    result = train(TrainSpec.parse({**settings, "out": "run", "device": "cpu"}), events.append)
+    assert next(event.done for event in events if getattr(event, "unit", "") == "steps") == 5
+    assert result.after.masked_lm_loss == pytest.approx(3.632927, abs=1e-4)
 
 
 @pytest.mark.parametrize("package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api"])

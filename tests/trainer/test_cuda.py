@@ -5,6 +5,8 @@ import dataclasses
 import pytest
 import torch
 
+from maskmill_api.settings import WorkerSpec
+from maskmill_api.worker.abilities import offer_of
 from maskmill_trainer import attention
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
@@ -25,6 +27,7 @@ from tests.runs import (
     trained,
 )
 from tests.samples import layout_of
+from tests.trainer.test_modernbert import documents, modern_model
 
 pytestmark = pytest.mark.gpu
 
@@ -92,3 +95,16 @@ def test_two_gpus_over_nccl_agree_with_one(dynamic, tmp_path):
     for count in (1, 2):
         trained(dynamic, tmp_path / str(count), device="cuda", processes=count, dropout=0, steps=5)
     assert_same_weights(tmp_path / "1", tmp_path / "2", tolerance=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_modernberts_gradients_are_those_of_the_cpu(precision):
+    model, examples = modern_model(), documents(37, 11, 11, 3)
+    expected, _ = gradients(model, examples, 4)
+    found, _ = gradients(model.cuda(), examples, 4, Hardware.choose("cuda", precision))
+    for name, gradient in expected.items():
+        assert (found[name] - gradient).norm() <= (1e-3 if precision == "fp32" else 0.1) * gradient.norm()
+
+
+def test_a_worker_offers_the_gpus_that_it_is_given():
+    assert offer_of(WorkerSpec(can=["train"], gpus="0")).gpus == [torch.cuda.get_device_name(0)]

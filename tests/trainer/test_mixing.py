@@ -10,8 +10,8 @@ from maskmill import InputError, PrepareSpec, TrainSpec
 from maskmill.dataset import Dataset
 from maskmill.mix import Mix
 from maskmill_pipeline import prepare
-from maskmill_trainer.loader import Feed, Loader, apportion
 from maskmill_trainer import train
+from maskmill_trainer.loader import Feed, Loader, apportion
 from tests.runs import QUICK, SHAPE, assert_same_weights, metrics_of, scored, stop_at, trained
 from tests.samples import ragged
 

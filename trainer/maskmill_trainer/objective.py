@@ -1,10 +1,9 @@
 """The two losses, kept as sums so that batches of any size and mask count, zero included, add up exactly."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from maskmill.scores import Scores
 from maskmill_trainer.batch import Batch
@@ -75,7 +74,25 @@ def summed_losses(model: nn.Module, batch: Batch, hardware: Hardware, totals: To
 
 
 def _score(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    loss = functional.cross_entropy(logits.float(), labels, reduction="none")
+    """Each row's loss, and how many are right. It uses the logits up."""
+    logits = logits.float()
     # On the CPU, NumPy's argmax is vectorised and PyTorch's is not.
-    best = torch.from_numpy(logits.detach().float().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
-    return loss, (best == labels).sum()
+    best = torch.from_numpy(logits.detach().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
+    return _CrossEntropy.apply(logits, labels[:, None], best[:, None]), (best == labels).sum()  # type: ignore[no-untyped-call]
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """The logits are a step's largest tensor. PyTorch's loss makes three more of that size, and this works in them."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, labels: Tensor, best: Tensor) -> Tensor:
+        shifted = logits.detach().sub_(logits.gather(1, best))
+        of_labels = shifted.gather(1, labels)
+        sums = shifted.exp_().sum(1, keepdim=True)
+        context.save_for_backward(shifted, sums, labels)
+        return (sums.log() - of_labels)[:, 0]
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (powers, sums, labels), scales = context.saved_tensors, gradients[0][:, None]
+        return powers.mul_(scales / sums).scatter_add_(1, labels, -scales), None, None
