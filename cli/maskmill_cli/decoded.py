@@ -28,6 +28,10 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
 
     tokenizer = dataset.tokenizer
     block = next(dataset.masked_blocks("eval" if "eval" in dataset.manifest.splits else "train"))
+
+    def shown(index: int) -> str:
+        return str(tokenizer.backend.decode([int(index)], skip_special_tokens=False).strip() or "?")
+
     filled = []
     for example in block.documents().in_batches(1):
         ids = example.original_ids
@@ -35,7 +39,7 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
         whole = [int(at) for at in example.masked_lm_positions if words[at].isalpha() and words[at + 1].isalpha()]
         if whole:
             at = whole[len(whole) // 2]
-            answer, ids[at] = tokenizer.tokens[ids[at]], tokenizer.special_ids.mask
+            answer, ids[at] = shown(ids[at]), tokenizer.special_ids.mask
             context = tokenizer.backend.decode(
                 ids[max(1, at - _CONTEXT) : min(len(ids) - 1, at + _CONTEXT + 1)].tolist(), skip_special_tokens=False
             )
@@ -51,6 +55,6 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
         return []
     guesses = guess(checkpoint, Examples.join([example for _, _, example in filled]), 3)
     return [
-        {"text": context, "answer": answer, "guesses": [tokenizer.backend.id_to_token(index) or "?" for index in best]}
+        {"text": context, "answer": answer, "guesses": list(map(shown, best))}
         for (context, answer, _), best in zip(filled, guesses, strict=True)
     ]

@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        failure = MaskmillError("Interrupted. The same command starts again.")
+        failure = MaskmillError("Interrupted. Run the same command to go on.")
     except (OSError, MemoryError) as error:
         failure = explain(error)
     except MaskmillError as error:

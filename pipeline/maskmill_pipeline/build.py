@@ -1,6 +1,7 @@
 """Build and Write: a bucket becomes its shards, each followed by a receipt."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from maskmill.arrays import Array
 from maskmill.errors import InputError
 from maskmill.manifest import Record, Shard, TextCounts
 from maskmill.shards import write_shard
+from maskmill.shards.tfrecord import index_path
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
@@ -23,14 +25,25 @@ class Receipt(Record):
     text: TextCounts  # Of the shard's bucket, with this shard's truncation.
 
 
-def build_shards(job: Job, plan: Plan, tokenizer: Tokenizer, number: int, bucket: Bucket) -> Iterator[Receipt]:
+def build_shards(
+    job: Job, plan: Plan, tokenizer: Tokenizer, number: int, open_bucket: Callable[[], Bucket]
+) -> Iterator[Receipt]:
+    """Shards that an earlier attempt finished are kept. If that is all of them, the bucket is not even read."""
     name = "eval" if number in plan.buckets("eval") else "train"
     split, index = plan.splits[name], number - plan.buckets(name).start
-    _require_enough_text(name, bucket, job.spec)
+    missing = []
+    for shard_index in range(index, len(split.shards), split.buckets):
+        if kept := _finished(job, plan, split.shards[shard_index]):
+            yield kept
+        else:
+            missing.append(shard_index)
+    if not missing:
+        return
+    _require_enough_text(name, bucket := open_bucket(), job.spec)
     maker = ExampleMaker(bucket, job.spec, tokenizer, split)
     unknown = bucket.count_of(tokenizer.special_ids.unk, job.coding)
 
-    for shard_index in range(index, len(split.shards), split.buckets):
+    for shard_index in missing:
         key = draws.stream(job.spec.seed, name, shard_index)
         if name == "eval" and job.spec.eval_examples:
             quota = len(range(index, job.spec.eval_examples, split.buckets))
@@ -51,6 +64,15 @@ def build_shards(job: Job, plan: Plan, tokenizer: Tokenizer, number: int, bucket
         )
         job.work.put(f"{RECEIPTS}/{receipt.shard.path}.json", receipt.to_json())
         yield receipt
+
+
+def _finished(job: Job, plan: Plan, path: str) -> Receipt | None:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        receipt = Receipt.model_validate_json(job.work.read(f"{RECEIPTS}/{path}.json"))
+        has_index = job.spec.format != "tfrecord" or job.out.size(index_path(path)) > 0
+        if receipt.fingerprint == plan.fingerprint and has_index and job.out.sha256(path) == receipt.shard.sha256:
+            return receipt
+    return None
 
 
 def _evenly_from_all_passes(

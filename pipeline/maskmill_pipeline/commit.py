@@ -40,4 +40,6 @@ def commit(job: Job, plan: Plan, receipts: Iterable[Receipt]) -> None:
         layout = planned.model_dump(include=set(Layout.model_fields))
         splits[name] = Split(**layout, text=text, shards=[receipt.shard for receipt in ordered])
     remove_shards(job.out, keep=by_path)
+    for folder in (job.out, job.out / TOKENIZER_FOLDER):
+        folder.remove_partials()
     job.out.put(MANIFEST, Manifest(**plan.model_dump(include=set(Description.model_fields)), splits=splits).to_json())

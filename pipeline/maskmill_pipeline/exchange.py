@@ -98,6 +98,10 @@ def _spill_name(chunk_name: str) -> str:
     return SPILL + chunk_name.removeprefix(TEXT)
 
 
+def is_spilled(job: Job, chunk_name: str) -> bool:
+    return job.work.exists(_spill_name(chunk_name))
+
+
 def write_spill(job: Job, chunk_name: str, blocks: Blocks) -> None:
     """A spill file is the byte offsets of its blocks, then the blocks."""
     index = (blocks.offsets * blocks.words.itemsize + blocks.offsets.nbytes).astype("<i8")

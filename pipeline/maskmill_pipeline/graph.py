@@ -19,7 +19,7 @@ from maskmill_pipeline.corpus.files import Input, InputSplit, divide
 from maskmill_pipeline.job import INPUTS, TEXT, Job
 from maskmill_pipeline.plan import PlacedChunk, Plan, make_plan, place_chunks
 from maskmill_pipeline.scan import Census, scan
-from maskmill_pipeline.tokenizing import make_encoder
+from maskmill_pipeline.tokenizing import Encoder, make_encoder
 
 
 def build_graph(pipeline: beam.Pipeline, job: Job) -> None:
@@ -107,22 +107,25 @@ def _list_chunks(census: Census, job: Job) -> Iterator[tuple[int, PlacedChunk]]:
 class _Tokenize(beam.DoFn):  # type: ignore[misc]
     """Yields (bucket, block) for Beam's shuffle, or spills the blocks and yields only that it is done."""
 
-    _encoder = None
+    _encoder: Encoder | None = None
 
     def process(self, item: tuple[int, PlacedChunk], job: Job, plan: Plan) -> Iterator[Any]:
         placed = item[1]
         with reporting.watch():
             reporting.advance("Tokenizing", 0)
-            self._encoder = self._encoder or make_encoder(_tokenizer(job), job.coding.has_marks, job.spec.is_packed)
-            blocks = exchange.tokenize(job, plan, placed, self._encoder)
             if job.spec.exchange == "spill":
-                exchange.write_spill(job, placed.chunk.name, blocks)
+                if not exchange.is_spilled(job, placed.chunk.name):
+                    exchange.write_spill(job, placed.chunk.name, self._blocks(job, plan, placed))
                 yield None
             else:
                 # Also the buckets that get nothing, so that Build can say what is wrong with them.
                 yield from ((bucket, b"") for bucket in range(plan.bucket_count) if placed.first_piece == 0)
-                yield from blocks.by_bucket()
+                yield from self._blocks(job, plan, placed).by_bucket()
             reporting.advance("Tokenizing", placed.chunk.bytes)
+
+    def _blocks(self, job: Job, plan: Plan, placed: PlacedChunk) -> exchange.Blocks:
+        self._encoder = self._encoder or make_encoder(_tokenizer(job), job.coding.has_marks, job.spec.is_packed)
+        return exchange.tokenize(job, plan, placed, self._encoder)
 
 
 def _list_buckets(_: int, job: Job, plan: Plan) -> Iterator[tuple[int, None]]:
@@ -133,9 +136,11 @@ def _list_buckets(_: int, job: Job, plan: Plan) -> Iterator[tuple[int, None]]:
 def _build(item: tuple[int, Iterable[bytes]], job: Job, plan: Plan) -> Iterator[Receipt]:
     number, blocks = item
     reporting.advance("Building", 0)
-    bucket = exchange.open_bucket(
-        job.coding, exchange.read_spills(job, plan, number) if job.spec.exchange == "spill" else blocks
-    )
+
+    def bucket() -> exchange.Bucket:
+        stored = exchange.read_spills(job, plan, number) if job.spec.exchange == "spill" else blocks
+        return exchange.open_bucket(job.coding, stored)
+
     for receipt in build_shards(job, plan, _tokenizer(job), number, bucket):
         reporting.advance("Building", 1)
         yield receipt

@@ -14,8 +14,8 @@ from maskmill_pipeline.corpus.reading import Reader
 ALGORITHM_VERSION = 1
 
 # What the work folder holds.
-JOB, INPUTS, PLAN, LOG = "job.json", "inputs.json", "plan.json", "pipeline.log"
-TEXT, SPILL, RECEIPTS = "text", "spill", "receipts"
+ATTEMPT, JOB, INPUTS, PLAN, LOG = "attempt.json", "job.json", "inputs.json", "plan.json", "pipeline.log"
+TEXT, SCANNED, SPILL, RECEIPTS = "text", "scanned", "spill", "receipts"
 
 
 @dataclass(frozen=True)

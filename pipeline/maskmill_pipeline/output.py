@@ -44,7 +44,7 @@ def protected_fingerprint(out: Folder, spec: PrepareSpec, tokenizer: TokenizerIn
                 "or pass --overwrite."
             )
         return existing.fingerprint
-    unfinished = out.exists(WORK_FOLDER) and set(out.names()) <= {
+    unfinished = out.exists(WORK_FOLDER) and {name for name in out.names() if not name.endswith(".partial")} <= {
         WORK_FOLDER,
         TOKENIZER_FOLDER,
         INDEX_FOLDER,

@@ -23,9 +23,10 @@ from maskmill_pipeline import advice, exchange
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE, Pieces
 from maskmill_pipeline.fitness import pair_problem, require_fit
-from maskmill_pipeline.job import Job
+from maskmill_pipeline.job import SCANNED, Job
 from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.resuming import bytes_in
 from maskmill_pipeline.sampling import Sample, take_sample
 from maskmill_pipeline.scan import Tally, pairable_bytes
 from maskmill_pipeline.tokenizing import encode_sentences, make_encoder
@@ -97,7 +98,8 @@ def free_bytes(path: Path) -> int:
 
 
 def require_room(job: Job, forecast: Forecast) -> None:
-    if job.spec.check_disk and not job.existing_fingerprint and forecast.peak_bytes > forecast.free_bytes:
+    begun = bytes_in(job.out) if job.work.exists(SCANNED) else 0  # The attempt that we go on with has taken that.
+    if job.spec.check_disk and not job.existing_fingerprint and forecast.peak_bytes - begun > forecast.free_bytes:
         smaller = ["a lower --dupe-factor"] * (job.spec.dupe_factor > 1) + ["--format parquet"] * (
             job.spec.format != "parquet"
         )

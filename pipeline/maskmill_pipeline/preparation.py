@@ -13,9 +13,10 @@ from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill.units import byte_size, duration
+from maskmill_pipeline import resuming
 from maskmill_pipeline.corpus.files import Input, Span, find_inputs, total_bytes
 from maskmill_pipeline.fitness import empty_corpus
-from maskmill_pipeline.job import INPUTS, PLAN, SPILL, TEXT, Coding, Job
+from maskmill_pipeline.job import INPUTS, PLAN, RECEIPTS, SCANNED, Coding, Job
 from maskmill_pipeline.output import protected_fingerprint
 from maskmill_pipeline.preflight import Forecast, check_sample, require_room
 from maskmill_pipeline.supervisor import local_runner
@@ -25,7 +26,7 @@ _SPLITS_PER_WORKER = 32
 
 
 def prepare(spec: PrepareSpec, listener: Listener = ignore) -> Manifest:
-    """Build the dataset `spec.out`. If it is there already, it is left as it is."""
+    """Build the dataset `spec.out`. If it is there already, it is left as it is, and if it is half made, finished."""
     job, inputs, tokenizer = _set_up(spec, listener)
     with job.out.claim():
         _run(_for_this_folder(job), inputs, tokenizer, listener)
@@ -82,12 +83,9 @@ def _preflight(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Li
 
 
 def _run(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener) -> None:
-    # The work folder is what marks half-made shards as ours, so it outlives a failure that leaves some.
     had_attempt = len(job.out.names()) > 1 and job.out.exists(WORK_FOLDER) and not job.out.exists(MANIFEST)
-    keep_work = True
     try:
-        for name in job.work.names():
-            job.work.remove(name)
+        job = resuming.begin(job, inputs, listener)
         job.work.put(INPUTS, TypeAdapter(list[Input]).dump_json(inputs))
         tokenizer.save(job.work / TOKENIZER_FOLDER)
         with local_runner(job) as run:
@@ -99,10 +97,20 @@ def _run(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener
             listener(Notice(message))
             if run(listener) == "unchanged":
                 listener(Notice(f"{job.out} already holds this dataset, and was left as it is."))
-        keep_work = False
-    except (InputError, KeyboardInterrupt):
-        keep_work = had_attempt or job.work.exists(PLAN)
+    except InputError:
+        # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
+        if had_attempt or job.work.exists(PLAN):
+            resuming.clear(job.work, besides=(PLAN, RECEIPTS))
+        else:
+            _remove_work(job)
         raise
-    finally:
-        for name in (f"{WORK_FOLDER}/{TEXT}", f"{WORK_FOLDER}/{SPILL}") if keep_work else (WORK_FOLDER,):
-            job.out.remove(name)
+    except KeyboardInterrupt:
+        if not (had_attempt or job.work.exists(SCANNED)):
+            _remove_work(job)
+        raise
+    _remove_work(job)
+
+
+def _remove_work(job: Job) -> None:
+    resuming.clear(job.work)
+    job.out.remove(WORK_FOLDER)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from maskmill.arrays import Array, offsets_of
 from maskmill.specs.data import ExampleSettings
@@ -15,7 +16,7 @@ from maskmill_pipeline.corpus.files import InputSplit
 from maskmill_pipeline.corpus.pieces import PIECE, PIECE_OVERHEAD, Pieces
 from maskmill_pipeline.corpus.sentences import have_several_sentences
 from maskmill_pipeline.held_out import LowestHashes
-from maskmill_pipeline.job import TEXT, Job
+from maskmill_pipeline.job import SCANNED, TEXT, Job
 
 # The corpus's digest is a polynomial in this over its documents' hashes, so that those of splits combine.
 _DIGEST_BASE = 0x9E3779B97F4A7C15
@@ -69,6 +70,9 @@ class ScannedSplit:
     skipped: Counter[str]
 
 
+_SCANNED_SPLIT = TypeAdapter(ScannedSplit)
+
+
 @dataclass(frozen=True)
 class Census:
     """What some splits hold. Censuses merge in any order."""
@@ -90,12 +94,28 @@ class Census:
 
 
 def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]) -> Census:
+    """A split's census is stored after its text, so one that has it is done."""
+    name = f"{SCANNED}/{index:06}"
+    if job.work.exists(name):
+        advance(sum(span.end - span.start for span in split.spans))
+        return _stored_census(job.work, name, index)
     reader, writer = job.reader(), _ChunkWriter(job, f"{TEXT}/{index:06}")
     for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
         writer.add(pieces)
     writer.flush()
     scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts)
-    return Census({index: scanned}, {job.split_of(split.source): writer.documents, "groups": writer.groups})
+    lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
+    arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
+    with job.work.writer(name) as file:
+        np.savez(file, split=np.frombuffer(_SCANNED_SPLIT.dump_json(scanned), np.uint8), **arrays)
+    return Census({index: scanned}, lowest)
+
+
+def _stored_census(work: Folder, name: str, index: int) -> Census:
+    with work.open(name) as file, np.load(file) as stored:
+        sides = [key.split()[0] for key in stored if key.endswith(" hashes")]
+        lowest = {side: LowestHashes(stored[f"{side} hashes"], stored[f"{side} totals"]) for side in sides}
+        return Census({index: _SCANNED_SPLIT.validate_json(stored["split"].tobytes())}, lowest)
 
 
 def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:

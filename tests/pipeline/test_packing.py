@@ -4,9 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskmill.arrays import offsets_of
 from maskmill.examples import Examples
 from maskmill.verify import verify
-from maskmill_pipeline.recipes.best_fit import best_fit
+from maskmill_pipeline.recipes.best_fit import best_fit, fill_gaps
+from maskmill_pipeline.recipes.single import cut_into_parts
 from tests.samples import CLS, SEP, numbered_documents, ragged, whole_split, write_corpus
 
 
@@ -23,14 +25,28 @@ def test_the_kernel_leaves_the_rooms_that_plain_best_fit_leaves(case):
     assert sorted(capacity - loads) == sorted(rooms)
 
 
+@given(st.lists(st.integers(1, 400), min_size=1, max_size=80), st.integers(20, 200))
+def test_filling_gaps_keeps_every_token_once_and_every_short_document_whole(sizes, length):
+    offsets = offsets_of(np.array(sizes))
+    parts = cut_into_parts(offsets, length - 2)
+    is_cut = np.repeat(sizes, sizes)[parts[:, 0]] > length - 2
+    before = best_fit(parts[:, 1] - parts[:, 0] + 2, length)
+    filled, rows = fill_gaps(parts, before, is_cut, length)
+    assert sorted(at for start, end in filled for at in range(start, end)) == list(range(sum(sizes)))
+    assert set(map(tuple, parts[~is_cut])) <= set(map(tuple, filled))
+    assert set(offsets[:-1]) <= set(filled[:, 0])
+    loads = np.bincount(rows, filled[:, 1] - filled[:, 0] + 2)
+    assert (loads.min() > 0, loads.max() <= length, rows.max() <= before.max()) == (True, True, True)
+
+
 def test_rows_are_full_of_whole_documents_and_no_token_is_lost(packed, tokenizer):
-    expected = collections.Counter()
-    for lines in numbered_documents(300):
-        ids = tokenizer.backend.encode("\n".join(lines), add_special_tokens=False).ids
-        expected.update((CLS, *ids[start : start + 126], SEP) for start in range(0, len(ids), 126))
+    texts = [tokenizer.backend.encode("\n".join(lines)).ids for lines in numbered_documents(300)]
     found = Examples.join([whole_split(packed), whole_split(packed, "eval")]).documents()
-    assert collections.Counter(map(tuple, ragged(found.original_ids, found.token_offsets))) == expected
-    assert max(map(len, expected)) == 128
+    documents = ragged(found.original_ids, found.token_offsets)
+    assert {tuple(ids) for ids in texts if len(ids) <= 128} <= set(map(tuple, documents))
+    assert max(map(len, texts)) > 128
+    counts = [collections.Counter(index for ids in each for index in ids[1:-1]) for each in (texts, documents)]
+    assert counts[0] == counts[1]
     assert whole_split(packed).lengths.mean() > 0.97 * 128
     assert verify(packed) == []
 

@@ -96,7 +96,7 @@ def test_the_worker_does_not_outlive_the_command(stuck, tmp_path, number):
     else:
         pytest.fail("The worker is still running.")
     assert not (tmp_path / "my data/manifest.json").exists()
-    assert (tmp_path / "my data/.maskmill-work/spill").exists() == (number == signal.SIGKILL)
+    assert (tmp_path / "my data/.maskmill-work/spill").exists()
 
 
 def test_a_running_job_has_its_plan_no_socket_and_the_folder_to_itself(stuck, start, tmp_path):

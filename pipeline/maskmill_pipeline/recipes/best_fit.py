@@ -1,6 +1,7 @@
 """ModernBERT's rows: whole documents, each as `[CLS] … [SEP]`, packed best-fit. One longer than a row is cut."""
 
 import dataclasses
+from collections import OrderedDict
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.single import SPECIAL_TOKENS, OneSegment, cut_into_parts
 
 _BAND = 64
+_SMALLEST_GAP = 10  # Or a hundredth of the row. Fewer tokens would teach nothing.
 
 
 class BestFitPacker(OneSegment):
@@ -19,8 +21,10 @@ class BestFitPacker(OneSegment):
 
     def __init__(self, bucket: Bucket, length: int, special: SpecialIds) -> None:
         self._tokens, self._special = bucket.tokens, special
-        parts = cut_into_parts(bucket.line_offsets[bucket.piece_offsets], length - SPECIAL_TOKENS)
-        rows = best_fit(parts[:, 1] - parts[:, 0] + SPECIAL_TOKENS, length)
+        offsets, room = bucket.line_offsets[bucket.piece_offsets], length - SPECIAL_TOKENS
+        parts = cut_into_parts(offsets, room)
+        is_cut = np.diff(offsets)[np.searchsorted(offsets, parts[:, 0], side="right") - 1] > room
+        parts, rows = fill_gaps(parts, best_fit(parts[:, 1] - parts[:, 0] + SPECIAL_TOKENS, length), is_cut, length)
         self._parts, self._first_parts = parts[np.argsort(rows, kind="stable")], offsets_of(np.bincount(rows))
 
     def draw(self, key: np.uint64) -> tuple[Array, int]:
@@ -31,6 +35,38 @@ class BestFitPacker(OneSegment):
         documents = super().lay_out(self._parts[chosen])
         positions = positions_of(documents.token_offsets).astype(np.int32)
         return dataclasses.replace(documents.with_rows(documents.token_offsets[firsts]), position_ids=positions)
+
+
+def fill_gaps(parts: Array, rows: Array, is_cut: Array, length: int) -> tuple[Array, Array]:
+    """Where short documents are too few to fill the rows, cut long ones once more, into the gaps.
+
+    Rows that hold only parts of long documents are given up, the emptiest first. No whole document is touched.
+    """
+    free = length - np.bincount(rows, parts[:, 1] - parts[:, 0] + SPECIAL_TOKENS).astype(np.int64)
+    least, fullest_first = max(_SMALLEST_GAP, length // 100 + 1), np.argsort(free, kind="stable")
+    gaps = OrderedDict((row, int(free[row])) for row in fullest_first[free[fullest_first] >= least].tolist())
+    by_row, firsts = np.argsort(rows, kind="stable"), offsets_of(np.bincount(rows))
+    can_go, room = np.bincount(rows, ~is_cut) == 0, sum(gaps.values()) - SPECIAL_TOKENS * len(gaps)
+    stays, added = np.ones(len(parts), bool), []
+    for donor in fullest_first[can_go[fullest_first]][::-1].tolist():
+        own, own_room = by_row[firsts[donor] : firsts[donor + 1]], gaps.get(donor, SPECIAL_TOKENS) - SPECIAL_TOKENS
+        if not can_go[donor]:
+            continue
+        if room - own_room < length - free[donor] + least * len(own):
+            break
+        gaps.pop(donor, None)
+        stays[own], room = False, room - own_room
+        for start, end in parts[own].tolist():
+            while start < end:
+                row, gap = gaps.popitem(last=False)
+                size = min(end - start, gap - SPECIAL_TOKENS)
+                added.append((start, start + size, row))
+                start, room, can_go[row] = start + size, room - gap + SPECIAL_TOKENS, False
+                if (rest := gap - size - SPECIAL_TOKENS) >= least:
+                    gaps[row], room = rest, room + rest - SPECIAL_TOKENS
+                    gaps.move_to_end(row, last=False)
+    table = np.concatenate([np.column_stack([parts, rows])[stays], np.array(added, np.int64).reshape(-1, 3)])
+    return table[:, :2].astype(np.int32), np.unique(table[:, 2], return_inverse=True)[1]
 
 
 def best_fit(sizes: Array, capacity: int) -> Array:
