@@ -24,7 +24,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 acceptance: $(READY)
-	$(BIN)/pytest -m acceptance
+	$(BIN)/pytest $(PARALLEL) -m acceptance
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu
@@ -49,6 +49,6 @@ install: $(READY)
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "maskmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@

@@ -151,10 +151,20 @@ class Tokenizer:
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
         if max_length:
             config["model_max_length"] = max_length
-        folder.put("tokenizer.json", self.backend.to_str().encode())
+        folder.put("tokenizer.json", self._as_json().encode())
         folder.put("tokenizer_config.json", json.dumps(config, indent=1, sort_keys=True).encode())
         if self.is_wordpiece:
             folder.put("vocab.txt", "".join(f"{token}\n" for token in self.tokens).encode())
+
+    def _as_json(self) -> str:
+        """A score halfway between two float32s, as ALBERT's lowered ones are, could hash as either once reloaded."""
+        model = self.definition["model"]
+        if model["type"] != "Unigram":
+            return str(self.backend.to_str())
+        pieces, scores = [piece for piece, _ in model["vocab"]], np.array([score for _, score in model["vocab"]])
+        is_halfway = (scores * (1 + 1e-12)).astype(np.float32) != (scores * (1 - 1e-12)).astype(np.float32)
+        settled = list(zip(pieces, np.where(is_halfway, scores.astype(np.float32), scores).tolist(), strict=True))
+        return json.dumps({**self.definition, "model": {**model, "vocab": settled}}, ensure_ascii=False)
 
     def _is_stock_bert(self) -> bool:
         """`BertTokenizer` rebuilds the pipeline from its config, and would lose any other choice."""

@@ -1,11 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 import tokenizers
 
 from maskmill import InputError
 from maskmill.storage import Folder
 from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, unigram
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
@@ -93,3 +95,11 @@ def test_transformers_loads_the_saved_tokenizer_with_its_casing(tmp_path, lowerc
     expected = 5 + lowercase + 2 * strip_accents
     assert encoded["input_ids"] == [2, expected, 3, expected, 3]
     assert encoded["token_type_ids"] == [0, 0, 0, 1, 1]
+
+
+def test_scores_halfway_between_two_float32s_keep_their_hash_when_saved_and_loaded(tmp_path):
+    scores = np.random.default_rng(0).uniform(-15, -8, 2000).astype(np.float32).tolist()
+    pieces = [*((token, 0.0) for token in BERT_SPECIAL_TOKENS.values()), *((f"{n},", s) for n, s in enumerate(scores))]
+    tokenizer = unigram(pieces, b"", BERT_SPECIAL_TOKENS, False, False, False)
+    tokenizer.save(Folder(tmp_path))
+    assert load_tokenizer(str(tmp_path)).info == tokenizer.info
