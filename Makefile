@@ -5,6 +5,8 @@ READY := .venv/.installed
 export MASKMILL_TEST_DATA ?= $(abspath ../shared/data)
 CORPUS ?= $(MASKMILL_TEST_DATA)/text/english.txt.xz
 PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
+# Libraries are compiled as they are first imported, which must then be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-servers lint acceptance test-gpu bench docs lock install
 
