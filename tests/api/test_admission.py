@@ -1,4 +1,6 @@
+import glob
 import json
+import os
 import shutil
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from maskmill_api import ApiError
 from maskmill_api.schemas import ROLES, SETTINGS
 from tests.runs import edit_json, trained
+from tests.services import Claimer
 
 PREPARE = {"inputs": ["corpus.txt"], "tokenizer": "vocab.txt"}
 
@@ -23,6 +26,7 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
     (stocked.data / "short.json").write_text('{"max_position_embeddings": 16}')
     shutil.copytree(stocked.data / "dataset", stocked.data / "cut")
     next((stocked.data / "cut/train").iterdir()).write_bytes(b"")
+    (stocked.data / os.fsdecode(b"caf\xe9.md")).write_text("text")
     vocab = stocked.queue()
     no_eval = stocked.client.submit("prepare", {**PREPARE, "eval_fraction": 0, "max_seq_length": 64}).id
     cases = [
@@ -34,6 +38,7 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
         ("prepare", {**PREPARE, "tokenizer": "no-mask.txt"}, "tokenizer", "data/no-mask.txt has no [MASK]"),
         ("prepare", {**PREPARE, "recipe": "dnabert"}, "tokenizer", "Use tokenizer dna6"),
         ("prepare", {**PREPARE, "inputs": ["*.jsonl"]}, "inputs", "is not there"),
+        ("prepare", {**PREPARE, "inputs": ["*.md"]}, "inputs", "Give it a plain one"),
         ("prepare", {**PREPARE, "inputs": ["upload:0123"]}, "inputs", "no upload 0123"),
         ("vocab", {"inputs": ["corpus.txt"], "algorithm": "bpe", "size": 100}, "size", "at least 261"),
         ("train", {"dataset": f"job:{vocab}"}, "dataset", "Name a prepare job"),
@@ -81,8 +86,6 @@ def test_the_files_beside_a_tokenizer_must_be_inside_too(stocked, tmp_path):
 
 
 def test_a_link_that_is_turned_outwards_after_submission_is_not_followed(service, tmp_path):
-    from tests.services import Claimer
-
     service.queue()
     (tmp_path / "secret.txt").write_text("secret")
     (service.data / "corpus.txt").unlink()
@@ -93,10 +96,6 @@ def test_a_link_that_is_turned_outwards_after_submission_is_not_followed(service
 
 
 def test_patterns_find_what_the_command_line_finds_and_workers_learn_no_path(start, tmp_path):
-    import glob
-
-    from tests.services import Claimer
-
     root = tmp_path / "root"
     for name in ("a.txt", "b[1].txt", ".hidden.txt", "x/c.txt", "x/y/d.txt", "x/y/e.md", ".git/f.txt"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,10 @@
+import functools
+import http.server
 import shutil
+import threading
 
 import pytest
+import tokenizers
 from playwright.sync_api import expect, sync_playwright
 
 from tests.samples import as_text, numbered_documents
@@ -31,8 +35,6 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     (tmp_path / "<b>.txt").write_text(as_text([[f"{tag} cat", f"dog {tag}"], *numbered_documents(1)] * 30))
     # A vocabulary of whole words keeps the markup in one token.
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", tag, "cat", "dog"]
-    import tokenizers
-
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
@@ -97,10 +99,6 @@ def test_signing_in_live_progress_cancel_and_retry(service, page):
 
 
 def test_a_page_of_another_origin_changes_nothing(start, page, tmp_path):
-    import functools
-    import http.server
-    import threading
-
     service = start()
     (tmp_path / "index.html").write_text("<title>maskmill</title>")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)

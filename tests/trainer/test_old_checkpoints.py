@@ -27,7 +27,7 @@ def test_every_way_to_name_a_tf1_checkpoint_means_the_same(cli, dataset, tmp_pat
         write_tf1(folder / "model.ckpt-900", model),
         write_tf1(folder / "model.ckpt-1000", released_model(tmp_path / "x", vocab_size=9)),
     )
-    (folder / "checkpoint").write_text('model_checkpoint_path: "/elsewhere/model.ckpt-900"\n')
+    (folder / "checkpoint").write_text('model_checkpoint_path: "/elsewhere/model.ckpt-900"\r\n', "utf-16")
     for name in (
         "",
         "checkpoint",

@@ -159,6 +159,8 @@ class References:
                     own = {place.name: place.path for place in itertools.islice(places, limits.FILES_IN_A_JOB + 1)}
                     if not own:
                         raise InputError(f"{reference.text} holds no {reference.role}, or is not there. Check it.")
+                    if odd := next((name for name in own if not is_file_name(name.partition("/")[2])), None):
+                        raise InputError(f"{odd!a} has a name that a worker cannot be sent. Give it a plain one.")
                     found.setdefault(reference.role, {}).update(own)
                     if sum(map(len, found.values())) > limits.FILES_IN_A_JOB:
                         raise InputError(f"A job reads at most {limits.FILES_IN_A_JOB:,} files. Join some.")
