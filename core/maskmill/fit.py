@@ -8,7 +8,7 @@ from typing import TypeVar
 from maskmill import tokenizer_kinds
 from maskmill.errors import InputError
 from maskmill.manifest import Manifest
-from maskmill.specs.data import ExampleSettings, PrepareSettings
+from maskmill.specs.data import ExampleSettings, PipelineSettings, PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer import Tokenizer
 
@@ -75,9 +75,10 @@ class DataShape:
         )
 
     @staticmethod
-    def expected(spec: ExampleSettings, tokenizer: Tokenizer | None, vocab_size: int = 1) -> "DataShape":
+    def expected(spec: PipelineSettings, tokenizer: Tokenizer | None, vocab_size: int = 1) -> "DataShape":
         """Of a dataset that is yet to be made."""
-        size, has_held_out = tokenizer.vocab_size if tokenizer else vocab_size, spec.eval_fraction != 0
+        size = tokenizer.vocab_size if tokenizer else vocab_size
+        has_held_out = spec.eval_fraction != 0 or bool(spec.eval_input)
         return DataShape(
             spec.max_seq_length,
             spec.has_pairs,

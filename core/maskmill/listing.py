@@ -1,4 +1,4 @@
-"""The files that a name on the command line stands for: a file, a folder or a pattern."""
+"""Finding files: those that a name on the command line stands for, and all those of a folder."""
 
 import glob
 import os
@@ -29,6 +29,13 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
         if not file.is_file() or not os.access(file, os.R_OK):
             raise InputError(f"{file} is not a readable, regular file. Save it to one, or check permissions.")
         yield str(file.absolute())
+
+
+def files_under(folder: Path) -> list[str]:
+    """Every file's path inside it, hidden ones too."""
+    return sorted(
+        str(Path(parent, name).relative_to(folder)) for parent, _, names in os.walk(folder) for name in names
+    )
 
 
 def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:

@@ -5,7 +5,6 @@ evidence: a receipt with this plan's fingerprint, and its checksum.
 """
 
 import contextlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import psutil
 from pydantic import BaseModel
 
 from maskmill.events import Listener, Notice
+from maskmill.listing import files_under
 from maskmill.specs import flag_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import Folder
@@ -95,4 +95,4 @@ def _boot() -> str:
 
 
 def bytes_in(folder: Folder) -> int:
-    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder.path) for name in names)
+    return sum((folder.path / name).lstat().st_size for name in files_under(folder.path))

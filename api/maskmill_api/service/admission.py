@@ -3,7 +3,6 @@
 The service never calls the hub, and cannot see what an unfinished job will make. The job's first phase checks those.
 """
 
-import dataclasses
 from typing import TYPE_CHECKING
 
 from maskmill import fit
@@ -106,8 +105,7 @@ def _expected_shape(spec: PrepareSettings, references: References) -> DataShape:
         spec, tokenizer = _fitted(spec, of_maker)
     except (ApiError, InputError):  # That job will say so.
         tokenizer = None
-    shape = DataShape.expected(spec, tokenizer)
-    return dataclasses.replace(shape, has_held_out=shape.has_held_out or bool(spec.eval_input))
+    return DataShape.expected(spec, tokenizer)
 
 
 def _require_fitting_checkpoint(

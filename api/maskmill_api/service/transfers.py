@@ -15,11 +15,12 @@ from fastapi.responses import FileResponse, StreamingResponse
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from maskmill.listing import files_under
 from maskmill.storage import sync_folder
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import FilePage, StoredFile, is_file_name
-from maskmill_api.store.files import files_under, require_file_name
+from maskmill_api.store.files import require_file_name
 
 _CHUNK = 1 << 20
 BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}

@@ -1,7 +1,6 @@
 """The data folder. What the service keeps is in a hidden folder of it, which no path in a spec may reach."""
 
 import contextlib
-import os
 import shutil
 import time
 import uuid
@@ -20,12 +19,6 @@ def require_file_name(name: str, field: str) -> str:
         message = f"{name[:100]!r} cannot name a file. Use a plain name of up to 200 bytes, such as corpus.txt."
         raise ApiError(422, message, field)
     return name
-
-
-def files_under(folder: Path) -> list[str]:
-    return sorted(
-        str(Path(parent, name).relative_to(folder)) for parent, _, names in os.walk(folder) for name in names
-    )
 
 
 def remove(path: Path) -> None:

@@ -1,12 +1,12 @@
 """Keeping the service's copy of a job's output up with the worker's own."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from maskmill.checkpoint_store import CHECKPOINTS, STATE
 from maskmill.events import Listener, Progress
+from maskmill.listing import files_under
 from maskmill.manifest import MANIFEST
 from maskmill.run_folder import METRICS, TENSORBOARD_FOLDER
 from maskmill_api.worker.link import Link
@@ -61,10 +61,9 @@ class Outputs:
 
     def return_the_rest(self, listener: Listener) -> None:
         paths = [
-            Path(parent, name)
-            for parent, _, names in os.walk(self._folder)
-            for name in names
-            if not name.startswith(".") and name != METRICS and Path(parent).parent != self._folder / CHECKPOINTS
+            self._folder / path
+            for path in map(Path, files_under(self._folder))
+            if not path.name.startswith(".") and path.name != METRICS and path.parent.parent != Path(CHECKPOINTS)
         ]
         done, total = 0, sum(path.stat().st_size for path in paths)
         for path in sorted(paths, key=lambda path: path.name == MANIFEST):

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete, insert
 
+from maskmill.listing import files_under
 from maskmill_api.errors import ApiError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.protocol import new_id
@@ -45,7 +46,7 @@ async def upload_files(request: Request, caller: AUser, service: Service, name: 
 
 
 def _keep(service: Context, folder: Path, owner: str) -> Upload:
-    names, upload_id = files.files_under(folder), new_id()
+    names, upload_id = files_under(folder), new_id()
     if not (size := sum((folder / name).stat().st_size for name in names)):
         raise ApiError(422, "It is empty. Send a file, as in curl -F file=@corpus.txt.", "body")
     with service.database.write() as connection:
