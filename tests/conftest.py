@@ -16,12 +16,24 @@ from tests.samples import VOCABULARY, numbered_documents, write_corpus
 
 for name in [name for name in os.environ if name.startswith("MASKMILL_") and name != "MASKMILL_TEST_DATA"]:
     del os.environ[name]  # No test may reach the user's own service or database.
+for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "FSSPEC_", "DASK_"))]:
+    del os.environ[name]
+# Nor their cloud. Left to themselves, these clients would also look for a metadata server.
+_NOWHERE = "http://127.0.0.1:9"
+os.environ |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret", "AWS_DEFAULT_REGION": "us-east-1"}
+os.environ |= {"AWS_CONFIG_FILE": os.devnull, "AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+os.environ |= {"AWS_ENDPOINT_URL": _NOWHERE, "STORAGE_EMULATOR_HOST": _NOWHERE}
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # The other cores have tests of their own.
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["MASKMILL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 class Outcome(NamedTuple):

@@ -22,7 +22,7 @@ def documents_of(batches):
 def read_batches(path, split_size=1 << 20, kmer_size=None, split_by=None, **options):
     """All pieces, and the counts of what was left out."""
     reader, progress = Reader(CorpusSettings(inputs=[path], **options), kmer_size, split_by), []
-    inputs = find_inputs([str(path)], [], path.parent / "out", ignore)
+    inputs = find_inputs([str(path)], [], str(path.parent / "out"), ignore)
     spans = [span for split in divide(inputs, reader.is_divisible, split_size) for span in split.spans]
     batches = [batch for span in spans for batch in reader.read(span, progress.append)]
     assert sum(progress) == sum(inputs[0].files.values())

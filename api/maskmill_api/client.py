@@ -14,9 +14,9 @@ from pydantic import BaseModel
 from maskmill import environment
 from maskmill.errors import InputError
 from maskmill.http import connect, copy_rest, patiently, require_present
+from maskmill.local_folder import LocalFolder
 from maskmill.manifest import Manifest
 from maskmill.run_folder import MODEL_FOLDER
-from maskmill.storage import Folder
 from maskmill_api import schemas
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import UNFINISHED, Job
@@ -126,7 +126,7 @@ class Client:
 
     def download(self, job_id: str, out: _PathLike, *, folder: str | None = None, overwrite: bool = False) -> Path:
         """A train job's model, or another job's whole output. `folder` picks a part, and "" all."""
-        job, target = self.job(job_id), Folder.at(os.fspath(out))
+        job, target = self.job(job_id), LocalFolder.at(os.fspath(out))
         if folder is None and job.state != "succeeded":
             raise ApiError(
                 409, f"Job {job.id} has not succeeded (its state is {job.state}). Wait for it, or retry it."
@@ -171,7 +171,7 @@ class Client:
         except ValueError:
             raise InputError(f"{self._server} does not answer as maskmill does. Check the address.") from None
 
-    def _copy(self, url: str, folder: Folder, name: str) -> None:
+    def _copy(self, url: str, folder: LocalFolder, name: str) -> None:
         with folder.writer(name) as file:
             self._send(lambda: copy_rest(self._http, url, file))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from maskmill.events import RunnerJob
 from maskmill_api import limits
 from maskmill_api.schemas import Body, Figures, JobProgress
 from maskmill_api.settings import Kind
@@ -69,6 +70,7 @@ class Report(Body):
 
     sequence: Count
     progress: JobProgress | None = None
+    runner_job: RunnerJob | None = None
     logs: list[NewLogLine] = Field([], max_length=LOGS_IN_A_REPORT)
     metrics: list[NewMetricLine] = Field([], max_length=METRICS_IN_A_REPORT)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from maskmill.events import RunnerJob
 from maskmill.specs.data import PrepareSettings, VocabSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill_api.settings import Kind, State
@@ -116,6 +117,7 @@ class Job(BaseModel):
     attempt: int = Field(description="How many times a worker has taken it.")
     worker: str | None = Field(description="The worker that has it, or had it last.")
     progress: JobProgress | None
+    runner_job: RunnerJob | None = Field(None, description="Its job on Dataflow, with the address of that job's page.")
     result: dict[str, Any] | None = Field(description="What the command of the same name prints with --json.")
     error: str | None
     created_at: datetime

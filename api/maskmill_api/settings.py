@@ -1,12 +1,13 @@
 """The settings of `serve`, `worker` and `tokens`, and how a command finds the service."""
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field
+from pydantic import ByteSize, Field, model_validator
 
 from maskmill import environment
-from maskmill.specs import AnyCase, Location, Locations, Spec
+from maskmill.specs import AnyCase, Location, Locations, Spec, flag_of
+from maskmill.specs.runners import GOOGLE_SETTINGS, Runner, RunnerSettings
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 Kind = Literal["vocab", "prepare", "train", "eval"]
@@ -34,15 +35,27 @@ class StoreSettings(Spec):
     )
 
 
-class ServeSpec(StoreSettings):
+class ServeSpec(RunnerSettings, StoreSettings):
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on. All but loopback needs tokens.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 for any free one.")
     worker: bool = Field(True, description="Run jobs in a built-in worker too.")
     root: Locations = Field([], description="Further folders that jobs may read from.")
     allow_hub: list[str] = Field([], description="Hugging Face hub names that jobs may use, such as 'google-bert/*'.")
+    allow_url: Locations = Field([], description="Folders in buckets that jobs may read from, such as gs://corp/text.")
+    runner: Runner = Field("DirectRunner", description="A further Beam runner that jobs may ask for.")
+    runner_out: str | None = Field(
+        None, pattern=r"^(s3|gs)://[^/]+", description="The folder in a bucket that gets that runner's datasets."
+    )
     max_upload: ByteSize = Field(ByteSize(64 << 30), ge=1, description="Most bytes in an upload.")
     lease_seconds: float = Field(60, ge=1, le=86_400, description="A worker that is silent for so long is lost.")
     max_retries: int = Field(3, ge=0, le=1000, description="Times that a job is queued again after losing its worker.")
+
+    @model_validator(mode="after")
+    def _check_offer(self) -> Self:
+        needed = ("runner_out", *GOOGLE_SETTINGS * (self.runner == "DataflowRunner")) * self.is_distributed
+        if missing := [flag_of(name) for name in needed if not getattr(self, name)]:
+            raise ValueError(f"--runner {self.runner} needs {' and '.join(missing)}. Add that")
+        return self
 
 
 class WorkerSpec(ServerSetting):

@@ -113,7 +113,7 @@ def forecast_report(forecast: "Forecast") -> Report:
         ["Examples", f"{forecast.examples:,}"],
         ["Size", byte_size(forecast.dataset_bytes)],
         ["Disk, with scratch files", byte_size(forecast.peak_bytes)],
-        ["Disk free", byte_size(forecast.free_bytes)],
+        *[["Disk free", byte_size(forecast.free_bytes)]] * bool(forecast.peak_bytes),
         ["Time", duration(forecast.seconds)],
     ]
     lines = ["Estimated from a sample. Nothing was written.", f"Tokenizer: {forecast.tokenizer}", table(rows)]

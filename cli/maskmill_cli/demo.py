@@ -12,7 +12,7 @@ from pydantic import Field
 
 from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import RunFolder
+from maskmill.local_folder import LocalFolder
 from maskmill.specs import Location, OutputSettings
 from maskmill.specs.training import RunSpec
 from maskmill_cli.reports import Report
@@ -39,7 +39,7 @@ class DemoSpec(OutputSettings):
 
 
 def demo(spec: DemoSpec, listener: Listener) -> Report:
-    folder = RunFolder(spec.out).folder
+    folder = LocalFolder.at(spec.out)
     folder.require_empty(spec.overwrite or folder.exists(CORPUS))
     listener(Notice("Collecting English from Python's documentation strings."))
     documents = list(_documents(Path(sysconfig.get_path("stdlib"))))

@@ -19,9 +19,11 @@ _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(
         ("encoding", "text_field", "split_by", "name", "owner", "host", "allow_hub", "eval_records"), "NAME"
     ),
-    **dict.fromkeys(("server", "database_url"), "URL"),
+    **dict.fromkeys(("project", "region"), "NAME"),
+    **dict.fromkeys(("server", "database_url", "temp_location", "runner_out", "allow_url"), "URL"),
     "model": "SIZE|FILE",
     "gpus": "LIST",
+    "runner_options": "NAME=VALUE",
     "mask_shares": "A/B/C",
     "idempotency_key": "KEY",
 }

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from maskmill.errors import MaskmillError, StoppedError, UnreachableError, explain
+from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError, explain
 from maskmill.events import Listener
 from maskmill.machine import usable_cores
 from maskmill_api.worker.job_process import SPEC_FILE, Message
@@ -18,6 +18,10 @@ from maskmill_cli.commands import COMMANDS
 def _end_with_the_worker() -> None:
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
+
+
+def _hand_over(*_: object) -> None:
+    raise HandOver
 
 
 def _run(kind: str, listener: Listener) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def _run(kind: str, listener: Listener) -> dict[str, Any]:
 
 def main() -> None:
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _hand_over)
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # So that what libraries print stays out of the channel.
 

@@ -1,5 +1,7 @@
-"""`maskmill run`: vocabulary, dataset and training in one folder."""
+"""`maskmill run`: vocabulary, dataset and training in one folder. Training starts with the first shards."""
 
+import contextlib
+import functools
 import tempfile
 import time
 
@@ -9,6 +11,7 @@ from maskmill.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import PrepareSpec, VocabSpec
 from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_cli import data_commands, model_commands
+from maskmill_cli.background import preparing
 from maskmill_cli.reports import Report
 
 
@@ -24,12 +27,13 @@ def run(spec: RunSpec, listener: Listener) -> Report:
     dataset = str(folder.folder / DATASET_FOLDER)
     training = {**spec.given(TrainSpec), "dataset": dataset, "mask_prob": None}  # The rate is the dataset's.
     folder.require_kept(spec.first_weights, spec.overwrite)
-    with folder.claim(ignore):  # Or we might replace the data of a run that is being trained.
-        prepared = _prepare(spec, dataset, listener)
-    listener(Notice(prepared.text))
-    if spec.max_time:
-        training["max_time"] = max(1e-3, spec.max_time - (time.monotonic() - started))
-    trained = model_commands.train(TrainSpec.parse(training), listener)
+    with contextlib.ExitStack() as stack:
+        with folder.claim(ignore):  # Or we might replace the data of a run that is being trained.
+            preparation = stack.enter_context(preparing(functools.partial(_prepare, spec, dataset), listener))
+        if spec.max_time:
+            training["max_time"] = max(1e-3, spec.max_time - (time.monotonic() - started))
+        trained = model_commands.train(TrainSpec.parse({**training, "follow": True}), listener)
+    prepared = preparation.result()
 
     filled = fill_masks(Dataset(dataset), spec.out, count=5) if trained.data["model"] else []
     lines = [f"  {item['text']}\n    guessed {', '.join(item['guesses'])}; it was {item['answer']}" for item in filled]
@@ -51,9 +55,11 @@ def _prepare(spec: RunSpec, out: str, listener: Listener) -> Report:
             except InputError as error:
                 raise InputError(str(error).replace("--size", "--vocab-size")) from None
             data_commands.vocab(settings, listener)
-        return data_commands.prepare(
+        prepared = data_commands.prepare(
             PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": out}), listener
         )
+    listener(Notice(prepared.text))
+    return prepared
 
 
 def _checked(spec: RunSpec, listener: Listener) -> RunSpec:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any, TextIO
@@ -51,8 +52,13 @@ class _Display:
         self._printed: dict[str, float] = {}
         self._tasks: dict[str, Any] = {}
         self._finished: set[str] = set()
+        self._turn = threading.RLock()
 
     def __call__(self, event: Event) -> None:
+        with self._turn:
+            self._show(event)
+
+    def _show(self, event: Event) -> None:
         if isinstance(event, Notice):
             say(("Warning: " if event.warning else "") + event.message, sys.stderr)
             return

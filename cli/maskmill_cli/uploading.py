@@ -8,7 +8,7 @@ from typing import Any
 from maskmill.checkpoint import FINDERS
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.storage import local_path
+from maskmill.storage import is_url, local_path
 from maskmill_api import Client
 from maskmill_api.schemas import ROLES, Upload
 from maskmill_api.sending import files_to_upload
@@ -26,6 +26,8 @@ def upload_files(client: Client, paths: Sequence[Path], listener: Listener) -> U
 
 
 def _files_named(text: str, role: str) -> list[Path]:
+    if is_url(text):
+        return []
     path = local_path(text)
     if (finder := FINDERS.get(role)) and not text.startswith(("upload:", "job:")):
         found = [file for file in dict.fromkeys(finder(path)) if file.is_file()]

@@ -10,11 +10,11 @@ from maskmill.checkpoint_store import OPTIMIZER, STATE, checkpoint_to_branch
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.fit import DataShape
-from maskmill.locations import candidates, locate
+from maskmill.locations import candidates, locate, on_this_machine
 from maskmill.run_folder import RunFolder
-from maskmill.storage import local_path
+from maskmill.storage import is_url, local_path
 from maskmill.tokenizer import RESERVED_TOKEN, Tokenizer
-from maskmill.tokenizer_files import TOKENIZER_FILES, load_tokenizer, tokenizer_files_of
+from maskmill.tokenizer_files import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer, tokenizer_files_of
 
 CONFIG = "config.json"
 _CONFIG_FILES = (CONFIG, "bert_config.json", "albert_config.json")
@@ -50,6 +50,16 @@ def _model_folder(name: str) -> str:
     return str(run.folder) if path.is_file() else name
 
 
+def _fetched(name: str) -> str:
+    if not is_url(name):
+        return name
+    run = RunFolder(name)
+    if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
+        name = str(run.checkpoints.at(steps[-1]))
+    wanted = [*_CONFIG_FILES, *TOKENIZER_FILES, *TOKENIZER_EXTRAS]
+    return on_this_machine(name, wanted, lambda file: not _NOT_WEIGHTS.match(file))
+
+
 def model_files_of(path: Path) -> list[Path]:
     """Every file that opening this checkpoint could read, whether it exists or not."""
     folder, named = Path(_model_folder(str(path))), _weights_named(path)
@@ -66,7 +76,7 @@ def model_files_of(path: Path) -> list[Path]:
 
 
 def branch_files_of(path: Path) -> list[Path]:
-    folder = checkpoint_to_branch(str(path)).path
+    folder = Path(str(checkpoint_to_branch(str(path))))
     return [*model_files_of(folder), folder / OPTIMIZER]
 
 
@@ -77,7 +87,9 @@ FINDERS = {"tokenizer": tokenizer_files_of, "checkpoint": model_files_of, "branc
 class Checkpoint:
     def __init__(self, name: str, config: str | None = None) -> None:
         """`config` is the file to use in place of the one beside the weights."""
-        self._given, self.name = name, _model_folder(name)
+        self._given, name = name, _fetched(name)
+        config = config and on_this_machine(config, (), lambda _: False)
+        self.name = _model_folder(name)
         self._named_file = _weights_named(local_path(name))
         folder = local_path(self.name)
         if config and not local_path(config).is_file():
@@ -91,7 +103,7 @@ class Checkpoint:
         self.architecture = read_architecture(path, is_tensorflow)
 
     def __str__(self) -> str:
-        return self._given if self._named_file else self.name
+        return self._given if self._named_file or is_url(self._given) else self.name
 
     @cached_property
     def weights(self) -> Path:
@@ -145,7 +157,8 @@ class Checkpoint:
         faults = ["id {} is {!r} there and {!r} in the data".format(*change) for change in (lost or changed)[:1]]
         if own.vocab_size != of_data.vocab_size:
             faults.insert(0, f"it has {own.vocab_size:,} tokens and the data has {of_data.vocab_size:,}")
+        name = self._given if is_url(self._given) else self.name
         raise InputError(
             f"{self} was trained with another vocabulary: {', and '.join(faults)}. Prepare the data with "
-            f"--tokenizer {self.name}{', or train with --grow-vocab' if only_adds else ''}."
+            f"--tokenizer {name}{', or train with --grow-vocab' if only_adds else ''}."
         )

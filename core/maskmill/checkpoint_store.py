@@ -57,12 +57,16 @@ class RunState(BaseModel):
     sha256: dict[str, str] = {}  # Of the checkpoint's other files.
 
 
+def _name_of(step: int) -> str:
+    return f"step-{step:08}"
+
+
 class CheckpointStore:
     def __init__(self, run: Folder) -> None:
         self.folder = run / CHECKPOINTS
 
     def at(self, step: int) -> Folder:
-        return self.folder / f"step-{step:08}"
+        return self.folder / _name_of(step)
 
     def steps(self) -> list[int]:
         """Of the checkpoints that were written to the end, oldest first."""
@@ -113,7 +117,7 @@ class CheckpointStore:
 
     def _remove(self, step: int) -> None:
         self.at(step).remove(STATE)  # First, so that a half-removed checkpoint does not count.
-        self.folder.remove(self.at(step).path.name)
+        self.folder.remove(_name_of(step))
 
 
 def read_state(folder: Folder) -> RunState:

@@ -1,6 +1,6 @@
-"""A finished dataset, opened for reading."""
+"""A dataset, opened for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
@@ -9,38 +9,61 @@ import numpy as np
 from maskmill import draws
 from maskmill.errors import InputError
 from maskmill.examples import Examples
-from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest, Shard, Split
+from maskmill.local_folder import LocalFolder
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
 from maskmill.masking import Masker
 from maskmill.remote_dataset import RemoteFiles
 from maskmill.shards import block_count, read_block
-from maskmill.storage import Folder
+from maskmill.storage import is_url
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
+from maskmill.unfinished import HEARTBEAT, Follower
 
 _TOKENIZER_FILES = (f"{TOKENIZER_FOLDER}/tokenizer.json", f"{TOKENIZER_FOLDER}/tokenizer_config.json")
 
 
 class Dataset:
-    def __init__(self, location: str) -> None:
-        """`location` is the path or the URL of the dataset's folder, or of its manifest."""
+    def __init__(self, location: str, follow: bool = False, on_wait: Callable[[], object] = lambda: None) -> None:
+        """`location` is the path or the URL of the dataset's folder, or of its manifest.
+
+        To `follow` is to wait for its first shards. `manifest` then lists only those that have been reached.
+        """
         self._location = location
-        self._remote = RemoteFiles(location) if location.startswith(("http://", "https://")) else None
-        with self._small_files(MANIFEST) as folder:
-            self.manifest = Manifest.read(folder)
+        self._remote = RemoteFiles(location) if is_url(location) else None
+        self._follower = Follower(str(self), (self._remote or self.folder).read, self._finished) if follow else None
+        self.manifest = self._follower.next_manifest(on_wait) if self._follower else self._finished()
 
     def __str__(self) -> str:
         return str(self._remote or self.folder)
+
+    def _finished(self) -> Manifest:
+        with self._small_files(MANIFEST, f"{WORK_FOLDER}/{HEARTBEAT}") as folder:
+            return Manifest.read(folder)
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self._follower and not self._follower.is_finished)
+
+    def grow(self, wait: bool = True) -> None:
+        """Take in further shards."""
+        if self._follower and self.is_growing:
+            self.manifest = self._follower.next_manifest() if wait else self._follower.poll() or self.manifest
+
+    def stop_waiting(self) -> None:
+        """Whoever waits in `grow`, now or later, gets StoppedError."""
+        if self._follower:
+            self._follower.stop_waiting()
 
     @property
     def is_local(self) -> bool:
         return not self._remote
 
     @cached_property
-    def folder(self) -> Folder:
-        folder = Folder.at(self._location)
-        return Folder(folder.path.parent) if folder.path.name == MANIFEST else folder
+    def folder(self) -> LocalFolder:
+        folder = LocalFolder.at(self._location)
+        return LocalFolder(folder.path.parent) if folder.path.name == MANIFEST else folder
 
-    def _small_files(self, *names: str) -> AbstractContextManager[Folder]:
+    def _small_files(self, *names: str) -> AbstractContextManager[LocalFolder]:
         return self._remote.copies(*names) if self._remote else nullcontext(self.folder)
 
     @cached_property

@@ -24,8 +24,19 @@ class UnreachableError(MaskmillError):
     """What the job reads from elsewhere has stopped coming. Nothing is wrong with the job."""
 
 
+class HandOver(KeyboardInterrupt):
+    """This process is to stop, and another will go on with the job, so a remote runner's part is left running."""
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent package.
+        return False
+
+
 def require_extra(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
+    if missing := [module for module in modules if not _is_installed(module)]:
         raise InputError(
             f"This needs maskmill's {extra} extra ({missing[0]} is not installed). In a clone of maskmill, run: "
             f'pip install ".[{extra}]"'

@@ -18,6 +18,23 @@ class Progress:
 class Notice:
     message: str
     warning: bool = False
+    runner_job: "RunnerJob | None" = None  # Whose change of state it tells of.
+
+
+RunnerState = Literal["pending", "running", "cancelling", "succeeded", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class RunnerJob:
+    """A job in a runner's own service."""
+
+    id: str
+    state: RunnerState
+    url: str
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("pending", "running", "cancelling")
 
 
 Event = Progress | Notice

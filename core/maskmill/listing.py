@@ -2,11 +2,16 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from maskmill.errors import InputError
 from maskmill.storage import LITTER, local_path
+
+if TYPE_CHECKING:
+    from maskmill.object_store import Entry
 
 
 def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> Iterator[str]:
@@ -29,6 +34,33 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
         if not file.is_file() or not os.access(file, os.R_OK):
             raise InputError(f"{file} is not a readable, regular file. Save it to one, or check permissions.")
         yield str(file.absolute())
+
+
+def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> dict[str, "Entry"]:
+    """As `expand`, with each object's size. One listing of the prefix gives all, however many they are."""
+    from fsspec.utils import glob_translate
+
+    from maskmill.object_store import describe, objects_under, plain_url
+
+    if named := describe(url := plain_url(name)):
+        return {url: named}
+    parts = url.split("/")
+    fixed = next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    root, pattern = "/".join(parts[:fixed]), "/".join(parts[fixed:])
+    if fixed < 3:
+        raise InputError(f"{name} has a pattern where the bucket should be. Name one bucket.")
+    found = {Path(path): entry for path, entry in objects_under(root).items()}
+    matches = re.compile(glob_translate(pattern or "**")).match
+    files = [
+        path
+        for path in found
+        if any(matches(str(part)) for part in (path, *path.parents[:-1]))
+        and not any(_is_stray(Path(part)) for part in path.parts)
+        and not (f"{root}/{path}".startswith(f"{out}/") and out != root)
+    ]
+    if not files:
+        raise InputError(f"{name} {'matches' if pattern else 'does not exist, or holds'} no file. Check the URL.")
+    return {f"{root}/{path}": found[path] for path in sorted(files if pattern else sift(files))}
 
 
 def files_under(folder: Path) -> list[str]:

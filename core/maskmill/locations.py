@@ -1,11 +1,11 @@
-"""Finding the files of a model or tokenizer that the user named by a path or a hub name."""
+"""Finding the files of a model or tokenizer that the user named by a path, a URL or a hub name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from maskmill.errors import InputError
-from maskmill.storage import local_path
+from maskmill.storage import is_url, local_path
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FILE_SUFFIXES = (".txt", ".json", ".model", ".vocab", ".safetensors", ".bin")
@@ -22,6 +22,26 @@ def candidates(path: Path, names: Sequence[str]) -> list[Path]:
     if path.is_file():
         return list(dict.fromkeys([path, *map(path.with_name, names)]))
     return [path / subfolder / name for subfolder in _SUBFOLDERS for name in names]
+
+
+def on_this_machine(name: str, wanted: Sequence[str], is_needed: Callable[[str], bool]) -> str:
+    """A path in place of a bucket's URL. Of a folder, `is_needed` picks the files to copy.
+
+    A file is copied with those that start with its name, as a TensorFlow checkpoint's do, and with the `wanted`.
+    """
+    if not is_url(name):
+        return name
+    from maskmill.object_folder import ObjectFolder
+
+    named = ObjectFolder.of(name)
+    for folder in (named, *(named / subfolder for subfolder in _SUBFOLDERS[1:])):
+        if (files := folder.files()).keys() & set(wanted):
+            return str(folder.on_disk(filter(is_needed, files)))
+    parent, _, file = named.url.rpartition("/")
+    files = ObjectFolder(parent).files() if parent.count("/") > 1 else {}
+    if not (own := [other for other in files if other == file or other.startswith(f"{file.removesuffix('.index')}.")]):
+        raise InputError(f"{name} does not exist{f', or holds no {wanted[0]}' if wanted else ''}. Check the URL.")
+    return str(ObjectFolder(parent).on_disk([*own, *wanted]) / file)
 
 
 def locate(name: str, wanted: Sequence[str], optional: Sequence[str] = ()) -> Path:

@@ -1,8 +1,9 @@
-"""The cores and the memory that this machine, or the container that we are in, leaves us."""
+"""This machine, or the container that we are in: the cores and the memory that it leaves us, and its identity."""
 
 import contextlib
 import math
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -24,6 +25,19 @@ def usable_memory() -> int:
     for group in _own_cgroups():
         memory = min([memory, *_numbers(group / "memory.max"), *_numbers(group / "memory.limit_in_bytes")])
     return memory
+
+
+def boot_id() -> str:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{platform.node()} {psutil.boot_time()}"
+
+
+def process_space() -> str:
+    """The same for two processes only if they know each other by their ids, as those of two containers do not."""
+    with contextlib.suppress(OSError):
+        return f"{boot_id()} {Path('/proc/self/ns/pid').readlink()}"
+    return boot_id()
 
 
 def _own_cgroups() -> list[Path]:

@@ -170,13 +170,16 @@ class Manifest(Description):
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
-        path = folder.path / MANIFEST
+        path = folder.shown(MANIFEST)
         if not folder.exists(MANIFEST):
             if folder.exists(WORK_FOLDER):
-                raise InputError(f"{folder} is not finished. Wait for `maskmill prepare`, or run it again.")
-            cause = f"has no {MANIFEST}" if folder.path.exists() else "does not exist"
+                raise InputError(
+                    f"{folder} is not finished. Wait for `maskmill prepare`, or run it again; `train --follow` can "
+                    "start meanwhile."
+                )
+            cause = f"has no {MANIFEST}" if folder.names() else "does not exist, or is empty"
             raise InputError(f"{folder} {cause}. Name a folder that `maskmill prepare` wrote.")
-        values = read_json_object(path)
+        values = read_json_object(folder.on_disk([MANIFEST]).path / MANIFEST)
         if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}; this maskmill reads up to {FORMAT_VERSION}. Upgrade it.")
         try:

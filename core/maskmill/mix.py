@@ -8,13 +8,15 @@ from pathlib import PurePosixPath
 from maskmill import fit
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
+from maskmill.events import Listener, Notice, ignore
 from maskmill.fit import DataShape
 from maskmill.specs.training import Lengths, TrainSettings
 
 
 class Mix:
-    def __init__(self, spec: TrainSettings) -> None:
-        self.datasets, scored = ([Dataset(name) for name in names] for names in (spec.datasets, spec.eval_datasets))
+    def __init__(self, spec: TrainSettings, listener: Listener = ignore) -> None:
+        self.datasets = [_opened(name, spec.follow, spec.can_stream, listener) for name in spec.datasets]
+        scored = [_opened(name, spec.follow, False, listener) for name in spec.eval_datasets]
         self.splits = [dataset.split("train") for dataset in self.datasets]
         names = _short_names([*self.datasets, *scored])
         self.names = names[: len(self.datasets)]
@@ -62,6 +64,16 @@ class Mix:
     def require_shards(self) -> None:
         for dataset in {*self.datasets, *(dataset for dataset, _ in self.held_out.values())}:
             dataset.require_shards()
+
+
+def _opened(name: str, follow: bool, can_stream: bool, listener: Listener) -> Dataset:
+    waiting = f"Waiting for {name}'s first shards."
+    dataset = Dataset(name, follow, lambda: listener(Notice(waiting)))
+    if dataset.is_growing and not can_stream:
+        listener(Notice(f"Waiting for all of {name}: only a run on one dataset, with lengths in steps, starts early."))
+        while dataset.is_growing:
+            dataset.grow()
+    return dataset
 
 
 def token_shares(spec: TrainSettings, tokens: Sequence[int]) -> list[float]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import BinaryIO, Protocol
 
 from maskmill import environment
 from maskmill.errors import InputError, MaskmillError
+from maskmill.local_folder import LocalFolder
 from maskmill.manifest import MANIFEST, Layout, Shard
 from maskmill.shard_cache import ShardCache
 from maskmill.shards.tfrecord import index_path
@@ -25,22 +27,33 @@ class Origin(Protocol):
     def fetch(self, name: str, file: BinaryIO) -> bool: ...
 
 
+def _origin_at(url: str) -> Origin:
+    if not url.startswith(("http://", "https://")):
+        return Folder.at(url)
+    from maskmill.http import HttpFolder
+
+    return HttpFolder(url, environment.retry_seconds())
+
+
 class RemoteFiles:
     def __init__(self, url: str) -> None:
-        from maskmill.http import HttpFolder
-
-        self._origin: Origin = HttpFolder(url.removesuffix(f"/{MANIFEST}"), environment.retry_seconds())
+        self._origin = _origin_at(url.removesuffix(f"/{MANIFEST}"))
         self._cache = ShardCache(environment.cache_folder() / "shards", environment.cache_size())
         self._prefetched: Shard | None = None
 
     def __str__(self) -> str:
         return str(self._origin)
 
+    def read(self, name: str) -> bytes:
+        if not self._origin.fetch(name, content := io.BytesIO()):
+            raise FileNotFoundError(f"{self}/{name}")
+        return content.getvalue()
+
     @contextlib.contextmanager
-    def copies(self, *names: str) -> Iterator[Folder]:
+    def copies(self, *names: str) -> Iterator[LocalFolder]:
         """A scratch folder with those of the small files that exist. Errors about it name the origin."""
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Folder.at(scratch)
+            folder = LocalFolder.at(scratch)
             for name in names:
                 with contextlib.suppress(_MissingError):
                     self._copy(name, folder)
@@ -49,7 +62,7 @@ class RemoteFiles:
             except InputError as error:
                 raise InputError(str(error).replace(scratch, str(self))) from None
 
-    def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[Folder]:
+    def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[LocalFolder]:
         """A folder that has the shard, checked, under its path."""
 
         def fill(folder: Folder) -> None:

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from maskmill.checkpoint_store import CHECKPOINTS, CheckpointStore, RunState
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.storage import Folder, local_path
+from maskmill.local_folder import LocalFolder
+from maskmill.storage import Folder, Log, is_url, local_path
 
 RUN_FORMAT_VERSION = 1
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
@@ -33,8 +35,9 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claim(self, listener: Listener) -> Iterator[None]:
-        with self.folder.claim(), self.folder.lock(_LOCK) as locked:
-            if not locked:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.folder.claim())
+            if isinstance(self.folder, LocalFolder) and not stack.enter_context(self.folder.lock(_LOCK)):
                 message = f"The file system of {self.folder} has no locks. Take care to start one command at a time."
                 listener(Notice(message, warning=True))
             self.folder.remove_partials()
@@ -49,10 +52,10 @@ class RunFolder:
 
     def require_kept(self, init_checkpoint: str | None, overwrite: bool) -> None:
         """Refuse to overwrite the weights that the new run starts from."""
-        if not (overwrite and init_checkpoint and (path := local_path(init_checkpoint).resolve()).exists()):
+        if not (overwrite and init_checkpoint and (is_url(init_checkpoint) or local_path(init_checkpoint).exists())):
             return
-        inside = (path.is_relative_to(folder.path.resolve()) for folder in (self.model, self.checkpoints.folder))
-        if path == self.folder.path.resolve() or any(inside):
+        source, own = _resolved(init_checkpoint), _resolved(str(self.folder))
+        if source == own or any(source.is_relative_to(own / name) for name in (MODEL_FOLDER, CHECKPOINTS)):
             raise InputError(
                 f"--overwrite would remove {init_checkpoint}, which the run starts from. Choose another --out."
             )
@@ -66,11 +69,11 @@ class RunFolder:
         for name in _MODEL_FILES:
             self.model.remove(name)
         self.folder.remove(METRICS)
-        with contextlib.suppress(OSError):
-            self.model.path.rmdir()
+        if not self.model.names():
+            self.folder.remove(MODEL_FOLDER)
 
-    def start(self, state: RunState) -> None:
-        """Record the settings, and drop the metrics of steps that will be taken again."""
+    def start(self, state: RunState) -> Log:
+        """Record the settings. Returns the log of metrics, without those of steps that will be taken again."""
         record = {
             "format_version": RUN_FORMAT_VERSION,
             "spec": state.settings,
@@ -79,7 +82,7 @@ class RunFolder:
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
         last = {"train": state.step, "eval": state.latest.step if state.latest else -1}
         kept = [line for line in self._metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
-        self.folder.put(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
+        return self.folder.log(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
     def _metrics(self) -> Iterator[dict[str, Any]]:
         for line in self.folder.read(METRICS).splitlines() if self.folder.exists(METRICS) else ():
@@ -87,8 +90,9 @@ class RunFolder:
                 case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):
                     yield values
 
-    def log(self, values: Mapping[str, Any]) -> None:
-        self.folder.append(METRICS, json.dumps(values, allow_nan=False).encode() + b"\n")
+
+def _resolved(location: str) -> Path:
+    return Path(str(Folder.at(location))) if is_url(location) else local_path(location).resolve()
 
 
 def _parsed(line: bytes) -> Any:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 
 _WHOLE = ".whole"
 
@@ -23,7 +23,7 @@ class ShardCache:
         self.path, self.limit = path, limit
 
     @contextlib.contextmanager
-    def holding(self, key: str, size: int, fill: Callable[[Folder], None]) -> Iterator[Folder]:
+    def holding(self, key: str, size: int, fill: Callable[[LocalFolder], None]) -> Iterator[LocalFolder]:
         """The entry, filled if need be. Only entries that are being held can take the cache past its limit."""
         entry = self.path / f"{key}-{size}"
         while True:
@@ -32,14 +32,14 @@ class ShardCache:
             with _locked(entry, fcntl.LOCK_SH) as held:
                 if held and (entry / _WHOLE).exists():
                     os.utime(entry, ns=(time.time_ns(),) * 2)
-                    yield Folder(entry)
+                    yield LocalFolder(entry)
                     return
             with _locked(entry, fcntl.LOCK_EX) as held:
                 if held and not (entry / _WHOLE).exists():
                     self._make_room()
                     for leftover in entry.rglob(".*.partial"):
                         leftover.unlink()
-                    fill(Folder(entry))
+                    fill(LocalFolder(entry))
                     (entry / _WHOLE).touch()
 
     def _make_room(self) -> None:

@@ -10,17 +10,17 @@ import tokenizers
 
 from maskmill import tokenizer_kinds as kinds
 from maskmill.errors import InputError
-from maskmill.locations import candidates, locate
+from maskmill.locations import candidates, locate, on_this_machine
 from maskmill.specs.data import DNA_TOKENIZER
 from maskmill.text_files import read_json_object, read_text
 from maskmill.tokenizer import Tokenizer
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
-_CONFIG, _MERGES = "tokenizer_config.json", "merges.txt"
+TOKENIZER_EXTRAS = _CONFIG, _MERGES = "tokenizer_config.json", "merges.txt"
 
 
 def tokenizer_files_of(path: Path) -> list[Path]:
-    return candidates(path, [*TOKENIZER_FILES, _CONFIG, _MERGES])
+    return candidates(path, [*TOKENIZER_FILES, *TOKENIZER_EXTRAS])
 
 
 def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool | None = None) -> Tokenizer:
@@ -29,6 +29,8 @@ def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool
         if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
             raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}. DNABERT has dna3 to dna6.")
         return kinds.kmers(int(dna[1]))
+    wanted = [*TOKENIZER_FILES, *TOKENIZER_EXTRAS]
+    name = on_this_machine(name, wanted, wanted.__contains__)
     path = locate(name, TOKENIZER_FILES, optional=[_CONFIG])
     config = read_json_object(path.with_name(_CONFIG)) if path.with_name(_CONFIG).is_file() else {}
     if path.suffix.lower() == ".model":

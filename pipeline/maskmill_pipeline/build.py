@@ -8,21 +8,16 @@ import numpy as np
 from maskmill import draws
 from maskmill.arrays import Array
 from maskmill.errors import InputError
-from maskmill.manifest import Record, Shard, TextCounts
+from maskmill.manifest import TextCounts
 from maskmill.shards import write_shard
 from maskmill.shards.tfrecord import index_path
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
+from maskmill.unfinished import Receipt, receipt_name
 from maskmill_pipeline.exchange import Bucket
-from maskmill_pipeline.job import RECEIPTS, Job
+from maskmill_pipeline.job import Job
 from maskmill_pipeline.plan import Plan
 from maskmill_pipeline.recipes import Cutter, ExampleMaker
-
-
-class Receipt(Record):
-    fingerprint: str
-    shard: Shard
-    text: TextCounts  # Of the shard's bucket, with this shard's truncation.
 
 
 def build_shards(
@@ -62,13 +57,13 @@ def build_shards(
                 truncated_tokens=truncated,
             ),
         )
-        job.work.put(f"{RECEIPTS}/{receipt.shard.path}.json", receipt.to_json())
+        job.work.put(receipt_name(receipt.shard.path), receipt.to_json())
         yield receipt
 
 
 def _finished(job: Job, plan: Plan, path: str) -> Receipt | None:
     with contextlib.suppress(FileNotFoundError, ValueError):
-        receipt = Receipt.model_validate_json(job.work.read(f"{RECEIPTS}/{path}.json"))
+        receipt = Receipt.model_validate_json(job.work.read(receipt_name(path)))
         has_index = job.spec.format != "tfrecord" or job.out.size(index_path(path)) > 0
         if receipt.fingerprint == plan.fingerprint and has_index and job.out.sha256(path) == receipt.shard.sha256:
             return receipt

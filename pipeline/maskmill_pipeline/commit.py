@@ -1,11 +1,12 @@
 """The two moments at which the output folder changes as a whole: storing the plan, and writing the manifest."""
 
+import contextlib
 from collections.abc import Iterable
 
 from maskmill.errors import InputError
-from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Description, Layout, Manifest, Split, TextCounts
-from maskmill_pipeline.build import Receipt
-from maskmill_pipeline.job import PLAN, Job
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, TextCounts
+from maskmill.unfinished import PLAN, Receipt
+from maskmill_pipeline.job import Job
 from maskmill_pipeline.output import remove_shards
 from maskmill_pipeline.plan import Plan
 from maskmill_pipeline.reporting import AlreadyPreparedError
@@ -17,29 +18,31 @@ def store_plan(job: Job, plan: Plan) -> None:
         raise AlreadyPreparedError
     if job.existing_fingerprint:
         raise InputError(f"{job.out} holds a dataset made from other text. Choose another --out, or pass --overwrite.")
-    job.work.put(PLAN, plan.to_json())
+    with contextlib.suppress(FileNotFoundError):
+        if job.work.read(PLAN) == plan.to_json():  # A late second run of this step must not undo the manifest.
+            return
     job.out.remove(MANIFEST)
-    for name in (job.work / TOKENIZER_FOLDER).names():
-        (job.out / TOKENIZER_FOLDER).put(name, (job.work / TOKENIZER_FOLDER).read(name))
+    for name in (job.scratch / TOKENIZER_FOLDER).names():
+        (job.out / TOKENIZER_FOLDER).put(name, (job.scratch / TOKENIZER_FOLDER).read(name))
+    job.work.put(PLAN, plan.to_json())  # Last: a follower starts on it.
 
 
 def commit(job: Job, plan: Plan, receipts: Iterable[Receipt]) -> None:
     """The manifest is made from what the pipeline passed on, never from a listing of the folder."""
     by_path = {receipt.shard.path: receipt for receipt in receipts}
-    splits = {}
+    shards, text = {}, {}
     for name, planned in plan.splits.items():
         ordered = [by_path[path] for path in planned.shards]
         first_pass = [receipt.text for receipt in ordered[: planned.buckets]]
-        text = TextCounts(
+        shards[name] = [receipt.shard for receipt in ordered]
+        text[name] = TextCounts(
             documents=sum(counts.documents for counts in first_pass),
             sentences=sum(counts.sentences for counts in first_pass),
             tokens=sum(counts.tokens for counts in first_pass),
             unknown_tokens=sum(counts.unknown_tokens for counts in first_pass),
             truncated_tokens=sum(receipt.text.truncated_tokens for receipt in ordered),
         )
-        layout = planned.model_dump(include=set(Layout.model_fields))
-        splits[name] = Split(**layout, text=text, shards=[receipt.shard for receipt in ordered])
     remove_shards(job.out, keep=by_path)
     for folder in (job.out, job.out / TOKENIZER_FOLDER):
         folder.remove_partials()
-    job.out.put(MANIFEST, Manifest(**plan.model_dump(include=set(Description.model_fields)), splits=splits).to_json())
+    job.out.put(MANIFEST, plan.as_manifest(shards, text).to_json())

@@ -5,7 +5,7 @@ words (key, document hash, length, whether the piece starts its document), then 
 Blocks can be joined in any order, since a bucket is sorted when it is opened.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,19 +26,25 @@ _RECORD = np.dtype([("start", "<i8"), ("length", "<i8"), ("key", "<u8"), ("hash"
 
 @dataclass(frozen=True)
 class Blocks:
-    words: Array
-    offsets: Array  # [buckets + 1]
+    """A chunk's. Each slice of it has its words, and their offsets by bucket."""
+
+    words: Sequence[Array]
+    offsets: Array  # [slices, buckets + 1]
+
+    def parts(self, bucket: int) -> list[memoryview]:
+        bounds = self.offsets[:, bucket : bucket + 2].tolist()
+        return [words[start:end].data for words, (start, end) in zip(self.words, bounds, strict=True) if start < end]
 
     def by_bucket(self) -> Iterator[tuple[int, bytes]]:
-        for bucket in np.flatnonzero(np.diff(self.offsets)).tolist():
-            yield bucket, self.words[self.offsets[bucket] : self.offsets[bucket + 1]].tobytes()
+        for bucket in np.flatnonzero(np.diff(self.offsets.sum(axis=0))).tolist():
+            yield bucket, b"".join(self.parts(bucket))
 
 
 @dataclass(frozen=True)
 class Bucket:
     """Pieces that have tokens, sorted by document hash, so that all text of a document and its copies is adjacent."""
 
-    tokens: Array  # int32
+    tokens: Array  # Of the coding's word type.
     line_offsets: Array  # [lines + 1] into tokens
     piece_offsets: Array  # [pieces + 1] into lines
     keys: Array  # uint64 [pieces], the seed of each piece's draws
@@ -51,17 +57,29 @@ class Bucket:
 
 
 def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blocks:
-    text, table, hashes = read_chunk(job.work, placed.chunk)
+    words, offsets, first_piece = [], [], placed.first_piece
+    for text, table, hashes in read_chunk(job.scratch, placed.chunk):
+        own_words, own_offsets = _tokenize_slice(job, plan, placed.split, first_piece, encoder, text, table, hashes)
+        words.append(own_words)
+        offsets.append(own_offsets)
+        first_piece += len(table)
+    return Blocks(words, np.stack(offsets))
+
+
+def _tokenize_slice(
+    job: Job, plan: Plan, source: str, first_piece: int, encoder: Encoder, text: Array, table: Array, hashes: Array
+) -> tuple[Array, Array]:
+    """`source` is the split that its input was given for."""
     ids, id_offsets = encode_sentences(encoder, job.spec, text, offsets_of(table["bytes"]))
     records = describe_pieces(id_offsets, hashes, table["index"] == 0)
     held_out = np.full(len(table), True)
-    if placed.split == "train":
+    if source == "train":
         held_out = (table["group"] if job.spec.is_grouped else hashes) < plan.held_out_below
 
     # Keyed by content, the copies of a piece meet in one bucket, which keeps one.
     by_content = draws.keys(draws.stream(job.spec.seed, "content"), hashes + table["hash"])
-    by_place = draws.keys(draws.stream(job.spec.seed, "pieces"), placed.first_piece + np.arange(len(table)))
-    records["key"] = np.where(job.spec.dedup | (held_out & (placed.split == "train")), by_content, by_place)
+    by_place = draws.keys(draws.stream(job.spec.seed, "pieces"), first_piece + np.arange(len(table)))
+    records["key"] = np.where(job.spec.dedup | (held_out & (source == "train")), by_content, by_place)
     if job.spec.dedup:
         # An empty record takes the place of a held-out piece's copies in the training split.
         blanks = records[held_out]
@@ -75,7 +93,7 @@ def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blo
     order = np.lexsort((records["length"], records["key"], buckets))
     order = order[np.append(True, (np.diff(records["key"][order]) != 0) | (np.diff(buckets[order]) != 0))]
     words, offsets = pack(job.coding, ids, records[order])
-    return Blocks(words, offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))])
+    return words, offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))]
 
 
 def describe_pieces(id_offsets: Array, hashes: Array, first: Array) -> Array:
@@ -99,19 +117,22 @@ def _spill_name(chunk_name: str) -> str:
 
 
 def is_spilled(job: Job, chunk_name: str) -> bool:
-    return job.work.exists(_spill_name(chunk_name))
+    return job.scratch.exists(_spill_name(chunk_name))
 
 
 def write_spill(job: Job, chunk_name: str, blocks: Blocks) -> None:
     """A spill file is the byte offsets of its blocks, then the blocks."""
-    index = (blocks.offsets * blocks.words.itemsize + blocks.offsets.nbytes).astype("<i8")
-    job.work.put(_spill_name(chunk_name), index.data, blocks.words.data)
+    offsets = blocks.offsets.sum(axis=0)
+    with job.scratch.writer(_spill_name(chunk_name)) as file:
+        file.write((offsets * blocks.words[0].itemsize + offsets.nbytes).astype("<i8").data)
+        for bucket in range(len(offsets) - 1):
+            file.writelines(blocks.parts(bucket))
 
 
 def read_spills(job: Job, plan: Plan, bucket: int) -> Iterator[bytes]:
-    work = job.work
+    scratch = job.scratch
     for chunk_name in plan.chunks:
-        with work.open(_spill_name(chunk_name)) as file:
+        with scratch.open(_spill_name(chunk_name)) as file:
             file.seek(8 * bucket)
             start, end = np.frombuffer(file.read(16), "<i8").tolist()
             file.seek(start)
@@ -119,14 +140,17 @@ def read_spills(job: Job, plan: Plan, bucket: int) -> Iterator[bytes]:
 
 
 def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
-    words = np.frombuffer(b"".join(blocks), coding.word_type)
+    joined = bytearray()
+    for block in blocks:  # `join` would hold them twice.
+        joined += block
+    words = np.frombuffer(joined, coding.word_type)
     records = np.empty(len(words) // _HEADER, _RECORD)
     records = records[: _find_records(words, records)]
     order = np.lexsort((records["length"], records["key"]))  # Of the records with one key, the shortest stays.
     order = order[np.unique(records["key"][order], return_index=True)[1]]
     records = records[order[np.argsort(records["hash"][order], kind="stable")]]
 
-    tokens = np.empty(len(words), np.int32)
+    tokens = np.empty_like(words)
     line_offsets = np.zeros(np.count_nonzero(words == coding.vocab_size) + len(records) + 2, np.int64)
     piece_offsets = np.zeros(len(records) + 1, np.int64)
     _unpack(words, records, coding.vocab_size, tokens, line_offsets, piece_offsets)
@@ -140,6 +164,14 @@ def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
         records["hash"][has_tokens],
         documents=int(records["first"].sum()),
     )
+
+
+@inlined
+def copy_tokens(target: Array, at: Any, source: Array, start: Any, count: Any) -> None:
+    """Between arrays of any widths."""
+    into, taken = target[at:], source[start:]
+    for i in range(count):
+        into[i] = taken[i]
 
 
 @inlined
@@ -164,9 +196,7 @@ def _pack(ids: Array, records: Array, words: Array) -> None:
         _put(words, at + _HASH, 4, record["hash"])
         _put(words, at + _LENGTH, 2, record["length"])
         words[at + _FIRST] = record["first"]
-        source, target = ids[record["start"] :], words[at + _HEADER :]
-        for i in range(record["length"]):
-            target[i] = source[i]
+        copy_tokens(words, at + _HEADER, ids, record["start"], record["length"])
         at += _HEADER + record["length"]
 
 

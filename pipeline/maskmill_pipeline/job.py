@@ -1,21 +1,25 @@
 """One run of `prepare`: what the driver checked and stored, as every worker sees it."""
 
+import hashlib
+import os
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
+from maskmill import environment
+from maskmill.local_folder import LocalFolder
 from maskmill.manifest import WORK_FOLDER, TokenizerInfo
 from maskmill.specs.data import PrepareSpec
-from maskmill.storage import Folder
+from maskmill.storage import Folder, absolute, is_url
 from maskmill_pipeline.corpus.dna import DnaOptions
 from maskmill_pipeline.corpus.reading import Reader
 
 # Raise it with any change that gives other examples for the same text and settings.
 ALGORITHM_VERSION = 1
 
-# What the work folder holds.
-ATTEMPT, JOB, INPUTS, PLAN, LOG = "attempt.json", "job.json", "inputs.json", "plan.json", "pipeline.log"
-TEXT, SCANNED, SPILL, RECEIPTS = "text", "scanned", "spill", "receipts"
+# What the scratch folder holds.
+ATTEMPT, JOB, INPUTS, SPLITS, LOG = "attempt.json", "job.json", "inputs.json", "splits.json", "pipeline.log"
+TEXT, SCANNED, SPILL, FAILURE, DATAFLOW = "text", "scanned", "spill", "failure.json", "dataflow.json"
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,19 @@ class Coding:
 
 
 class Job(BaseModel):
-    """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `work`."""
+    """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `scratch`."""
 
     model_config = ConfigDict(frozen=True)
 
+    id: str
+    version: str
     spec: PrepareSpec
     tokenizer: TokenizerInfo
     coding: Coding
     workers: int
     split_size: int
     input_bytes: int
+    splits: int = 0
     # Of a finished dataset in the output folder, which this job may not replace with another.
     existing_fingerprint: str | None = None
 
@@ -50,7 +57,24 @@ class Job(BaseModel):
 
     @property
     def work(self) -> Folder:
+        """What a follower reads: the plan, the receipts and the heartbeat."""
         return self.out / WORK_FOLDER
+
+    @property
+    def scratch(self) -> Folder:
+        """The work folder, unless that is in a bucket and all workers are here: a spill is read in small parts."""
+        return self.own_cache if is_url(self.spec.out) and not self.spec.is_distributed else self.work
+
+    @property
+    def own_cache(self) -> LocalFolder:
+        key = hashlib.sha256(os.fsencode(absolute(self.spec.out))).hexdigest()[:32]
+        return LocalFolder(environment.cache_folder() / "preparing" / key)
+
+    @property
+    def width(self) -> int:
+        """How many work items the graph starts with. Dask has that many tasks in each later stage too."""
+        is_undivided = self.splits * self.split_size < self.input_bytes  # As compressed files are, which also grow.
+        return max(self.splits, 3 * self.input_bytes // self.split_size * (is_undivided and self.spec.is_distributed))
 
     def reader(self) -> Reader:
         spec, size = self.spec, self.tokenizer.kmer_size

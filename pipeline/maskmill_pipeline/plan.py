@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from maskmill.examples import COLUMNS, MASK_COLUMNS
-from maskmill.manifest import Description, Layout, Masking, Source, TokenizerInfo
+from maskmill.manifest import Layout, Masking, Source, TokenizerInfo
 from maskmill.shards import BLOCK_TOKENS, FORMATS
 from maskmill.specs.data import PrepareSpec
+from maskmill.unfinished import Outline, PlannedSplit
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES
 from maskmill_pipeline.fitness import require_fit
@@ -24,13 +25,7 @@ _SMALLEST_BUCKET, _LARGEST_BUCKET = 2 << 20, 64 << 20
 _FEWEST_PIECES = 32  # On average, so that in practice no bucket is left without two documents.
 
 
-class PlannedSplit(Layout):
-    buckets: int
-    shards: list[str]  # Shard `i` is built from bucket `i % buckets`.
-
-
-class Plan(Description):
-    splits: dict[str, PlannedSplit]  # Held-out first, which is also how buckets are numbered.
+class Plan(Outline):
     held_out_below: int
     chunks: list[str]
 
@@ -53,7 +48,7 @@ class PlacedChunk:
 def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
     spec = job.spec
     by_source, skipped = [Tally() for _ in inputs], [Counter[str]() for _ in inputs]
-    for scanned in census.in_order():
+    for scanned in census.splits:
         by_source[scanned.source] += scanned.tally
         skipped[scanned.source] += scanned.skipped
     train, given = sum(by_source[: len(spec.inputs)], Tally()), sum(by_source[len(spec.inputs) :], Tally())
@@ -105,13 +100,13 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
         notes=notes,
         splits=splits,
         held_out_below=held_out.below,
-        chunks=[chunk.name for scanned in census.in_order() for chunk in scanned.chunks],
+        chunks=[chunk.name for scanned in census.splits for chunk in scanned.chunks],
     )
 
 
 def place_chunks(job: Job, census: Census) -> Iterator[PlacedChunk]:
     first_piece = 0
-    for scanned in census.in_order():
+    for scanned in census.splits:
         for chunk in scanned.chunks:
             yield PlacedChunk(chunk, job.split_of(scanned.source), first_piece)
             first_piece += chunk.pieces

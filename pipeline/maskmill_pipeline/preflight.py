@@ -2,18 +2,19 @@
 
 import dataclasses
 import itertools
-import shutil
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from maskmill import draws
 from maskmill.arrays import offsets_of
+from maskmill.environment import CACHE
 from maskmill.errors import InputError
+from maskmill.listing import files_under
+from maskmill.local_folder import LocalFolder
 from maskmill.manifest import TokenizerInfo
 from maskmill.shards import write_shard
 from maskmill.storage import Folder
@@ -26,7 +27,6 @@ from maskmill_pipeline.fitness import pair_problem, require_fit
 from maskmill_pipeline.job import SCANNED, Job
 from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker
-from maskmill_pipeline.resuming import bytes_in
 from maskmill_pipeline.sampling import Sample, take_sample
 from maskmill_pipeline.scan import Tally, pairable_bytes
 from maskmill_pipeline.tokenizing import encode_sentences, make_encoder
@@ -46,7 +46,7 @@ class Forecast:
     tokens: int
     examples: int
     dataset_bytes: int
-    peak_bytes: int  # With the scratch files.
+    peak_bytes: int  # Of this machine's disk, with the scratch files.
     free_bytes: int
     seconds: float
     warnings: list[str]
@@ -73,7 +73,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
     warnings += _text_warnings(job, tokenizer, pieces, bucket)
 
     dataset_bytes = size * scale * spec.dupe_factor
-    spill_bytes = words.nbytes * scale * (spec.exchange == "spill")
+    spill_bytes = words.nbytes * scale * spec.spills
     text_bytes = (len(pieces.text) + len(pieces.table) * PIECE.itemsize) * scale
     read_seconds = sample.seconds * sample.text_bytes / max(1, sample.bytes_read)
     readers = (
@@ -86,26 +86,35 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
         tokens=round(len(bucket.tokens) * scale),
         examples=round(rows * scale * spec.dupe_factor),
         dataset_bytes=round(dataset_bytes),
-        peak_bytes=round(spill_bytes + max(text_bytes, dataset_bytes) if spill_bytes else text_bytes + dataset_bytes),
-        free_bytes=free_bytes(job.out.path),
+        peak_bytes=round(_disk_needed(job, text_bytes, spill_bytes, dataset_bytes)),
+        free_bytes=job.scratch.free_bytes() or 0,
         seconds=_START_SECONDS + read_seconds / readers + work_seconds / job.workers,
         warnings=warnings,
     )
 
 
-def free_bytes(path: Path) -> int:
-    return shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists())).free
+def _disk_needed(job: Job, text: float, spills: float, dataset: float) -> float:
+    """A chunk of text goes once it is spilled. In a bucket, only this machine's scratch files count."""
+    if not isinstance(job.scratch, LocalFolder):
+        return 0
+    dataset *= isinstance(job.out, LocalFolder)
+    return max(text, spills + dataset) if job.spec.spills else text + dataset
 
 
 def require_room(job: Job, forecast: Forecast) -> None:
-    begun = bytes_in(job.out) if job.work.exists(SCANNED) else 0  # The attempt that we go on with has taken that.
-    if job.spec.check_disk and not job.existing_fingerprint and forecast.peak_bytes - begun > forecast.free_bytes:
+    if not (job.spec.check_disk and isinstance(job.scratch, LocalFolder)) or job.existing_fingerprint:
+        return
+    disk = job.out if isinstance(job.out, LocalFolder) else job.scratch
+    begun = files_under(disk.path) if job.scratch.exists(SCANNED) else []  # By the attempt that we go on with.
+    taken = sum(disk.size(name) for name in begun if not name.endswith(".partial"))
+    if forecast.peak_bytes - taken > forecast.free_bytes:
+        elsewhere = "another disk" if disk == job.out else f"another {CACHE}"
         smaller = ["a lower --dupe-factor"] * (job.spec.dupe_factor > 1) + ["--format parquet"] * (
             job.spec.format != "parquet"
         )
         raise InputError(
-            f"{job.out}: the job needs about {byte_size(forecast.peak_bytes)} of disk, and "
-            f"{byte_size(forecast.free_bytes)} is free. Use {' or '.join(['another disk', *smaller])}; "
+            f"{disk}: the job needs about {byte_size(forecast.peak_bytes)} of disk, and "
+            f"{byte_size(forecast.free_bytes)} is free. Use {' or '.join([elsewhere, *smaller])}; "
             "--no-check-disk tries anyway."
         )
 

@@ -1,25 +1,32 @@
 """`prepare`: refuse what can be refused at once, check a sample, run the pipeline, and clean up after it."""
 
-from collections.abc import Sequence
+import contextlib
+import uuid
+from collections.abc import Iterator, Sequence
 
 from pydantic import TypeAdapter
 
-from maskmill.errors import InputError, require_extra
+from maskmill import __version__
+from maskmill.errors import InputError, MaskmillError
 from maskmill.events import Listener, Notice, ignore
 from maskmill.fit import fitting_tokenizer, needs_word_marks, with_recipe_for
+from maskmill.heartbeat import Heartbeat
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
 from maskmill.specs.data import PrepareSpec
-from maskmill.storage import Folder
+from maskmill.storage import absolute
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
+from maskmill.unfinished import HEARTBEAT, PLAN
 from maskmill.units import byte_size, duration
 from maskmill_pipeline import resuming
-from maskmill_pipeline.corpus.files import Input, Span, find_inputs, total_bytes
+from maskmill_pipeline.corpus.files import Input, InputSplit, Span, divide, find_inputs, total_bytes
 from maskmill_pipeline.fitness import empty_corpus
-from maskmill_pipeline.job import INPUTS, PLAN, RECEIPTS, SCANNED, Coding, Job
+from maskmill_pipeline.job import DATAFLOW, FAILURE, INPUTS, SCANNED, SPLITS, Coding, Job
+from maskmill_pipeline.machine import usable_workers
 from maskmill_pipeline.output import protected_fingerprint
 from maskmill_pipeline.preflight import Forecast, check_sample, require_room
-from maskmill_pipeline.supervisor import local_runner
+from maskmill_pipeline.runners.checks import require_no_other_writer, require_runnable
+from maskmill_pipeline.runners.supervisor import runner_process
 
 _SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 48 << 20
 _SPLITS_PER_WORKER = 32
@@ -29,8 +36,17 @@ def prepare(spec: PrepareSpec, listener: Listener = ignore) -> Manifest:
     """Build the dataset `spec.out`. If it is there already, it is left as it is, and if it is half made, finished."""
     job, inputs, tokenizer = _set_up(spec, listener)
     with job.out.claim():
-        _run(_for_this_folder(job), inputs, tokenizer, listener)
-    return Manifest.read(job.out)
+        attempt = resuming.attempt_of(job := _for_this_folder(job), inputs)
+        require_no_other_writer(job, resuming.is_unchanged(job, attempt))
+        if resuming.is_finished(job, attempt):
+            listener(_left_alone(job))
+        else:
+            with _cleaning_up_after_failure(job), _showing_life(job):
+                _run(resuming.begin(job, attempt, listener), inputs, tokenizer, listener)
+        manifest = Manifest.read(job.out)
+        resuming.remember(job, attempt, manifest.fingerprint)
+        _remove_work(job)
+    return manifest
 
 
 def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
@@ -40,17 +56,17 @@ def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
 
 
 def _set_up(spec: PrepareSpec, listener: Listener) -> tuple[Job, list[Input], Tokenizer]:
-    require_extra("pipeline", "apache_beam")
-    from maskmill_pipeline.machine import usable_workers
-
-    inputs = find_inputs(spec.inputs, spec.eval_input, Folder.at(spec.out).path, listener)
+    require_runnable(spec)
+    inputs = find_inputs(spec.inputs, spec.eval_input, spec.out, listener)
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents)
     spec = with_recipe_for(spec, tokenizer)
     tokenizer = fitting_tokenizer(spec, tokenizer)
     workers = spec.workers or usable_workers()
     usual_split = min(max(total_bytes(inputs) // (workers * _SPLITS_PER_WORKER), _SMALLEST_SPLIT), _LARGEST_SPLIT)
     job = Job(
-        spec=spec,
+        id=uuid.uuid4().hex,
+        version=__version__,
+        spec=spec.model_copy(update={"out": absolute(spec.out)}) if spec.is_distributed else spec,
         tokenizer=tokenizer.info,
         coding=Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer) or spec.repeat_weight != 1),
         workers=workers,
@@ -83,34 +99,61 @@ def _preflight(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Li
 
 
 def _run(job: Job, inputs: list[Input], tokenizer: Tokenizer, listener: Listener) -> None:
+    splits = divide(inputs, job.reader().is_divisible, job.split_size)
+    job = job.model_copy(update={"splits": len(splits)})
+    job.scratch.put(INPUTS, TypeAdapter(list[Input]).dump_json(inputs))
+    job.scratch.put(SPLITS, TypeAdapter(list[InputSplit]).dump_json(splits))
+    tokenizer.save(job.scratch / TOKENIZER_FOLDER)
+    if job.spec.runner != "DataflowRunner":  # There it may be the failure of a job that is yet to be attached to.
+        job.scratch.remove(FAILURE)
+    with runner_process(job) as run:
+        expected = _preflight(job, inputs, tokenizer, listener, dry_run=False)
+        time = "" if job.spec.is_distributed else f", in {duration(expected.seconds)}"
+        message = (
+            f"Tokenizer: {job.tokenizer}. Expecting about {expected.tokens:,} tokens, {expected.examples:,} "
+            f"examples and {byte_size(expected.dataset_bytes)}{time}."
+        )
+        listener(Notice(message))
+        if run(listener) == "unchanged":
+            listener(_left_alone(job))
+
+
+def _left_alone(job: Job) -> Notice:
+    return Notice(f"{job.out} already holds this dataset, and was left as it is.")
+
+
+@contextlib.contextmanager
+def _showing_life(job: Job) -> Iterator[None]:
+    """For a trainer that follows us."""
+    (heartbeat := Heartbeat(job.work, HEARTBEAT)).beat()
+    try:
+        with heartbeat.beating():
+            yield
+    except BaseException as error:
+        with contextlib.suppress(MaskmillError, OSError):
+            heartbeat.beat(ended=str(error).rstrip(".") or "it was interrupted")
+        raise
+
+
+@contextlib.contextmanager
+def _cleaning_up_after_failure(job: Job) -> Iterator[None]:
     had_attempt = len(job.out.names()) > 1 and job.out.exists(WORK_FOLDER) and not job.out.exists(MANIFEST)
     try:
-        job = resuming.begin(job, inputs, listener)
-        job.work.put(INPUTS, TypeAdapter(list[Input]).dump_json(inputs))
-        tokenizer.save(job.work / TOKENIZER_FOLDER)
-        with local_runner(job) as run:
-            expected = _preflight(job, inputs, tokenizer, listener, dry_run=False)
-            message = (
-                f"Tokenizer: {job.tokenizer}. Expecting about {expected.tokens:,} tokens, {expected.examples:,} "
-                f"examples and {byte_size(expected.dataset_bytes)}, in {duration(expected.seconds)}."
-            )
-            listener(Notice(message))
-            if run(listener) == "unchanged":
-                listener(Notice(f"{job.out} already holds this dataset, and was left as it is."))
+        yield
     except InputError:
         # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
-        if had_attempt or job.work.exists(PLAN):
-            resuming.clear(job.work, besides=(PLAN, RECEIPTS))
+        if had_attempt or job.work.exists(PLAN) or job.work.exists(DATAFLOW):
+            resuming.clear(job)
         else:
             _remove_work(job)
         raise
     except KeyboardInterrupt:
-        if not (had_attempt or job.work.exists(SCANNED)):
+        if not (had_attempt or job.scratch.exists(SCANNED) or job.work.exists(DATAFLOW)):
             _remove_work(job)
         raise
-    _remove_work(job)
 
 
 def _remove_work(job: Job) -> None:
-    resuming.clear(job.work)
+    resuming.clear(job)
     job.out.remove(WORK_FOLDER)
+    job.own_cache.remove("")

@@ -1,20 +1,23 @@
 """How the stages tell the supervising process of their progress, and of the first failure.
 
 Beam's local runner has no live metrics, and raises a stage's error only once the other workers have finished their
-share. Where no supervisor is connected, progress goes nowhere and errors go to the runner.
+share. A worker on another machine has no way to the supervisor, and leaves its failure in storage.
 """
 
 import contextlib
 import dataclasses
+import json
 import os
 import pickle
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
-from maskmill.errors import MaskmillError, explain
+from maskmill.errors import InputError, MaskmillError, explain
 from maskmill.events import Event, Progress
+from maskmill_pipeline.job import FAILURE, SPLITS, Job
 
 Outcome = Literal["prepared", "unchanged"]
 
@@ -34,7 +37,7 @@ class AlreadyPreparedError(Exception):
 
 
 _lock = threading.RLock()
-_stages: dict[str, Progress] = {}
+_done: Counter[str] = Counter()
 _pipe: BinaryIO | None = None
 
 
@@ -43,15 +46,11 @@ def connect(pipe: BinaryIO) -> None:
     _pipe = pipe
 
 
-def begin(stage: str, total: int, unit: Literal["bytes", "shards"]) -> None:
-    _stages[stage] = Progress(stage, 0, total, unit)
-
-
-def advance(stage: str, amount: int) -> None:
-    if _pipe:
+def advance(job: Job, stage: str, total: int, unit: Literal["bytes", "shards"], amount: int) -> None:
+    if not job.spec.is_distributed:
         with _lock:
-            _stages[stage] = dataclasses.replace(_stages[stage], done=_stages[stage].done + amount)
-            send(_stages[stage])
+            _done[stage] += amount
+            send(Progress(stage, _done[stage], total, unit))
 
 
 def send(message: Message) -> None:
@@ -79,6 +78,28 @@ def watch() -> Iterator[None]:
         if not _pipe:
             raise
         finish(_outcome_of(error))
+
+
+def watch_stage(job: Job) -> contextlib.AbstractContextManager[None]:
+    return _storing_failure(job) if job.spec.is_distributed else watch()
+
+
+@contextlib.contextmanager
+def _storing_failure(job: Job) -> Iterator[None]:
+    """Only one that no retry can mend. Others are the runner's to deal with."""
+    try:
+        yield
+    except (InputError, AlreadyPreparedError, FileNotFoundError, PermissionError) as error:
+        outcome = _outcome_of(error)
+        if job.scratch.exists(SPLITS):  # Or the job is over, and this a late copy of its work.
+            job.scratch.put(FAILURE, json.dumps(None if outcome == "unchanged" else str(outcome)).encode())
+        raise
+
+
+def raise_stored_failure(job: Job) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        message = json.loads(job.scratch.read(FAILURE))
+        raise InputError(message) if message else AlreadyPreparedError
 
 
 def _outcome_of(error: Exception) -> Outcome | MaskmillError | Crash:

@@ -5,62 +5,106 @@ evidence: a receipt with this plan's fingerprint, and its checksum.
 """
 
 import contextlib
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 from pydantic import BaseModel
 
 from maskmill.events import Listener, Notice
-from maskmill.listing import files_under
+from maskmill.local_folder import LocalFolder
+from maskmill.machine import boot_id
 from maskmill.specs import flag_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import Folder
+from maskmill.unfinished import HEARTBEAT, PLAN, RECEIPTS, Outline
 from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.job import ALGORITHM_VERSION, ATTEMPT, PLAN, RECEIPTS, Job
+from maskmill_pipeline.job import ALGORITHM_VERSION, ATTEMPT, DATAFLOW, Job
 from maskmill_pipeline.output import content_settings
+
+_SCRATCH_LAYOUT = 2  # Raise it with any change to the files that Scan and Tokenize leave.
 
 
 class Attempt(BaseModel):
     algorithm: int
+    layout: int
     boot: str  # Scratch files are not synced to the disk, so none is trusted after the machine has restarted.
     settings: dict[str, Any]
     tokenizer: str
-    files: list[tuple[int, str, int, int]]  # Source, path, size and time of change.
+    files: list[tuple[int, str, int, str]]  # Source, path, size and stamp.
     split_size: int
 
 
-def begin(job: Job, inputs: Sequence[Input], listener: Listener) -> Job:
-    """The job as it goes on. Work that no longer applies is cleared, and the reason is named."""
-    reading = job.spec.model_dump(include={*CorpusSettings.model_fields, "exchange"} - {"inputs"})
-    attempt = Attempt(
+def attempt_of(job: Job, inputs: Sequence[Input]) -> Attempt:
+    reading = job.spec.model_dump(include={*CorpusSettings.model_fields} - {"inputs"})
+    own = {"exchange": "spill" if job.spec.spills else "shuffle", "held_out_inputs": len(job.spec.eval_input)}
+    return Attempt(
         algorithm=ALGORITHM_VERSION,
-        boot=_boot(),
-        settings={**content_settings(job.spec), **reading, "held_out_inputs": len(job.spec.eval_input)},
+        layout=_SCRATCH_LAYOUT,
+        boot=boot_id() if isinstance(job.scratch, LocalFolder) else "",
+        settings={**content_settings(job.spec), **reading, **own},
         tokenizer=job.tokenizer.sha256,
         files=[
-            (source, path, size, Path(path).stat().st_ctime_ns)
+            (source, path, size, item.stamps[path])
             for source, item in enumerate(inputs)
             for path, size in item.files.items()
         ],
         split_size=job.split_size,
     )
-    if earlier := _earlier(job.work):
+
+
+def is_unchanged(job: Job, attempt: Attempt) -> bool:
+    return (earlier := _earlier(job.scratch)) is not None and not _change(earlier, attempt)
+
+
+def begin(job: Job, attempt: Attempt, listener: Listener) -> Job:
+    """The job as it goes on. Work that no longer applies is cleared, and the reason is named."""
+    if earlier := _earlier(job.scratch):
         if not (change := _change(earlier, attempt)):
             listener(Notice(f"Going on with the unfinished attempt in {job.out}."))
             return job.model_copy(update={"split_size": earlier.split_size})
         listener(Notice(f"Since the unfinished attempt in {job.out}, {change}. Reading the text again.", warning=True))
-    clear(job.work, besides=(PLAN, RECEIPTS))
-    job.work.put(ATTEMPT, attempt.model_dump_json().encode())
+    clear(job)
+    job.scratch.put(ATTEMPT, attempt.model_dump_json().encode())
     return job
 
 
-def clear(work: Folder, besides: Sequence[str] = ()) -> None:
-    work.remove(ATTEMPT)  # First, so that what a kill leaves of the rest does not count.
-    for name in work.names():
-        if name not in besides:
-            work.remove(name)
+def clear(job: Job) -> None:
+    """All but the receipts, which speak for themselves, and what others look for."""
+    job.scratch.remove(ATTEMPT)  # First, so that what a kill leaves of the rest does not count.
+    for folder in {job.scratch, job.work}:
+        for name in folder.names():
+            if name not in (RECEIPTS, HEARTBEAT, DATAFLOW) and not name.startswith(f".{HEARTBEAT}"):
+                folder.remove(name)
+
+
+def is_finished(job: Job, attempt: Attempt) -> bool:
+    """Whether the dataset in the folder is known, without reading any text, to be that of these files."""
+    if not job.existing_fingerprint:
+        return False
+    with contextlib.suppress(OSError):
+        if _memory(job).read_text() == _summary(attempt, job.existing_fingerprint):
+            return True
+    with contextlib.suppress(FileNotFoundError):  # It was finished while no command was there to clean up.
+        planned = Outline.model_validate_json(job.work.read(PLAN)).fingerprint
+        return planned == job.existing_fingerprint and is_unchanged(job, attempt)
+    return False
+
+
+def remember(job: Job, attempt: Attempt, fingerprint: str) -> None:
+    """In this machine's cache, as a dataset holds no paths or times. Without it, the text is read and compared."""
+    with contextlib.suppress(OSError):
+        LocalFolder(_memory(job).parent).put(_memory(job).name, _summary(attempt, fingerprint).encode())
+
+
+def _memory(job: Job) -> Path:
+    return job.own_cache.path.with_suffix(".done")
+
+
+def _summary(attempt: Attempt, fingerprint: str) -> str:
+    content = attempt.model_dump_json(exclude={"boot": True, "split_size": True, "settings": {"exchange"}})
+    return f"{fingerprint} {hashlib.sha256(content.encode()).hexdigest()}"
 
 
 def _earlier(work: Folder) -> Attempt | None:
@@ -83,16 +127,6 @@ def _change(before: Attempt, now: Attempt) -> str | None:
     for path in {**old_files, **new_files}:
         if old_files.get(path) != new_files.get(path):
             return f"{path} {'is new' if path not in old_files else 'has changed' if path in new_files else 'is gone'}"
-    if (before.algorithm, before.files) != (now.algorithm, now.files):
+    if (before.algorithm, before.layout, before.files) != (now.algorithm, now.layout, now.files):
         return "maskmill or the order of the inputs has changed"
     return "the machine has restarted" if before.boot != now.boot else None
-
-
-def _boot() -> str:
-    with contextlib.suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text()
-    return str(psutil.boot_time())
-
-
-def bytes_in(folder: Folder) -> int:
-    return sum((folder.path / name).lstat().st_size for name in files_under(folder.path))

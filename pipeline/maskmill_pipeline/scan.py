@@ -1,10 +1,14 @@
 """Scan: decode the input once, store it as chunks of normalised text, and count what it holds."""
 
+import contextlib
 import dataclasses
+import io
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -22,11 +26,13 @@ from maskmill_pipeline.job import SCANNED, TEXT, Job
 _DIGEST_BASE = 0x9E3779B97F4A7C15
 _MODULUS = 1 << 64
 _BYTES_A_TOKEN = 5
+_READERS = 16
+_SLICE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Stored text, about a split's worth."""
+    """Stored text, about a split's worth, and after it the table of its pieces."""
 
     name: str
     pieces: int
@@ -75,47 +81,46 @@ _SCANNED_SPLIT = TypeAdapter(ScannedSplit)
 
 @dataclass(frozen=True)
 class Census:
-    """What some splits hold. Censuses merge in any order."""
+    """What the corpus holds."""
 
-    splits: dict[int, ScannedSplit]
+    splits: list[ScannedSplit]
     lowest: dict[str, LowestHashes]  # Of the "train" sources' documents and "groups", and the "eval" sources'.
 
-    @staticmethod
-    def merge(parts: Iterable["Census"]) -> "Census":
-        merged = Census({}, {})
-        for part in parts:
-            merged.splits.update(part.splits)
-            for side, lowest in part.lowest.items():
-                merged.lowest[side] = merged.lowest.get(side, LowestHashes()).merge(lowest)
-        return merged
 
-    def in_order(self) -> list[ScannedSplit]:
-        return [self.splits[index] for index in sorted(self.splits)]
-
-
-def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]) -> Census:
+def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]) -> None:
     """A split's census is stored after its text, so one that has it is done."""
-    name = f"{SCANNED}/{index:06}"
-    if job.work.exists(name):
+    if job.scratch.exists(name := _census_name(index)):
         advance(sum(span.end - span.start for span in split.spans))
-        return _stored_census(job.work, name, index)
-    reader, writer = job.reader(), _ChunkWriter(job, f"{TEXT}/{index:06}")
-    for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
-        writer.add(pieces)
-    writer.flush()
+        return
+    reader = job.reader()
+    with contextlib.ExitStack() as open_chunk:
+        writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
+        for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
+            writer.add(pieces)
+        writer.flush()
     scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts)
     lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
     arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
-    with job.work.writer(name) as file:
+    with job.scratch.writer(name) as file:
         np.savez(file, split=np.frombuffer(_SCANNED_SPLIT.dump_json(scanned), np.uint8), **arrays)
-    return Census({index: scanned}, lowest)
 
 
-def _stored_census(work: Folder, name: str, index: int) -> Census:
-    with work.open(name) as file, np.load(file) as stored:
-        sides = [key.split()[0] for key in stored if key.endswith(" hashes")]
-        lowest = {side: LowestHashes(stored[f"{side} hashes"], stored[f"{side} totals"]) for side in sides}
-        return Census({index: _SCANNED_SPLIT.validate_json(stored["split"].tobytes())}, lowest)
+def _census_name(index: int) -> str:
+    return f"{SCANNED}/{index:06}"
+
+
+def read_census(job: Job) -> Census:
+    """From storage and not through the graph, where a runner would hold all splits' samples at once."""
+    census, scratch = Census([], {}), job.scratch
+    with ThreadPoolExecutor(_READERS) as pool:
+        for first in range(0, job.splits, _READERS):
+            for content in pool.map(scratch.read, map(_census_name, range(first, min(first + _READERS, job.splits)))):
+                with np.load(io.BytesIO(content)) as stored:
+                    census.splits.append(_SCANNED_SPLIT.validate_json(stored["split"].tobytes()))
+                    for side in (key.split()[0] for key in stored if key.endswith(" hashes")):
+                        lowest = LowestHashes(stored[f"{side} hashes"], stored[f"{side} totals"])
+                        census.lowest[side] = census.lowest.get(side, LowestHashes()).merge(lowest)
+    return census
 
 
 def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
@@ -130,9 +135,11 @@ def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
 class _ChunkWriter:
     """One compressed file or one huge document may fill many chunks, which are then tokenized in parallel."""
 
-    def __init__(self, job: Job, prefix: str) -> None:
-        self._work, self._prefix, self._size, self._spec = job.work, prefix, job.split_size, job.spec
-        self._held: list[Pieces] = []
+    def __init__(self, job: Job, prefix: str, open_chunk: contextlib.ExitStack) -> None:
+        self._scratch, self._prefix, self._size, self._spec = job.scratch, prefix, job.split_size, job.spec
+        self._open_chunk = open_chunk
+        self._file: BinaryIO | None = None
+        self._tables: list[Array] = []
         self._weight = 0
         self._first_open = 0  # The first chunk that waits for the open document's hash.
         self.chunks: list[Chunk] = []
@@ -145,16 +152,21 @@ class _ChunkWriter:
             self.flush()
         self.tally += Tally(lines=pieces.lines, pairable_bytes=pairable_bytes(pieces, self._spec))
         if weight:
-            self._held.append(pieces)
+            self._file = self._file or self._open_chunk.enter_context(self._scratch.writer(self._name))
+            self._file.write(pieces.text.data)
+            self._tables.append(pieces.table)
             self._weight += weight
 
+    @property
+    def _name(self) -> str:
+        return f"{self._prefix}-{len(self.chunks):05}"
+
     def flush(self) -> None:
-        if not self._held:
+        if not self._file:
             return
-        table = np.concatenate([pieces.table for pieces in self._held])
-        name = f"{self._prefix}-{len(self.chunks):05}"
-        self._work.put(name, table.tobytes(), *(pieces.text.data for pieces in self._held))
-        self._held, self._weight = [], 0
+        self._file.write((table := np.concatenate(self._tables)).tobytes())
+        self._open_chunk.close()
+        self._file, self._tables, self._weight = None, [], 0
 
         finished = table[table["last"]]
         if len(finished):
@@ -164,7 +176,7 @@ class _ChunkWriter:
                 )
             self._first_open = len(self.chunks)
         size = int(table["bytes"].sum())
-        self.chunks.append(Chunk(name, len(table), size))
+        self.chunks.append(Chunk(self._name, len(table), size))
         powers = np.uint64(_DIGEST_BASE) ** np.arange(len(finished), dtype=np.uint64)
         digest, sizes = int(((finished["hash"] ^ finished["group"]) * powers).sum()), finished["document_bytes"]
         self.tally += Tally(len(finished), len(table), 0, size, digest, 0, int(sizes.max(initial=0)))
@@ -173,11 +185,16 @@ class _ChunkWriter:
             self.groups = self.groups.merge(LowestHashes.of(finished["group"], sizes))
 
 
-def read_chunk(work: Folder, chunk: Chunk) -> tuple[Array, Array, Array]:
-    """Its text, its table of pieces, and the hash of each piece's whole document."""
-    data = np.empty(work.size(chunk.name), np.uint8)
-    with work.open(chunk.name) as file:
-        file.readinto(data)  # type: ignore[attr-defined]
-    table = data[: chunk.pieces * PIECE.itemsize].view(PIECE)
-    hashes = np.append(table["hash"][table["last"]], np.uint64(chunk.open_document_hash))
-    return data[table.nbytes :], table, hashes[np.cumsum(table["last"]) - table["last"]]
+def read_chunk(scratch: Folder, chunk: Chunk) -> Iterator[tuple[Array, Array, Array]]:
+    """In slices, so that a larger split takes no more memory: text, its pieces, and their whole documents' hashes."""
+    with scratch.open(chunk.name) as file:
+        file.seek(chunk.bytes)
+        table = np.frombuffer(file.read(), PIECE)
+        hashes = np.append(table["hash"][table["last"]], np.uint64(chunk.open_document_hash))
+        hashes = hashes[np.cumsum(table["last"]) - table["last"]]
+        weights = offsets_of(table["bytes"] + PIECE_OVERHEAD)[:-1]
+        file.seek(0)
+        for first, last in itertools.pairwise([*np.unique(weights // _SLICE_BYTES, return_index=True)[1], len(table)]):
+            text = np.empty(table["bytes"][first:last].sum(), np.uint8)
+            file.readinto(text)  # type: ignore[attr-defined]
+            yield text, table[first:last], hashes[first:last]

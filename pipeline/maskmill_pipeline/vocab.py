@@ -24,7 +24,7 @@ _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
     out = Folder.at(spec.out)
-    inputs = find_inputs(spec.inputs, [], out.path, listener)
+    inputs = find_inputs(spec.inputs, [], spec.out, listener)
     with out.claim():
         out.require_empty(spec.overwrite)
         if not (sample := _sample(inputs, spec, listener)):

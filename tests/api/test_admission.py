@@ -131,6 +131,7 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
         "split_by",
         "encoding",
         "eval_records",
+        "runner_options",
     }
 
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from maskmill import InputError
 from maskmill.examples import Examples
+from maskmill.local_folder import LocalFolder
 from maskmill.shards import block_count, read_block, write_shard
 from maskmill.shards.example_proto import Feature, decode, encode
 from maskmill.shards.framing import frame
-from maskmill.storage import Folder
 from tests.peers import padded, parse_with_tensorflow
 from tests.samples import layout_of, pair_examples, plain, ragged, whole_split
 
@@ -31,8 +31,8 @@ def any_examples(draw, vocab_size):
 @given(data=st.data())
 def test_examples_come_back_as_written(tmp_path, shard_format, vocab_size, data):
     examples, layout = data.draw(any_examples(vocab_size)), layout_of(123, 6, shard_format)
-    shard = write_shard(Folder(tmp_path), "train/a", layout, vocab_size, examples.in_batches(layout.block_rows))
-    blocks = [read_block(Folder(tmp_path), shard, layout, block) for block in range(block_count(shard, layout))]
+    shard = write_shard(LocalFolder(tmp_path), "train/a", layout, vocab_size, examples.in_batches(layout.block_rows))
+    blocks = [read_block(LocalFolder(tmp_path), shard, layout, block) for block in range(block_count(shard, layout))]
     assert plain(Examples.join(blocks)) == plain(examples)
     assert (shard.rows, shard.tokens) == (len(examples), len(examples.input_ids))
 
@@ -96,9 +96,9 @@ def test_parquet_is_plain_unpadded_lists(dataset):
 @pytest.mark.parametrize("damage", ["flip", "cut", "empty"])
 def test_a_damaged_block_is_named(tmp_path, dataset, shard_format, damage):
     layout = layout_of(48, 8, shard_format, block_rows=10_000)
-    shard = write_shard(Folder(tmp_path), "a", layout, 3000, [whole_split(dataset)])
+    shard = write_shard(LocalFolder(tmp_path), "a", layout, 3000, [whole_split(dataset)])
     data = bytearray((tmp_path / "a").read_bytes())
     data[1000] ^= 1
     (tmp_path / "a").write_bytes({"flip": data, "cut": data[:900], "empty": b""}[damage])
     with pytest.raises(InputError, match="/a is damaged in block 0"):
-        read_block(Folder(tmp_path), shard, layout, 0)
+        read_block(LocalFolder(tmp_path), shard, layout, 0)

@@ -1,11 +1,11 @@
 import pytest
 
 from maskmill import InputError
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 
 
 def test_a_failed_write_leaves_the_old_object_and_nothing_else(tmp_path):
-    folder = Folder(tmp_path)
+    folder = LocalFolder(tmp_path)
     folder.put("a", b"old")
     with pytest.raises(TypeError):
         folder.put("a", b"new", None)
@@ -13,7 +13,7 @@ def test_a_failed_write_leaves_the_old_object_and_nothing_else(tmp_path):
 
 
 def test_a_folder_in_use_is_refused_and_then_free(tmp_path):
-    folder = Folder(tmp_path / "out")
+    folder = LocalFolder(tmp_path / "out")
     with folder.claim(), pytest.raises(InputError, match="Another command"), folder.claim():
         pass
     assert not folder.path.exists()

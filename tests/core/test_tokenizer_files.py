@@ -5,7 +5,7 @@ import pytest
 import tokenizers
 
 from maskmill import InputError
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, unigram
 
@@ -32,7 +32,7 @@ def test_duplicates_and_blank_lines_keep_later_ids_and_are_never_drawn(tmp_path)
     tokenizer = load(tmp_path, [*SPECIALS, "a", "", "", "a", "[unused3]", "z"])
     assert (tokenizer.vocab_size, tokenizer.vocabulary["a"], tokenizer.vocabulary["z"]) == (11, 8, 10)
     assert tokenizer.ordinary_ids.tolist() == [8, 10]
-    tokenizer.save(Folder(tmp_path / "copy"))
+    tokenizer.save(LocalFolder(tmp_path / "copy"))
     assert load_tokenizer(str(tmp_path / "copy")).info == tokenizer.info
 
 
@@ -90,7 +90,9 @@ def test_transformers_loads_the_saved_tokenizer_with_its_casing(tmp_path, lowerc
     from transformers import AutoTokenizer
 
     words = ["Café", "café", "Cafe", "cafe"]
-    load(tmp_path, SPECIALS + words, lowercase=lowercase, strip_accents=strip_accents).save(Folder(tmp_path / "saved"))
+    load(tmp_path, SPECIALS + words, lowercase=lowercase, strip_accents=strip_accents).save(
+        LocalFolder(tmp_path / "saved")
+    )
     encoded = AutoTokenizer.from_pretrained(tmp_path / "saved")("Café", "Café")
     expected = 5 + lowercase + 2 * strip_accents
     assert encoded["input_ids"] == [2, expected, 3, expected, 3]
@@ -101,5 +103,5 @@ def test_scores_halfway_between_two_float32s_keep_their_hash_when_saved_and_load
     scores = np.random.default_rng(0).uniform(-15, -8, 2000).astype(np.float32).tolist()
     pieces = [*((token, 0.0) for token in BERT_SPECIAL_TOKENS.values()), *((f"{n},", s) for n, s in enumerate(scores))]
     tokenizer = unigram(pieces, b"", BERT_SPECIAL_TOKENS, False, False, False)
-    tokenizer.save(Folder(tmp_path))
+    tokenizer.save(LocalFolder(tmp_path))
     assert load_tokenizer(str(tmp_path)).info == tokenizer.info

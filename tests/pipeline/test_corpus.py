@@ -140,7 +140,7 @@ def test_held_out_files_and_our_own_output_are_not_training_input(tmp_path):
     for name in ["a.txt", "held.txt", "out/manifest.json"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("text")
-    train, held_out = find_inputs([str(tmp_path)], [str(tmp_path / "held.txt")], tmp_path / "out", ignore)
+    train, held_out = find_inputs([str(tmp_path)], [str(tmp_path / "held.txt")], str(tmp_path / "out"), ignore)
     assert (list(train.files), list(held_out.files)) == ([str(tmp_path / "a.txt")], [str(tmp_path / "held.txt")])
 
 

@@ -25,7 +25,7 @@ def existing(dataset, tmp_path):
         (["good.txt", "nope*.txt"], "nope*.txt matches no file"),
         (["empty.txt", "blank.txt"], "the corpus is empty"),
         (["folder"], "folder holds no files"),
-        (["s3://bucket/a.txt"], "only local paths"),
+        (["ftp://127.0.0.1/a.txt"], "or an s3://, gs:// or hf:// URL"),
         (["good.txt", "--eval-input", "blank.txt"], "blank.txt: the corpus is empty"),
         (["good.txt", "--tokenizer", "nomask.txt"], "nomask.txt has no [MASK] token"),
         (["good.txt", "--tokenizer", "nope/vocab.txt"], "nope/vocab.txt does not exist"),

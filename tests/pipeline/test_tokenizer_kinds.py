@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from maskmill import InputError
 from maskmill.arrays import offsets_of
 from maskmill.fit import needs_word_marks
+from maskmill.local_folder import LocalFolder
 from maskmill.specs.data import ExampleSettings
-from maskmill.storage import Folder
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline.corpus.sentences import find_cuts
 from maskmill_pipeline.recipes.words import WordStarts
@@ -76,7 +76,7 @@ def test_word_starts_come_from_the_tokenizer(any_tokenizer):
 def test_the_saved_copy_is_the_same_tokenizer_also_to_transformers(any_tokenizer, tmp_path):
     from transformers import AutoTokenizer
 
-    any_tokenizer.save(Folder(tmp_path))
+    any_tokenizer.save(LocalFolder(tmp_path))
     assert load_tokenizer(str(tmp_path)).info == any_tokenizer.info
     special, line = any_tokenizer.special_ids, "cats run north ."
     ids = encoded(make_encoder(any_tokenizer), [line])[0][:-1]

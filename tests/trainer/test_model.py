@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.flops import peak_tflops_of, training_flops
 from maskmill_trainer.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
@@ -34,7 +34,7 @@ ALBERT = {"model_type": "albert", "embedding_size": 16, "num_hidden_layers": 3}
 )
 def test_logits_loss_and_gradients_equal_transformers(tmp_path, tokenizer, pairs, config):
     ours, examples = random_model(pairs, **config), EXAMPLES if pairs else SINGLE
-    export(ours, tokenizer, Folder(tmp_path))
+    export(ours, tokenizer, LocalFolder(tmp_path))
     theirs, loading = transformers_model(tmp_path, pairs, output_loading_info=True)
     assert not any(loading.values())
     loss, heads = transformers_pass(theirs, examples)

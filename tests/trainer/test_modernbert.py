@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from maskmill.architecture import ModernArchitecture, read_architecture
 from maskmill.arrays import offsets_of, positions_of
 from maskmill.examples import Examples
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.flops import training_flops
 from maskmill_trainer.micro_batch import activation_bytes
@@ -56,7 +56,7 @@ def test_logits_loss_and_gradients_of_a_packed_row_equal_transformers_on_each_do
     packed = dataclasses.replace(
         alone.with_rows(np.array([0, 48, 62])), position_ids=positions_of(alone.token_offsets)
     )
-    export(ours, tokenizer, Folder(tmp_path))
+    export(ours, tokenizer, LocalFolder(tmp_path))
     theirs, loading = transformers_model(tmp_path, False, output_loading_info=True)
     assert not any(loading.values())
     loss, ((logits, _),) = transformers_pass(theirs, alone)

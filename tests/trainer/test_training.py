@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from maskmill import InputError
 from maskmill.dataset import Dataset
+from maskmill.local_folder import LocalFolder
 from maskmill.shards import write_shard
-from maskmill.storage import Folder
 from tests.peers import transformers_scores
 from tests.runs import (
     assert_same_weights,
@@ -130,7 +130,7 @@ def test_a_run_stops_at_the_first_evaluation_that_reaches_the_target(dataset, tm
 
 def test_a_dataset_with_nothing_masked_trains_and_evaluates(datasets, tmp_path):
     for name, dataset in datasets.items():
-        folder = Folder(shutil.copytree(dataset.folder.path, tmp_path / name))
+        folder = LocalFolder(shutil.copytree(dataset.folder.path, tmp_path / name))
         examples, nothing = whole_split(dataset, "eval"), np.empty(0, np.int32)
         bare = dataclasses.replace(
             examples,

@@ -1,5 +1,7 @@
 """`export`: a checkpoint of any format as a Hugging Face folder."""
 
+from pathlib import Path
+
 from maskmill.architecture import BertArchitecture
 from maskmill.checkpoint import Checkpoint
 from maskmill.errors import InputError
@@ -22,7 +24,7 @@ def export_checkpoint(spec: ExportSpec, listener: Listener) -> Mismatch:
             "model's own as --tokenizer."
         )
     with out.claim():
-        if out.path.resolve() == checkpoint.weights.parent.resolve():
+        if str(out) == spec.source.rstrip("/") or Path(str(out)).resolve() == checkpoint.weights.parent.resolve():
             raise InputError(f"--out {out} is the checkpoint's own folder. Choose another.")
         out.require_empty(spec.overwrite)
         model = make_model(config, pairs=isinstance(config, BertArchitecture) and not config.is_roberta)

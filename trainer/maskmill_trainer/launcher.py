@@ -37,7 +37,7 @@ def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
         return train_in_this_process(spec, listener, started)
     if 0 < gpus < count:
         raise InputError(f"--processes {count} is more than this machine's {gpus} GPUs. Lower it.")
-    open_data(spec, count)
+    open_data(spec, count, listener)
     with tempfile.TemporaryDirectory(prefix="maskmill-") as scratch, contextlib.ExitStack() as stack:
         # They meet through a file, so no port need be free, and none is opened to the network.
         assignment = Assignment(spec=spec, started=started, rendezvous=f"file://{Path(scratch, 'rendezvous')}")

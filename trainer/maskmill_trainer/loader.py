@@ -55,13 +55,14 @@ class Feed:
         self._masker = (
             Masker(dataset.tokenizer, split, parse_shares(shares or "80/10/10")) if split.masking.dynamic else None
         )
-        self._sampler = Sampler([shard.rows for shard in split.shards], split.block_rows, lanes, seed)
+        self._lanes = lanes
+        self._take_in_shards()
         # Twice the lanes, as a batch at the end of a window also reads the next.
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
     def examples(self, start: int, stop: int, own: Array) -> Examples:
         """The `own` ones of those positions, once ordered by block: a share then needs only a share of the blocks."""
-        chosen = self._sampler.take(start, stop)
+        chosen = self._sampler_up_to(stop).take(start, stop)
         chosen = chosen[np.lexsort(chosen[:, 2::-1].T)][own]
         blocks, members = np.unique(chosen[:, :3], axis=0, return_inverse=True)
         parts = []
@@ -72,8 +73,18 @@ class Feed:
                 keys = draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
                 examples = self._masker.mask(examples, keys)
             parts.append(examples)
-        self._dataset.prefetch(self.split.shards[self._sampler.next_shard(stop - 1)], self.split)
+        self._dataset.prefetch(self._shards[self._sampler.next_shard(stop - 1)], self.split)
         return self._weighted(Examples.join(parts))
+
+    def _take_in_shards(self) -> None:
+        self._is_partial, self._shards = self._dataset.is_growing, self._dataset.split("train").shards
+        self._sampler = Sampler([shard.rows for shard in self._shards], self.split.block_rows, self._lanes, self._seed)
+
+    def _sampler_up_to(self, stop: int) -> Sampler:
+        while self._is_partial and not self._sampler.is_settled_before(stop):
+            self._dataset.grow()
+            self._take_in_shards()
+        return self._sampler
 
     def _weighted(self, examples: Examples) -> Examples:
         if examples.soft_masked is None:
@@ -82,7 +93,7 @@ class Feed:
         return dataclasses.replace(examples, loss_weights=weights.astype(np.float32))
 
     def _read_block(self, shard: int, block: int) -> Examples:
-        return self._dataset.read_block(self.split.shards[shard], self.split, block)
+        return self._dataset.read_block(self._shards[shard], self.split, block)
 
 
 class Loader:

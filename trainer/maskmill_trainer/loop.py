@@ -45,12 +45,14 @@ class Loop:
         self._bad_steps = 0  # In a row.
 
     def run(self) -> Ending:
-        with on_stop_signal(self._signalled.set), contextlib.closing(self.prefetcher):
+        with on_stop_signal(self._stop), contextlib.closing(self.prefetcher):
             try:
                 ending = self._advance()
-            except (InputError, UnreachableError) as error:  # The data failed, so no step need be lost.
+            except (InputError, UnreachableError, StoppedError) as error:  # For want of data, so no step is lost.
                 self._save()
                 raise type(error)(f"{error} {self._way_back()}") from None
+            finally:
+                self._stop_waiting()  # Or the prefetcher might wait on, for steps that will not be taken.
             finished = ending in ("steps", "target_accuracy")
             if finished and 0 < self.state.step == self._bad_steps:
                 raise self._diverged("no step had a finite loss")
@@ -60,6 +62,14 @@ class Loop:
             if finished:
                 self.record.export()
         return ending
+
+    def _stop(self) -> None:
+        self._signalled.set()
+        self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
+        for dataset in self.mix.datasets:
+            dataset.stop_waiting()
 
     def _advance(self) -> Ending | None:
         """None if a signal ends it."""

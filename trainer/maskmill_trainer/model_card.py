@@ -8,8 +8,8 @@ import yaml
 
 from maskmill import __version__
 from maskmill.checkpoint_store import RunState
+from maskmill.dataset import Dataset
 from maskmill.locations import is_hub_name
-from maskmill.manifest import Manifest
 from maskmill.mix import Mix
 from maskmill_trainer.models import Model
 
@@ -47,12 +47,15 @@ fill_mask = pipeline("fill-mask", model="path/to/this/folder")
 """
 
 
-def _described(manifest: Manifest, weight: float) -> dict[str, Any]:
+def _described(dataset: Dataset, weight: float) -> dict[str, Any]:
+    dataset.grow(wait=False)
+    manifest = dataset.manifest
+    sizes = {name: {"examples": split.rows, "tokens": split.tokens} for name, split in manifest.splits.items()}
     return {
         "fingerprint": manifest.fingerprint,
         "weight": weight,
         "sources": [{**source.model_dump(), "name": Path(source.name).name} for source in manifest.sources],
-        "splits": {name: {"examples": split.rows, "tokens": split.tokens} for name, split in manifest.splits.items()},
+        "splits": "still being prepared" if dataset.is_growing else sizes,
         "tokenizer": manifest.tokenizer and manifest.tokenizer.model_dump(),
         "settings": manifest.spec,
     }
@@ -61,7 +64,7 @@ def _described(manifest: Manifest, weight: float) -> dict[str, Any]:
 def model_card(model: Model, mix: Mix, state: RunState) -> str:
     """A card gets published, so paths are cut to their last part. Users' text appears only inside JSON or YAML."""
     mask_token = mix.shape.tokenizer.special_tokens["mask"] if mix.shape.tokenizer else "[MASK]"
-    data = [_described(dataset.manifest, weight) for dataset, weight in zip(mix.datasets, mix.weights, strict=True)]
+    data = [_described(dataset, weight) for dataset, weight in zip(mix.datasets, mix.weights, strict=True)]
     settings = {
         name: value for name, value in state.settings.items() if name not in ("dataset", "eval_datasets", "out")
     }

@@ -49,11 +49,12 @@ class Plan:
     def announce(self, listener: Listener) -> None:
         mix, steps, batch_size = self.mix, self.schedule.steps, self.spec.batch_size
         parameters = sum(weight.numel() for weight in self.model.parameters())
-        epochs = steps * batch_size / mix.rows
+        is_growing = mix.datasets[0].is_growing
+        extent = "data that is still being prepared" if is_growing else f"{steps * batch_size / mix.rows:,.2f} epochs"
         tokens = round(steps * batch_size * mix.tokens_per_example)
         lines = [
             f"Training {parameters / 1e6:.1f}M parameters ({self.model.config.model_type}) for {steps:,} steps of "
-            f"{batch_size:,} examples: {epochs:,.2f} epochs, about {tokens:,} tokens.",
+            f"{batch_size:,} examples: {extent}, about {tokens:,} tokens.",
             f"On {self.world.size} × {self.hardware.device.type} in {self.hardware.precision}, "
             f"{self.micro_batch_size:,} examples at once. {self.spec.optimizer} with a peak rate of "
             f"{self.schedule.learning_rate:.3g} after {self.schedule.warmup_steps:,} steps of warm-up.",
@@ -83,7 +84,7 @@ def new_plan(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listen
     state = RunState(settings={}, data=data, sampler=SamplerState(version=SAMPLER_VERSION, lanes=lanes))
     plan = _plan(spec, mix, hardware, world, starting_model(spec, mix.shape, checkpoint, listener), state, checkpoint)
     if folder:
-        load_optimizer(plan.model, plan.optimizer, folder.path / OPTIMIZER)
+        load_optimizer(plan.model, plan.optimizer, folder.on_disk([OPTIMIZER]).path / OPTIMIZER)
         listener(Notice(f"Branching from {folder}, with its optimizer's state."))
     return plan
 
@@ -93,6 +94,7 @@ def resumed_plan(
 ) -> Plan:
     """Needs nothing but the checkpoint and the data: the weights that the run started from may be long gone."""
     resuming.require_same_run(saved, mix, spec)
+    folder = folder.on_disk()
     config = read_architecture(folder.path / CONFIG)
     if not spec.first_weights:
         named = architecture_for(spec, mix.shape)
@@ -139,7 +141,7 @@ def _plan(
     if spec.compile:
         compile_layers(model)
     state.settings = {
-        **spec.model_dump(mode="json", exclude={"overwrite", "allow_changes"}),
+        **spec.model_dump(mode="json", exclude={"overwrite", "allow_changes", "follow"}),
         **dataclasses.asdict(schedule),
         "micro_batch_size": micro_batch_size,
         "processes": world.size,

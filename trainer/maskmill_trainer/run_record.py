@@ -1,13 +1,14 @@
 """All that a run writes: metrics, checkpoints and the model. The first process writes, and all hear of a failure."""
 
+import json
 import math
-import shutil
 from collections.abc import Iterator, Mapping
 
 from maskmill.checkpoint import CONFIG
 from maskmill.checkpoint_store import OPTIMIZER, RunState
 from maskmill.events import Listener, Notice
 from maskmill.run_folder import RunFolder
+from maskmill.storage import Log
 from maskmill_trainer.model_card import MODEL_CARD, model_card
 from maskmill_trainer.optimizer import optimizer_tensors
 from maskmill_trainer.plan import Plan
@@ -22,6 +23,7 @@ class RunRecord:
         self._model, self._optimizer, self._mix = plan.model, plan.optimizer, plan.mix
         self._tokenizer = plan.tokenizer
         self._world, self._keep = plan.world, plan.spec.keep_checkpoints
+        self._metrics: Log | None = None
         self._board: TensorBoardLog | None = None
 
     @property
@@ -37,7 +39,7 @@ class RunRecord:
                 self._run.checkpoints.prune(saved, self._keep)
             else:
                 self._run.clear()
-            self._run.start(state)
+            self._metrics = self._run.start(state)
             self._board = TensorBoardLog(self._run.tensorboard, state.step + 1 if saved else 0)
             self._check_space(listener)
 
@@ -46,7 +48,7 @@ class RunRecord:
         for_good = self._state.settings["steps"] // (self._state.settings["keep_every"] or math.inf)
         copies = 3 * (self._keep + 2 + for_good - len(self._run.checkpoints.steps())) + 1
         needed = copies * sum(weight.nbytes for weight in self._model.parameters())
-        if needed > (free := shutil.disk_usage(self._run.folder.path).free):
+        if (free := self._run.folder.free_bytes()) is not None and needed > free:
             message = (
                 f"The checkpoints may take {needed / 1e9:,.2f} GB, and the disk of {self._run.folder} has "
                 f"{free / 1e9:,.2f} GB free. Free some space, or lower --keep-checkpoints."
@@ -55,13 +57,17 @@ class RunRecord:
 
     def log(self, split: str, figures: Mapping[str, float | None]) -> None:
         with self._world.together():
-            if self._board:
-                self._run.log({"step": self._state.step, "split": split, **figures})
+            if self._metrics and self._board:
+                line = json.dumps({"step": self._state.step, "split": split, **figures}, allow_nan=False)
+                self._metrics.append(f"{line}\n".encode())
                 self._board.add(self._state.step, split, figures)
 
     def save(self) -> None:
         state = self._state
         with self._world.together():
+            if self._metrics and self._board:  # First: a resumed run will not take these steps again.
+                self._metrics.flush()
+                self._board.log.flush()
             if self._world.is_first and state != self._saved:
                 if state.step == self.saved_step:  # The same weights, evaluated since.
                     self._run.checkpoints.update(state)

@@ -34,6 +34,11 @@ class Sampler:
             position += len(parts[-1])
         return np.concatenate(parts)
 
+    def is_settled_before(self, stop: int) -> bool:
+        """Whether further shards at the end would change none of the examples before this position."""
+        blocks = self._epoch(0)[2][-1]
+        return stop <= self._epoch_rows and (self._window_at(0, stop - 1) + 1) * self._lanes <= blocks
+
     def next_shard(self, position: int) -> int:
         """The first shard that the window at this position does not reach; near an epoch's end, its last."""
         epoch, offset = divmod(position, self._epoch_rows)

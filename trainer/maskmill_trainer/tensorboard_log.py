@@ -19,9 +19,9 @@ from maskmill.storage import Folder
 class TensorBoardLog:
     def __init__(self, folder: Folder, first_step: int) -> None:
         """Each start has its own file, which tells TensorBoard to drop what earlier ones have from `first_step` on."""
-        self._folder, self._name = folder, f"{EVENTS_PREFIX}{time.time():.6f}{EVENTS_SUFFIX}"
+        name = f"{EVENTS_PREFIX}{time.time():.6f}{EVENTS_SUFFIX}"
         restart = _record(step=first_step, session_log=SessionLog(status=SessionLog.START))
-        folder.put(self._name, _record(file_version="brain.Event:2"), restart)
+        self.log = folder.log(name, _record(file_version="brain.Event:2") + restart)
 
     def add(self, step: int, split: str, figures: Mapping[str, float | None]) -> None:
         values = [
@@ -29,7 +29,7 @@ class TensorBoardLog:
             for name, value in figures.items()
             if value is not None
         ]
-        self._folder.append(self._name, _record(step=step, summary=Summary(value=values)))
+        self.log.append(_record(step=step, summary=Summary(value=values)))
 
 
 def _record(**fields: Any) -> bytes:

@@ -19,12 +19,11 @@ from maskmill_trainer.world import World, joined
 _MEMORY_FIX = "Lower --micro-batch-size, or use --activation-checkpointing. The run keeps its checkpoints."
 
 
-def open_data(spec: TrainSpec, processes: int) -> Mix:
+def open_data(spec: TrainSpec, processes: int, listener: Listener) -> Mix:
     """Also refuses what can be refused without a model or a device."""
-    mix = Mix(spec)
     require_examples_for(processes, spec.batch_size)
     RunFolder(spec.out).require_kept(spec.first_weights, spec.overwrite)
-    return mix
+    return Mix(spec, listener)
 
 
 def train_in_this_process(
@@ -35,7 +34,7 @@ def train_in_this_process(
     with joined(hardware.device, rendezvous) as world, explain_failures(_MEMORY_FIX), contextlib.ExitStack() as claim:
         listener, saved = listener if world.is_first else ignore, None
         with world.together():
-            mix = open_data(spec, world.size)
+            mix = open_data(spec, world.size, listener)
             if world.is_first:
                 mix.require_shards()
                 claim.enter_context(run.claim(listener))

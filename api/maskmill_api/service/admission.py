@@ -19,14 +19,17 @@ from maskmill.tokenizer_files import load_tokenizer
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import JobSettings
 from maskmill_api.service.references import Reference, References
+from maskmill_api.service.runners import admit_runner
+from maskmill_api.settings import ServeSpec
 
 if TYPE_CHECKING:
     from maskmill.dataset import Dataset
 
 
-def admit(spec: JobSettings, references: References) -> None:
+def admit(spec: JobSettings, references: References, offered: ServeSpec) -> None:
     references.files()  # First: nothing is opened until it is known to lie inside the roots.
     if isinstance(spec, PrepareSettings):
+        admit_runner(spec, references, offered)
         with references.blaming("tokenizer"):
             _fitted(spec, references)
     elif isinstance(spec, TrainSettings):
@@ -72,7 +75,7 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
 
 
 def _is_here(reference: Reference) -> bool:
-    return not (reference.is_pending or reference.is_hub)
+    return not (reference.is_pending or reference.is_hub or reference.url)
 
 
 def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSettings, Tokenizer | None]:

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from maskmill.errors import InputError
+from maskmill.object_store import plain_url
 from maskmill.storage import local_path
 from maskmill_api.service.roots import Roots
 from maskmill_api.settings import ServeSpec
@@ -18,6 +19,7 @@ class Context:
         further = [local_path(root).resolve() for root in spec.root]
         if missing := next((root for root in further if not root.is_dir()), None):
             raise InputError(f"--root {missing} is not a folder. Check the path.")
+        self.buckets = [plain_url(url) for url in spec.allow_url]
         self.spec, self.data = spec, DataFolder(spec.data_dir)
         self.roots = Roots(self.data, further)
         self.database = Database(spec)

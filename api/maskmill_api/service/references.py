@@ -14,9 +14,10 @@ from sqlalchemy import Connection
 
 from maskmill.architecture import is_named_size
 from maskmill.checkpoint import FINDERS
-from maskmill.errors import InputError
+from maskmill.errors import InputError, MaskmillError
 from maskmill.locations import is_hub_name
 from maskmill.manifest import MANIFEST
+from maskmill.object_store import plain_url
 from maskmill.specs.data import DNA_TOKENIZER
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
@@ -38,6 +39,8 @@ _MAKERS = {
     "checkpoint": ("train",),
 }
 _STORED = re.compile(r"(upload|job):([^/]*)(?:/(.*))?", re.DOTALL)
+# Stands for the owner of a job whose inputs were checked at submission.
+ADMITTED = Caller("", "admin")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Reference:
     place: Place | None = None  # None for a built-in name or a hub name.
     maker: AnyRow | None = None  # The job whose output it is.
     is_hub: bool = False
+    url: str | None = None  # In place of `place`.
 
     @property
     def role(self) -> str:
@@ -59,7 +63,7 @@ class Reference:
     @property
     def location(self) -> str:
         """Where the service itself opens it."""
-        return str(self.place.path) if self.place else self.text
+        return str(self.place.path) if self.place else self.url or self.text
 
 
 class References:
@@ -91,12 +95,13 @@ class References:
     @property
     def stored(self) -> set[str]:
         """The uploads and the jobs among them."""
-        return self.mounts.keys() - self._service.roots.mounts.keys()
+        makers = {f"job:{reference.maker.id}" for reference in self.all if reference.maker}
+        return makers | (self.mounts.keys() - self._service.roots.mounts.keys())
 
     def staged_spec(self) -> dict[str, Any]:
         spec = dict(self._spec)
         for field, group in itertools.groupby(self.all, lambda reference: reference.field):
-            names = [reference.place.name if reference.place else reference.text for reference in group]
+            names = [reference.place.name if reference.place else reference.location for reference in group]
             spec[field] = names if isinstance(spec[field], list) else names[0]
         return spec
 
@@ -105,7 +110,7 @@ class References:
         """Turn a fault into a 422 that names this field, and no path of the service's."""
         try:
             yield
-        except (InputError, ApiError, OSError) as error:
+        except (MaskmillError, OSError) as error:
             message = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
             for mount, folder in sorted(self.mounts.items(), key=lambda item: -len(str(item[1]))):
                 message = message.replace(str(folder), mount)
@@ -118,7 +123,7 @@ class References:
         if stored := _STORED.fullmatch(text):
             return self._resolve_stored(field, text, stored[1], stored[2], (stored[3] or "").rstrip("/"))
         if "://" in text:
-            raise InputError(f"{text} is a URL, and a job may not name a host. Upload the file.")
+            return self._resolve_url(field, text)
         place = self._service.roots.place_of(text)
         if role in ("tokenizer", "checkpoint") and is_hub_name(text) and not self._exists(place):
             if not any(fnmatch.fnmatchcase(text, pattern) for pattern in self._service.spec.allow_hub):
@@ -128,6 +133,16 @@ class References:
                 )
             return Reference(field, text, is_hub=True)
         return Reference(field, text, _as_folder(place) if role == "dataset" else place)
+
+    def _resolve_url(self, field: str, text: str) -> Reference:
+        with contextlib.suppress(InputError):
+            url = plain_url(text)
+            if ".." not in url.split("/") and any(f"{url}/".startswith(f"{root}/") for root in self._service.buckets):
+                return Reference(field, text, is_hub=url.startswith("hf://"), url=url)
+        raise InputError(
+            f"{text} is a URL, and a job may not name a host, or a bucket that the service has not been given with "
+            "--allow-url. Upload the file."
+        )
 
     def _exists(self, place: Place) -> bool:
         return any(os.path.lexists(f"{place.path}{suffix}") for suffix in ("", ".index"))
@@ -144,8 +159,10 @@ class References:
         if row.kind not in _MAKERS[role]:
             fix = f"Name a {' or '.join(_MAKERS[role])} job." if _MAKERS[role] else "Name an upload or a path."
             raise InputError(f"job:{row_id} is a {row.kind} job, which makes no {role}. {fix}")
-        if row.state in ("failed", "cancelled"):
+        if row.state in ("failed", "cancelled") and self._caller is not ADMITTED:
             raise InputError(f"{lifecycle.describe_loss_of(row)} Retry that job first.")
+        if row.location:
+            return Reference(field, text, maker=row, url=f"{row.location}/{inside}".rstrip("/"))
         place = Place(f"job:{row_id}", data.of_job(row_id), Path(inside))
         return Reference(field, text, _as_folder(place) if role == "dataset" else place, row)
 

@@ -13,6 +13,7 @@ from maskmill import environment
 from maskmill.errors import InputError, MaskmillError
 from maskmill.events import Listener, Notice
 from maskmill.http import is_loopback
+from maskmill_api.service import runners
 from maskmill_api.service.app import create_app
 from maskmill_api.service.context import Context
 from maskmill_api.settings import Role, ServeSpec, WorkerSpec
@@ -50,6 +51,7 @@ def listening(service: Context) -> Iterator[str]:
         threads = [
             threading.Thread(target=server.run, args=[[listener]]),
             threading.Thread(target=_keep_house, args=[service, done]),
+            threading.Thread(target=_settle_runners, args=[service, done]),
         ]
         host, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -106,3 +108,10 @@ def _keep_house(service: Context, done: threading.Event) -> None:
             present_since = time.monotonic()
         with contextlib.suppress(OSError):
             service.data.sweep()
+
+
+def _settle_runners(service: Context, done: threading.Event) -> None:
+    """In a thread of its own, so that a slow answer from Dataflow keeps no lease from running out."""
+    while not done.wait(min(5, service.spec.lease_seconds / 4)):
+        with contextlib.suppress(*UNAVAILABLE):
+            runners.settle(service)

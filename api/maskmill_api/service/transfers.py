@@ -15,8 +15,10 @@ from fastapi.responses import FileResponse, StreamingResponse
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from maskmill.errors import MaskmillError
 from maskmill.listing import files_under
-from maskmill.storage import sync_folder
+from maskmill.local_folder import sync_folder
+from maskmill.storage import Folder
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import FilePage, StoredFile, is_file_name
@@ -145,6 +147,21 @@ def send_file(folder: Path, name: str) -> FileResponse:
     response = FileResponse(folder / name, media_type="application/octet-stream", filename=Path(name).name)
     response.chunk_size = _CHUNK
     return response
+
+
+def send_object(folder: Folder, name: str) -> StreamingResponse:
+    try:
+        if not is_file_name(name):
+            raise FileNotFoundError
+        file = folder.open(name)
+    except FileNotFoundError:
+        raise ApiError(404, f"There is no file {name[:200]}. Check the path.") from None
+    except MaskmillError as error:
+        raise ApiError(503, str(error)) from None
+    chunks = iter(lambda: file.read(_CHUNK), b"")
+    return StreamingResponse(
+        chunks, headers={"Content-Disposition": "attachment"}, media_type="application/octet-stream"
+    )
 
 
 def send_archive(folder: Path, filename: str) -> StreamingResponse:

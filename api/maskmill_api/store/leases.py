@@ -1,5 +1,8 @@
 """Workers, and their hold on jobs. Only the attempt that holds a job's lease can change the job."""
 
+import dataclasses
+from typing import Any
+
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from maskmill_api.errors import ApiError
@@ -84,6 +87,8 @@ def take_report(connection: Connection, job: AnyRow, report: Report, lease_secon
         return
     progress = report.progress.model_dump() if report.progress else job.progress
     lifecycle.change(connection, job.id, last_report=report.sequence, progress=progress, **renewed)
+    if report.runner_job:
+        lifecycle.change(connection, job.id, runner_job=dataclasses.asdict(report.runner_job))
     records.add_logs(connection, job.id, report.logs)
     records.add_metrics(connection, job.id, report.metrics)
 
@@ -95,14 +100,24 @@ def finish(connection: Connection, job: AnyRow, ending: Ending, max_retries: int
     elif ending.outcome == "failed":
         lifecycle.end(connection, job, "failed", error=ending.error or "It failed, and its worker gave no cause.")
     elif ending.outcome == "returned":
-        lifecycle.queue_again(connection, job, f"{job.worker} is stopping, and gave the job back.")
+        _queue_again(connection, job, f"{job.worker} is stopping, and gave the job back.")
+    elif job.waiting_for:  # The job that it follows has stopped, which is no loss of its own.
+        _queue_again(connection, job, ending.error or "It was interrupted.")
     else:
         _lose(connection, job, ending.error or "It was interrupted.", max_retries)
 
 
+def _queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any) -> None:
+    try:
+        lifecycle.queue_again(connection, job, reason, **values)
+    except ApiError as error:  # The job that it follows has failed.
+        records.note(connection, job.id, reason, "warning")
+        lifecycle.end(connection, job, "failed", error=f"{error} This one then goes on from its last checkpoint.")
+
+
 def _lose(connection: Connection, job: AnyRow, cause: str, max_retries: int) -> None:
     if job.losses < max_retries:
-        lifecycle.queue_again(connection, job, f"{cause} The job is queued again.", losses=job.losses + 1)
+        _queue_again(connection, job, f"{cause} The job is queued again.", losses=job.losses + 1)
     else:
         error = f"{cause} That has ended {job.losses + 1} of its attempts. Check the workers, then retry the job."
         lifecycle.end(connection, job, "failed", error=error)

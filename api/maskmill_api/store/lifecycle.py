@@ -3,11 +3,13 @@
 All of these run in a transaction that is `across_jobs`, and take rows that it has locked.
 """
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from maskmill.specs.training import TrainSettings
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import new_id
 from maskmill_api.schemas import UNFINISHED, Submission
@@ -17,7 +19,7 @@ from maskmill_api.store.database import now
 from maskmill_api.store.pages import AnyRow
 from maskmill_api.store.tables import job_inputs, jobs, uploads
 
-_NOT_RUNNING = {"queue": None, "worker_id": None, "lease_ends": None}
+_NOT_RUNNING = {"queue": None, "worker_id": None, "lease_ends": None, "has_shards": None}
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> AnyRow:
@@ -52,13 +54,40 @@ def submit(
         "needs": needs,
         "processes": spec.get("processes") or 1,
         "waiting_for": waiting_for,
-        "queue": None if waiting_for else needs,
+        "queue": needs if _can_start(connection, spec, waiting_for) else None,
         "created_at": now(connection),
     }
     job = connection.execute(insert(jobs).returning(jobs), values).one()
     if refs:
         connection.execute(insert(job_inputs), [{"job_id": job.id, "ref": ref} for ref in refs])
     return job
+
+
+def _can_start(connection: Connection, spec: Mapping[str, Any], waiting_for: Sequence[str]) -> bool:
+    if not waiting_for:
+        return True
+    if len(waiting_for) > 1 or not _can_follow(spec, waiting_for[0]):
+        return False
+    return bool(connection.scalar(select(jobs.c.has_shards).where(jobs.c.id == waiting_for[0])))
+
+
+def _can_follow(spec: Mapping[str, Any], maker: str) -> bool:
+    """Whether it is a run that needs only that job's first shards to start."""
+    if spec.get("dataset") != f"job:{maker}" or "checkpoint" in spec or json.dumps(spec).count(maker) > 1:
+        return False
+    return TrainSettings.parse(spec).can_stream
+
+
+def _update_readers(connection: Connection, maker: str, has_succeeded: bool = False) -> None:
+    for reader in unfinished_readers(connection, f"job:{maker}"):
+        waiting_for = [other for other in reader.waiting_for if other != maker or not has_succeeded]
+        is_ready = reader.state == "queued" and _can_start(connection, reader.spec, waiting_for)
+        change(connection, reader.id, waiting_for=waiting_for, queue=reader.needs if is_ready else None)
+
+
+def offer_shards(connection: Connection, job: AnyRow) -> None:
+    change(connection, job.id, has_shards=True)
+    _update_readers(connection, job.id)
 
 
 def _unfinished_among(connection: Connection, refs: Collection[str]) -> list[str]:
@@ -84,16 +113,16 @@ def describe_loss_of(needed: AnyRow) -> str:
 def end(
     connection: Connection, job: AnyRow, state: State, result: dict[str, Any] | None = None, error: str | None = None
 ) -> AnyRow:
-    ended = change(
-        connection, job.id, state=state, result=result, error=error, finished_at=now(connection), **_NOT_RUNNING
-    )
+    outcome = {"state": state, "result": result, "error": error, "finished_at": now(connection)}
+    needs_settling = bool(job.dataflow and job.attempt and state != "succeeded") or None
+    ended = change(connection, job.id, **outcome, **_NOT_RUNNING, needs_settling=needs_settling)
     records.note(connection, job.id, error or f"{state.capitalize()}.", "error" if error else "info")
-    for reader in unfinished_readers(connection, f"job:{job.id}"):
-        if state != "succeeded":
-            end(connection, reader, "failed", error=describe_loss_of(ended))
-        elif job.id in reader.waiting_for:
-            waiting_for = [other for other in reader.waiting_for if other != job.id]
-            change(connection, reader.id, waiting_for=waiting_for, queue=None if waiting_for else reader.needs)
+    if state == "succeeded":
+        _update_readers(connection, job.id, has_succeeded=True)
+    else:  # One that follows it already will hear of this, and save first.
+        for reader in unfinished_readers(connection, f"job:{job.id}"):
+            if reader.state == "queued":
+                end(connection, reader, "failed", error=describe_loss_of(ended))
     return ended
 
 
@@ -101,8 +130,11 @@ def queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any)
     refs = connection.scalars(select(job_inputs.c.ref).where(job_inputs.c.job_id == job.id)).all()
     waiting_for = _unfinished_among(connection, refs)
     records.note(connection, job.id, reason, "warning")
-    queued = {**_NOT_RUNNING, "state": "queued", "queue": None if waiting_for else job.needs, "progress": None}
-    return change(connection, job.id, waiting_for=waiting_for, **queued, **values)
+    queue = job.needs if _can_start(connection, job.spec, waiting_for) else None
+    queued = {**_NOT_RUNNING, "state": "queued", "queue": queue, "progress": None, "needs_settling": None}
+    changed = change(connection, job.id, waiting_for=waiting_for, **queued, **values)
+    _update_readers(connection, job.id)
+    return changed
 
 
 def cancel(connection: Connection, job: AnyRow) -> AnyRow:
@@ -121,6 +153,8 @@ def retry(connection: Connection, job: AnyRow) -> AnyRow:
 def remove_job(connection: Connection, job: AnyRow) -> None:
     if job.state == "running":
         raise ApiError(409, f"Job {job.id} is running. Cancel it first.")
+    if job.needs_settling:
+        raise ApiError(409, f"The service is making sure that job {job.id} has ended on Dataflow. Try in a minute.")
     require_unread(connection, f"job:{job.id}")
     connection.execute(delete(jobs).where(jobs.c.id == job.id))
 

@@ -52,6 +52,12 @@ jobs = Table(
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
+    Column("has_shards", Boolean),  # While it runs, whether a trainer could start on its output.
+    Column("location", Text),  # Of its output, where a remote runner writes that to a bucket.
+    Column("runner_job", _Json),
+    Column("dataflow", _Json),  # How to find its job there.
+    Column("needs_settling", Boolean),  # It has ended, and its job on Dataflow may not have.
+    Index("jobs_to_settle", "needs_settling"),
     Index("jobs_by_key", "owner", "idempotency_key", unique=True),
     Index("jobs_by_worker", "worker_id"),
     # One for each set of filters, so that no page scans jobs that it does not show.

@@ -16,7 +16,7 @@ from maskmill_api.protocol import Assignment, Ending
 from maskmill_api.schemas import ROLES, UNSTORABLE
 from maskmill_api.worker.job_process import SPEC_FILE, JobProcess
 from maskmill_api.worker.link import AbandonedError, Link
-from maskmill_api.worker.outputs import Outputs
+from maskmill_api.worker.outputs import DatasetOutputs, Outputs, RunOutputs
 from maskmill_api.worker.reporter import Reporter
 from maskmill_api.worker.staging import stage
 
@@ -31,8 +31,11 @@ class Attempt:
         self._inputs_url = f"{server}/{link.path}/inputs/"
         # The job runs in `folder` and writes to one named as users name it, so its results need no translating.
         self._out = f"job:{assignment.job}"
-        self._outputs = Outputs(link, folder / self._out)
+        kind = (
+            DatasetOutputs if assignment.kind == "prepare" else RunOutputs if assignment.kind == "train" else Outputs
+        )
         self._reporter = Reporter(link, folder / self._out / METRICS, self._for_users)
+        self._outputs = kind(link, folder / self._out, self._reporter)
 
     def run(self) -> Ending | None:
         """None if the service took no ending from us."""
@@ -56,11 +59,15 @@ class Attempt:
 
     def _work(self) -> Ending:
         inputs = stage(self._link, self._folder, self._reporter)
-        self._outputs.restore(self._reporter)
-        spec = inputs.spec | ({} if self._assignment.kind == "eval" else {"out": self._out})
+        self._outputs.restore()
+        spec = ({} if self._assignment.kind == "eval" else {"out": self._out}) | inputs.spec
         urls = {name: self._inputs_url + quote(name, safe="/:") for name in inputs.streamed}
-        for field in (field for field in spec if urls and ROLES.get(field) == "dataset"):
-            spec[field] = [urls[name] for name in spec[field]] if isinstance(spec[field], list) else urls[spec[field]]
+        for field in (field for field in spec if spec[field] and ROLES.get(field) == "dataset"):
+            spec[field] = (
+                [urls.get(name, name) for name in spec[field]]
+                if isinstance(spec[field], list)
+                else urls.get(spec[field], spec[field])
+            )
         (self._folder / SPEC_FILE).write_text(json.dumps(spec))
         offline = {} if inputs.uses_hub else {"HF_HUB_OFFLINE": "1"}
 
@@ -68,19 +75,15 @@ class Attempt:
         with contextlib.closing(process):
             process.follow(self._link, self._reporter, self._reporter.log)
             while not process.has_ended(0.25):
-                self._return_checkpoints()
+                self._outputs.keep_up()
         self._link.check()
-        self._return_checkpoints()
+        self._outputs.keep_up()
         ending = process.ending(self._for_users)
         if ending.outcome == "succeeded":
-            self._outputs.return_the_rest(self._reporter)
+            self._outputs.return_the_rest()
         elif ending.outcome == "interrupted":
             time.sleep(0.2)  # A signal to all processes at once may reach us a moment after the job.
         return _RETURNED if ending.outcome == "interrupted" and self._link.stop.is_set() else ending
-
-    def _return_checkpoints(self) -> None:
-        # Metrics go first: the next attempt will not take those steps again.
-        self._outputs.return_checkpoints(before_each=self._reporter.flush)
 
     def _for_users(self, text: str) -> str:
         text = text.replace(f"{self._folder}/", "").replace(self._inputs_url, "")

@@ -53,8 +53,8 @@ class Link:
     def get(self, name: str, **parameters: str) -> Any:
         return self._call(lambda: self._http.get(f"{self.path}/{name}", params=parameters)).json()
 
-    def post(self, name: str, body: Body) -> None:
-        self._call(lambda: self._http.post(f"{self.path}/{name}", json=body.model_dump(mode="json")))
+    def post(self, name: str, body: Body | None = None) -> None:
+        self._call(lambda: self._http.post(f"{self.path}/{name}", json=body and body.model_dump(mode="json")))
 
     def stored_files(self) -> Iterator[str]:
         cursor: str | None = "0"

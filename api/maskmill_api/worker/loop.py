@@ -13,7 +13,8 @@ from maskmill import environment
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.http import connect, require_present
-from maskmill.storage import Folder, local_path
+from maskmill.local_folder import LocalFolder
+from maskmill.storage import local_path
 from maskmill_api.client import checked
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Offer
@@ -30,7 +31,7 @@ def work(spec: WorkerSpec, token: str | None, stop: threading.Event, listener: L
     server, offer = server_address(spec.server), offer_of(spec)
     home = local_path(spec.work_dir).resolve() if spec.work_dir else environment.cache_folder().resolve()
     settings = _job_environment(spec, server, token, home)
-    with connect(server, token) as http, _own_folder(Folder(home / "workers"), offer.id) as own:
+    with connect(server, token) as http, _own_folder(LocalFolder(home / "workers"), offer.id) as own:
         http.event_hooks["response"].append(functools.partial(_note_answer, home / _ALIVE))
         gpus = f", on {', '.join(offer.gpus)}" * bool(offer.gpus)
         listener(Notice(f"Worker {offer.name} takes {' and '.join(offer.can)} jobs from {server}{gpus}."))
@@ -86,7 +87,7 @@ def _job_environment(spec: WorkerSpec, server: str, token: str | None, home: Pat
 
 
 @contextlib.contextmanager
-def _own_folder(workers: Folder, name: str) -> Iterator[Folder]:
+def _own_folder(workers: LocalFolder, name: str) -> Iterator[LocalFolder]:
     """Those of workers that were killed are no longer locked, and go now."""
     for other in workers.names():
         with contextlib.suppress(InputError, OSError), (workers / other).claim():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from maskmill.events import Event, Notice, Progress
+from maskmill.events import Event, Notice, Progress, RunnerJob
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import LOGS_IN_A_REPORT, METRICS_IN_A_REPORT, NewLogLine, NewMetricLine, Report
@@ -23,6 +23,8 @@ class Reporter:
         self._link, self._metrics_file, self._for_users = link, metrics_file, for_users
         self._lines: deque[NewLogLine] = deque(maxlen=limits.LOG_LINES)
         self._progress: JobProgress | None = None
+        self._runner_job: RunnerJob | None = None
+        self.has_built = False  # Any shard.
         self._stage_starts: dict[str, tuple[float, int]] = {}
         self._sequence = self._metrics_read = 0
         self._sending = threading.Lock()
@@ -30,7 +32,9 @@ class Reporter:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice):
             self.log(event.message, "warning" if event.warning else "info")
+            self._runner_job = event.runner_job or self._runner_job
         else:
+            self.has_built |= event.stage == "Building" and event.done > 0
             self._progress = self._with_time_left(event)
 
     def log(self, text: str, level: Literal["info", "warning"] = "info") -> None:
@@ -66,7 +70,13 @@ class Reporter:
             while True:
                 lines = [self._lines.popleft() for _ in range(min(len(self._lines), LOGS_IN_A_REPORT))]
                 self._sequence += 1
-                report = Report(sequence=self._sequence, progress=self._progress, logs=lines, metrics=self._metrics())
+                report = Report(
+                    sequence=self._sequence,
+                    progress=self._progress,
+                    runner_job=self._runner_job,
+                    logs=lines,
+                    metrics=self._metrics(),
+                )
                 self._link.post("reports", report)
                 if len(lines) < LOGS_IN_A_REPORT and len(report.metrics) < METRICS_IN_A_REPORT:
                     return

@@ -10,9 +10,10 @@ from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener
 from maskmill.listing import expand
+from maskmill.local_folder import LocalFolder
 from maskmill.shards import block_count, framing, tfrecord
 from maskmill.specs.data import PrepareSpec
-from maskmill.storage import Folder, local_path
+from maskmill.storage import local_path
 from maskmill_cli import data_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list
@@ -85,7 +86,7 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
         "eval_fraction": 0,
         "on_error": "skip",
     }
-    scratch = Folder(outputs[0].with_name(f".{outputs[0].name}.maskmill"))
+    scratch = LocalFolder(outputs[0].with_name(f".{outputs[0].name}.maskmill"))
     spec = PrepareSpec.parse({**announce("prepare", values, listener), "out": str(scratch), "overwrite": True})
     prepared = data_commands.prepare(spec, listener)
     with scratch.claim():
@@ -127,6 +128,6 @@ def _records(dataset: Dataset) -> Iterator[memoryview]:
 def _deal(dataset: Dataset, outputs: Sequence[Path]) -> int:
     total, records = dataset.split("train").rows, _records(dataset)
     for number, path in enumerate(outputs):
-        with Folder(path.parent).writer(path.name) as file:
+        with LocalFolder(path.parent).writer(path.name) as file:
             file.writelines(itertools.islice(records, len(range(number, total, len(outputs)))))
     return total

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from maskmill.dataset import Dataset
@@ -61,7 +62,7 @@ _USUAL_LENGTH = 512
 
 def run(line: OldCommandLine, listener: Listener) -> Report:
     old = {**_SCRIPT.honoured, **_SCRIPT.parse(line.words, listener)}
-    folder = RunFolder(old["output_dir"])
+    folder = RunFolder(str(local_path(old["output_dir"])))
     _require_usable(old, folder)
     dataset, reports = _prepared(old, folder, listener), {}
     device = {"device": "cpu" if old["no_cuda"] else None, "precision": "fp16" if old["fp16"] else "fp32"}
@@ -109,7 +110,7 @@ def _require_usable(old: Mapping[str, Any], folder: RunFolder) -> None:
     if (
         old["should_continue"]
         and not folder.checkpoints.steps()
-        and (theirs := sorted(folder.folder.path.glob("checkpoint-*")))
+        and (theirs := sorted(local_path(old["output_dir"]).glob("checkpoint-*")))
     ):
         raise InputError(f"{theirs[-1]} is DNABERT's own. Give it as --model_name_or_path, and a new --output_dir.")
 
@@ -128,7 +129,9 @@ def _prepared(old: Mapping[str, Any], folder: RunFolder, listener: Listener) -> 
     )
     if held_out and local_path(held_out).resolve() == local_path(old["train_data_file"]).resolve():
         listener(Notice("--eval_data_file is the training file, so its scores are not held-out ones.", warning=True))
-        (link := out.path.with_name(f"again-{local_path(held_out).name}")).parent.mkdir(parents=True, exist_ok=True)
+        (link := Path(str(out)).with_name(f"again-{local_path(held_out).name}")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
         link.unlink(missing_ok=True)
         link.symlink_to(local_path(held_out).resolve())  # Under its own name, `prepare` would not train on it.
         held_out = str(link)

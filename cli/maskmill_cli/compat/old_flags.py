@@ -110,4 +110,4 @@ def announce(command: str, values: Mapping[str, Any], listener: Listener) -> dic
 def write_results(folder: Folder, results: Mapping[str, Any]) -> str:
     lines = "".join(f"{name} = {value}\n" for name, value in sorted(results.items()))
     folder.put("eval_results.txt", lines.encode())
-    return f"Wrote {folder.path / 'eval_results.txt'}"
+    return f"Wrote {folder.shown('eval_results.txt')}"

@@ -12,6 +12,7 @@ from maskmill.events import Listener, Notice
 from maskmill.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import AdoptSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
+from maskmill.storage import local_path
 from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list, note_unused, write_results
@@ -75,9 +76,10 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
         raise InputError("There is nothing to do. Pass --do_train, --do_eval or both.")
     if not old["do_train"]:
         note_unused((name for name in given if name in _OF_TRAINING), "when not training", listener)
-    folder, config = RunFolder(old["output_dir"]), old["albert_config_file"] or old["bert_config_file"] or None
+    out = local_path(old["output_dir"])
+    folder, config = RunFolder(str(out)), old["albert_config_file"] or old["bert_config_file"] or None
     # As before, a checkpoint in the output folder wins over --init_checkpoint.
-    is_ours, theirs = bool(folder.checkpoints.steps()), tf_checkpoint.newest_index(folder.folder.path)
+    is_ours, theirs = bool(folder.checkpoints.steps()), tf_checkpoint.newest_index(out)
     first_weights = str(theirs or old["init_checkpoint"])
     if old["do_train"] and theirs and not is_ours:
         raise InputError(

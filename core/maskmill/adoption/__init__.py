@@ -14,11 +14,11 @@ from maskmill.adoption.survey import RecordFile, Survey, survey
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
 from maskmill.listing import expand
+from maskmill.local_folder import LocalFolder
 from maskmill.machine import usable_cores
 from maskmill.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, Adoption, Layout, Manifest, Shard, Split
 from maskmill.shards.tfrecord import index_path
 from maskmill.specs.data import AdoptSpec
-from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
 
@@ -28,7 +28,7 @@ _OUR_LINK = re.compile(r"part-\d+-of-\d+\.(tfrecord|tfrecord\.gz|hdf5)")
 
 def adopt(spec: AdoptSpec, listener: Listener, replace_other: bool = False) -> Manifest:
     """`replace_other` is as `overwrite`, but does not read the same records again."""
-    out = Folder.at(spec.out)
+    out = LocalFolder.at(spec.out)
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents) if spec.tokenizer else None
     files = _find(spec, out)
     with out.claim():
@@ -43,7 +43,7 @@ def adopt(spec: AdoptSpec, listener: Listener, replace_other: bool = False) -> M
         return _write(out, layouts, surveys, tokenizer)
 
 
-def _find(spec: AdoptSpec, out: Folder) -> dict[str, list[RecordFile]]:
+def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
     def paths(names: Sequence[str]) -> list[Path]:
         def sift(found: list[Path]) -> list[Path]:
             return [path for path in found if not _NOT_RECORDS.fullmatch(path.name)]
@@ -67,7 +67,7 @@ def _find(spec: AdoptSpec, out: Folder) -> dict[str, list[RecordFile]]:
     return found
 
 
-def _unchanged(out: Folder, files: dict[str, list[RecordFile]], tokenizer: Tokenizer | None) -> Manifest | None:
+def _unchanged(out: LocalFolder, files: dict[str, list[RecordFile]], tokenizer: Tokenizer | None) -> Manifest | None:
     """Reading the records takes a while, so it is not done again for the same files."""
     existing = Manifest.read(out) if out.exists(MANIFEST) else None
     if existing and existing.adopted and existing.tokenizer == (tokenizer and tokenizer.info):
@@ -106,7 +106,7 @@ def _survey_all(
             stopped.set()
 
 
-def _link(out: Folder, split: str, found: Sequence[Survey]) -> list[Shard]:
+def _link(out: LocalFolder, split: str, found: Sequence[Survey]) -> list[Shard]:
     shards = []
     (out.path / split).mkdir(exist_ok=True)
     for number, each in enumerate(found):
@@ -120,7 +120,7 @@ def _link(out: Folder, split: str, found: Sequence[Survey]) -> list[Shard]:
 
 
 def _write(
-    out: Folder, layouts: dict[str, Layout], surveys: dict[str, list[Survey]], tokenizer: Tokenizer | None
+    out: LocalFolder, layouts: dict[str, Layout], surveys: dict[str, list[Survey]], tokenizer: Tokenizer | None
 ) -> Manifest:
     out.remove(MANIFEST)
     for split in ("train", "eval"):

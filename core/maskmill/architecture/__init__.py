@@ -10,6 +10,7 @@ from maskmill.architecture.base import Architecture
 from maskmill.architecture.bert import BertArchitecture
 from maskmill.architecture.modernbert import ModernArchitecture
 from maskmill.errors import InputError
+from maskmill.locations import on_this_machine
 from maskmill.storage import local_path
 from maskmill.text_files import read_json_object
 
@@ -45,8 +46,8 @@ def named_architecture(model: str, vocab_size: int, length: int, pairs: bool, pa
     """A named size or a config file, made for this vocabulary and length unless the file says otherwise."""
     if is_named_size(model):
         config = _of_values({**_NAMED[model.lower()], "vocab_size": vocab_size})
-    elif local_path(model).is_file():
-        config = read_architecture(local_path(model), vocab_size=vocab_size)
+    elif (path := local_path(on_this_machine(model, (), lambda _: False))).is_file():
+        config = read_architecture(path, vocab_size=vocab_size)
     else:
         raise InputError(
             f"--model {model} is not a size ({', '.join(bert.SIZES)}; also as albert-base, roberta-base or "

@@ -35,8 +35,9 @@ def write_shard(folder: Folder, path: str, layout: Layout, vocab_size: int, bloc
             counts.update(block.counts)
             yield block
 
-    FORMATS[layout.format].write(folder, path, layout, vocab_size, counted())
-    return Shard(path=path, bytes=folder.size(path), sha256=folder.sha256(path), **counts)
+    with folder.staging() as local:
+        FORMATS[layout.format].write(local, path, layout, vocab_size, counted())
+        return Shard(path=path, bytes=local.size(path), sha256=local.sha256(path), **counts)
 
 
 def block_count(shard: Shard, layout: Layout) -> int:

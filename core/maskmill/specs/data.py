@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec, flag_of
+from maskmill.specs.runners import RunnerSettings
 
 # A recipe is a kind of example, and the values in which it differs from the fields' defaults.
 RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -41,7 +42,7 @@ def _codec_name(name: str) -> str:
 
 
 class CorpusSettings(Spec):
-    inputs: Locations = Field(min_length=1, description="Files, folders or globs, plain or compressed.")
+    inputs: Locations = Field(min_length=1, description="Files, folders or globs, local or URLs, plain or compressed.")
     input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
         None, description="Default: from each file's name and content."
     )
@@ -177,17 +178,21 @@ class ExampleSettings(SeedSetting):
         return self.max_predictions or max(1, math.ceil(round(self.max_seq_length * rate, 6)))
 
 
-class PipelineSettings(ExampleSettings, CasingSettings, CorpusSettings):
+class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSettings):
     eval_input: Locations = Field([], description="Files, folders or globs to use as the held-out split.")
     workers: int | None = Field(None, ge=1, le=1024, description="Default: as many as the cores and memory allow.")
-    runner: Literal["DirectRunner"] = Field("DirectRunner", description="The Beam runner.")
     exchange: Annotated[Literal["spill", "shuffle"], AnyCase] = Field(
-        "spill", description="Shuffle through files, or through Beam, which holds all tokens in memory locally."
+        "spill", description="DirectRunner shuffles through files, or through Beam, which holds all tokens in memory."
     )
     check_disk: bool = Field(True, description="Refuse a job whose estimated size is more than the free disk space.")
     split_size: ByteSize | None = Field(
         None, ge=1 << 10, le=1 << 27, description="Text in one unit of work. It never changes the output."
     )
+
+    @property
+    def spills(self) -> bool:
+        """Other runners have a shuffle that scales."""
+        return self.exchange == "spill" and not self.is_distributed
 
     @model_validator(mode="after")
     def _check_held_out(self) -> Self:

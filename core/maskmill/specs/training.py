@@ -234,6 +234,15 @@ class TrainSettings(TrainingSettings):
     mask_prob: float | None = Field(
         None, gt=0, le=1, description="For dynamic data, the share of tokens to predict. Default: the dataset's."
     )
+    follow: bool = Field(
+        False, description="Start on a dataset that is still being prepared, and wait for its shards."
+    )
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether nothing about the run depends on the size of its data."""
+        in_steps = not (self.epochs or self.tokens or self.warmup_tokens or self.decay_tokens)
+        return in_steps and len(self.datasets) == 1
 
     @property
     def datasets(self) -> list[str]:

@@ -10,10 +10,10 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from maskmill.errors import InputError
+from maskmill.storage import open_file
 from maskmill.text_files import detect_encoding
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, Faults, too_large
 
@@ -134,7 +134,7 @@ class Decoder:
 
     def line_at(self, offset: int) -> int:
         """The line of this byte of the unpacked file. It is counted only for an error, as a split starts anywhere."""
-        with Path(self.name).open("rb") as file:
+        with open_file(self.name) as file:
             again = Decoder(file, self.encoding, Faults(skip=True))
             again._unread, again._end = again._unread[: max(0, offset - again.start)], offset
             counts = [(text.count("\n"), text.count("\r")) for text in again.texts()]

@@ -2,13 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.listing import expand
+from maskmill.listing import expand, expand_url
+from maskmill.storage import absolute, is_url
 from maskmill_pipeline.corpus.formats import format_of_name
 
 _PAPERWORK = re.compile(
@@ -24,6 +26,7 @@ class Input:
     name: str
     split: str
     files: dict[str, int]
+    stamps: dict[str, str]  # What changes when a file does.
 
 
 @dataclass(frozen=True)
@@ -43,21 +46,28 @@ class InputSplit:
     spans: list[Span]
 
 
-def find_inputs(train: Sequence[str], held_out: Sequence[str], out: Path, listener: Listener) -> list[Input]:
+def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listener: Listener) -> list[Input]:
     """Training inputs, then held-out ones. A file is read once, and a held-out file is never trained on."""
     seen: set[str] = set()
     found: dict[str, list[Input]] = {"train": [], "eval": []}
     for split, names in (("eval", held_out), ("train", train)):
         for name in names:
-            paths = list(dict.fromkeys(expand(name, out.resolve(), lambda found: _without_paperwork(found, listener))))
-            files = {path: Path(path).stat().st_size for path in paths if path not in seen}
+            paths = _files_named(name, out, lambda found: _without_paperwork(found, listener))
+            files = {path: size for path, (size, _) in paths.items() if path not in seen}
             if len(files) < len(paths):
                 listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
             seen.update(files)
-            found[split].append(Input(name, split, files))
+            found[split].append(Input(name, split, files, {path: paths[path][1] for path in files}))
     if not any(item.files for item in found["train"]):
         raise InputError(f"{', '.join(train)}: every file is also an --eval-input. Leave some for training.")
     return found["train"] + found["eval"]
+
+
+def _files_named(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> Mapping[str, tuple[int, str]]:
+    if is_url(name):
+        return expand_url(name, absolute(out), sift)
+    statuses = ((path, Path(path).stat()) for path in expand(name, Path(absolute(out)).resolve(), sift))
+    return {path: (status.st_size, str(status.st_ctime_ns)) for path, status in statuses}
 
 
 def _without_paperwork(files: list[Path], listener: Listener) -> list[Path]:
@@ -75,11 +85,14 @@ def total_bytes(inputs: Sequence[Input]) -> int:
 
 def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_size: int) -> list[InputSplit]:
     """Cut large files and pack small ones, keeping the corpus's order."""
+    large = [path for item in inputs for path, size in item.files.items() if size > split_size]
+    with ThreadPoolExecutor(16) as pool:  # In a bucket, each takes some requests.
+        divisible = set(itertools.compress(large, pool.map(is_divisible, large)))
     splits, numbers = [], itertools.count()
     for source, item in enumerate(inputs):
         load = split_size
         for (path, size), number in zip(item.files.items(), numbers, strict=False):
-            parts = -(-size // split_size) if size > split_size and is_divisible(path) else 1
+            parts = -(-size // split_size) if path in divisible else 1
             for part in range(parts):
                 span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
                 cost = span.end - span.start + _OPENING_COST

@@ -5,11 +5,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
+from maskmill.storage import open_file
 from maskmill_pipeline.corpus.decoding import Decoder, Place
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, Faults, too_large
 from maskmill_pipeline.corpus.records import SAMPLE_RECORDS, Records, Wanted, batched, group_of, text_of
@@ -42,7 +42,7 @@ def _texts(decoder: Decoder, wanted: Wanted) -> Iterator[tuple[str, int | None]]
 def _samples(decoder: Decoder) -> dict[str, list[Any]]:
     """From the file's start, so that all splits of it take the same field."""
     samples = defaultdict(list)
-    with Path(decoder.name).open("rb") as file:
+    with open_file(decoder.name) as file:
         values = _values(Decoder(file, decoder.encoding, Faults(skip=True)))
         for record in itertools.islice((value for _, value in values if isinstance(value, dict)), SAMPLE_RECORDS):
             for name, value in _leaves(record):

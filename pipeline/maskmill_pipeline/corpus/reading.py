@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 from maskmill import draws
 from maskmill.errors import InputError
 from maskmill.specs.data import CorpusSettings
+from maskmill.storage import open_file
 from maskmill_pipeline.corpus.csv_records import read_csv
 from maskmill_pipeline.corpus.decoding import Decoder, Place
 from maskmill_pipeline.corpus.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
@@ -49,14 +49,14 @@ class Reader:
 
     def can_start_anywhere(self, path: str) -> bool:
         """Whether any range of the file's bytes can be read without what comes before."""
-        with Path(path).open("rb") as file:
+        with open_file(path) as file:
             kind, decoder = self._open(file, Faults(self.faults.skip))
         if not decoder or not decoder.can_seek:
             return False
         return has_one_record_a_line(decoder.head) if kind == "jsonl" else kind == "text" and not self._kmer_size
 
     def is_divisible(self, path: str) -> bool:
-        with Path(path).open("rb") as file:
+        with open_file(path) as file:
             has_row_groups = is_parquet(path, file.read(8), self._settings)
         return self._settings.documents != "file" and (has_row_groups or self.can_start_anywhere(path))
 
@@ -79,7 +79,7 @@ class Reader:
             reported += step
             advance(step)
 
-        with Path(span.path).open("rb") as file:
+        with open_file(span.path) as file:
             kind, decoder = self._open(file, self.faults)
             if decoder and not span.whole:
                 decoder.restrict(*self._range(file, span, decoder.start, kind, glance))

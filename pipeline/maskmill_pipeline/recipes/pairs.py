@@ -8,10 +8,10 @@ from maskmill import draws
 from maskmill.arrays import Array, offsets_of
 from maskmill.draws import below, uniform
 from maskmill.examples import Examples
-from maskmill.kernels import copy, inlined, kernel
+from maskmill.kernels import inlined, kernel
 from maskmill.manifest import SpecialIds
 from maskmill.specs.data import ExampleSettings
-from maskmill_pipeline.exchange import Bucket
+from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
 
 SPECIAL_TOKENS = 3
@@ -121,7 +121,7 @@ def _lay_out(tokens: Array, table: Array, offsets: Array, cls: int, sep: int, id
         start, end = offsets[row], offsets[row + 1]
         second = start + pair[A_END] - pair[A_START] + 2
         ids[start], ids[second - 1], ids[end - 1] = cls, sep, sep
-        copy(ids, start + 1, tokens, pair[A_START], pair[A_END] - pair[A_START])
-        copy(ids, second, tokens, pair[B_START], pair[B_END] - pair[B_START])
+        copy_tokens(ids, start + 1, tokens, pair[A_START], pair[A_END] - pair[A_START])
+        copy_tokens(ids, second, tokens, pair[B_START], pair[B_END] - pair[B_START])
         segments[start:second] = 0
         segments[second:end] = 1

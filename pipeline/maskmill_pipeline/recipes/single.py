@@ -11,7 +11,7 @@ from maskmill.draws import uniform
 from maskmill.examples import Examples
 from maskmill.kernels import copy, kernel
 from maskmill.manifest import SpecialIds
-from maskmill_pipeline.exchange import Bucket
+from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
 
 SPECIAL_TOKENS = 2
@@ -35,7 +35,7 @@ class Packer(OneSegment):
         room = length - SPECIAL_TOKENS
         sentences, pieces = split_long_lines(bucket, room, continues)
         self._special = special
-        self._tokens = np.empty(len(bucket.tokens) + len(bucket.keys), np.int32)
+        self._tokens = np.empty(len(bucket.tokens) + len(bucket.keys), bucket.tokens.dtype)
         table = np.empty((len(sentences), 2), np.int32)
         count = _pack(
             bucket.tokens, sentences, pieces, np.argsort(bucket.keys), room, special.sep, self._tokens, table
@@ -120,4 +120,4 @@ def _cut_windows(runs: Array, counters: Array, room: int, kmer_size: int, is_sta
 def _lay_out(tokens: Array, table: Array, offsets: Array, cls: int, sep: int, ids: Array) -> None:
     for row in range(len(table)):
         ids[offsets[row]], ids[offsets[row + 1] - 1] = cls, sep
-        copy(ids, offsets[row] + 1, tokens, table[row, 0], table[row, 1] - table[row, 0])
+        copy_tokens(ids, offsets[row] + 1, tokens, table[row, 0], table[row, 1] - table[row, 0])

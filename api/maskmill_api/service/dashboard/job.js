@@ -55,10 +55,16 @@ function setting(value) {
   return h("span", { class: "mono" }, shown.map((part, index) => [index > 0 && ", ", part]));
 }
 
+function runnerLink(remote) {
+  if (!remote?.url.startsWith("https://")) return null;
+  return h("a", { href: remote.url, target: "_blank", rel: "noreferrer" }, `${remote.id} (${remote.state})`);
+}
+
 function details(job) {
   const about = [
     ["Id", h("span", { class: "mono" }, job.id)], ["Owner", job.owner], ["Priority", job.priority],
     ["Submitted", moment(job.created_at)], ["Worker", job.worker], ["Attempt", job.attempt], ["Took", took(job)],
+    ["Dataflow", runnerLink(job.runner_job)],
   ];
   const settings = Object.entries(job.spec).map(([name, value]) => [name, setting(value)]);
   return h("div", { class: "columns" }, card("Job", facts(about)), card("Settings", facts(settings)));

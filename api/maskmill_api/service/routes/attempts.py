@@ -1,5 +1,6 @@
 """The workers' side: claiming a job, reading its inputs, reporting, and returning its outputs."""
 
+import time
 from pathlib import Path as FilePath
 from typing import Annotated
 
@@ -9,25 +10,26 @@ from fastapi.responses import FileResponse
 
 from maskmill import __version__
 from maskmill.errors import InputError
+from maskmill.heartbeat import Beat
+from maskmill.manifest import WORK_FOLDER
+from maskmill.unfinished import HEARTBEAT
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
 from maskmill_api.schemas import FilePage, is_file_name
 from maskmill_api.service.access import AWorker
 from maskmill_api.service.context import Context, Service
-from maskmill_api.service.references import References
+from maskmill_api.service.references import ADMITTED, References
 from maskmill_api.service.roots import Place
 from maskmill_api.service.routes import Cursor, Id, Limit
+from maskmill_api.service.runners import remote_settings
 from maskmill_api.service.transfers import BINARY, FILE_RESPONSES, page_of_files, receive_file, send_file
-from maskmill_api.store import files, leases
+from maskmill_api.store import files, leases, lifecycle
 from maskmill_api.store.pages import AnyRow
-from maskmill_api.store.tokens import Caller
 
 router = APIRouter(prefix="/v1", tags=["for workers alone"])
 
 _ATTEMPT = "/attempts/{job_id}/{attempt}"
 _Attempt = Annotated[int, Path(ge=1, lt=2**31)]
-# Its inputs were checked against their owner at submission.
-_TRUSTED = Caller("", "admin")
 
 
 def _held(job_id: Id, attempt: _Attempt, caller: AWorker, service: Service) -> AnyRow:
@@ -72,9 +74,16 @@ def end_attempt(job_id: Id, attempt: _Attempt, ending: Ending, caller: AWorker, 
         leases.finish(connection, leases.held(connection, job_id, attempt, caller), ending, service.spec.max_retries)
 
 
+@router.post(f"{_ATTEMPT}/shards", status_code=204)
+def offer_shards(job_id: Id, attempt: _Attempt, caller: AWorker, service: Service) -> None:
+    """The first shards can be read, so the runs that wait for them may start."""
+    with service.database.write(across_jobs=True) as connection:
+        lifecycle.offer_shards(connection, leases.held(connection, job_id, attempt, caller))
+
+
 def _references(service: Context, job: AnyRow) -> References:
     with service.database.read() as connection:
-        return References(service, connection, job.spec, _TRUSTED)
+        return References(service, connection, job.spec, ADMITTED)
 
 
 @router.get(f"{_ATTEMPT}/inputs")
@@ -82,26 +91,39 @@ def list_inputs(job: _Held, service: Service) -> Inputs:
     """Paths are checked anew, as links may have changed since the job was submitted."""
     references = _references(service, job)
     found, streamed = references.files(), []
-    if not job.shared_disk:
+    follows = any(reference.is_pending for reference in references.all)
+    if follows or not job.shared_disk:
         found.pop("dataset", None)
         streamed = [each.place.name for each in references.all if each.place and each.role == "dataset"]
+    with references.blaming("runner"):
+        spec = references.staged_spec() | remote_settings(job, service.spec) | ({"follow": True} if follows else {})
     listed = [
         InputFile(name=name, bytes=path.stat().st_size, path=str(path.resolve()) if job.shared_disk else None)
         for name, path in {name: path for group in found.values() for name, path in group.items()}.items()
     ]
     uses_hub = any(reference.is_hub for reference in references.all)
-    return Inputs(spec=references.staged_spec(), files=listed, streamed=streamed, uses_hub=uses_hub)
+    return Inputs(spec=spec, files=listed, streamed=streamed, uses_hub=uses_hub)
 
 
 @router.get(f"{_ATTEMPT}/inputs/{{mount}}/{{path:path}}", response_class=FileResponse, responses=FILE_RESPONSES)
-def read_input(mount: str, path: str, job: _Held, service: Service) -> FileResponse:
-    if not (folder := _references(service, job).mounts.get(mount)) or not is_file_name(path):
+def read_input(mount: str, path: str, job: _Held, service: Service) -> Response:
+    references = _references(service, job)
+    if not (folder := references.mounts.get(mount)) or not is_file_name(path):
         raise ApiError(404, f"Job {job.id} has no such input.")
+    for maker in (each.maker for each in references.all if each.maker and each.is_pending):
+        if (mount, path) == (f"job:{maker.id}", f"{WORK_FOLDER}/{HEARTBEAT}"):
+            return Response(_beat_of(maker).model_dump_json(), media_type="application/json")
     try:
         service.roots.checked(Place(mount, folder, FilePath(path)))
     except InputError as error:
         raise ApiError(403, str(error)) from None
     return send_file(folder, path)
+
+
+def _beat_of(maker: AnyRow) -> Beat:
+    """We know better than a file would whether a job is running."""
+    causes = {"running": None, "queued": "it is queued again", "cancelled": "it was cancelled"}
+    return Beat(count=time.time(), ended=causes.get(maker.state, (maker.error or "").rstrip(".")))
 
 
 @router.get(f"{_ATTEMPT}/files")

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 
-from maskmill.errors import InputError
+from maskmill.errors import MaskmillError
 from maskmill.manifest import MANIFEST, Manifest
+from maskmill.storage import Folder, is_url
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import DatasetPage, DatasetSummary, Example, Histogram
 from maskmill_api.service.access import AUser
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
-from maskmill_api.service.transfers import FILE_RESPONSES, send_file
+from maskmill_api.service.transfers import FILE_RESPONSES, send_file, send_object
 from maskmill_api.store.pages import AnyRow, find, page
 from maskmill_api.store.tables import jobs
 from maskmill_api.store.tokens import Caller
@@ -36,18 +37,29 @@ def _shown(job: AnyRow) -> DatasetSummary:
     )
 
 
-def _folder(service: Context, dataset_id: str, caller: Caller) -> Path:
-    return service.data.of_job(show_dataset(dataset_id, caller, service).id)
+def _location(service: Context, dataset_id: str, caller: Caller) -> str:
+    job = _maker(service, dataset_id, caller)
+    return str(job.location or service.data.of_job(job.id))
+
+
+def _maker(service: Context, dataset_id: str, caller: Caller) -> AnyRow:
+    with service.database.read() as connection:
+        job = find(connection, jobs, dataset_id, caller)
+    if (job.kind, job.state) != ("prepare", "succeeded"):
+        raise ApiError(
+            404, f"Job {job.id} ({job.kind}, {job.state}) is no dataset. Name a prepare job that succeeded."
+        )
+    return job
 
 
 @contextlib.contextmanager
 def _opened(service: Context, dataset_id: str, caller: Caller) -> Iterator["Dataset"]:
     from maskmill.dataset import Dataset
 
-    folder = str(_folder(service, dataset_id, caller))
+    folder = _location(service, dataset_id, caller)
     try:
         yield Dataset(folder)
-    except InputError as error:
+    except MaskmillError as error:
         raise ApiError(409, with_field_names(str(error).replace(folder, f"job:{dataset_id}"))) from None
 
 
@@ -62,19 +74,15 @@ def list_datasets(
 
 @router.get("/{dataset_id}")
 def show_dataset(dataset_id: Id, caller: AUser, service: Service) -> DatasetSummary:
-    with service.database.read() as connection:
-        job = find(connection, jobs, dataset_id, caller)
-    if (job.kind, job.state) != ("prepare", "succeeded"):
-        raise ApiError(
-            404, f"Job {job.id} ({job.kind}, {job.state}) is no dataset. Name a prepare job that succeeded."
-        )
-    return _shown(job)
+    return _shown(_maker(service, dataset_id, caller))
 
 
 @router.get(f"/{{dataset_id}}/{MANIFEST}", response_model=Manifest)
 def dataset_manifest(dataset_id: Id, caller: AUser, service: Service) -> Any:
-    response = send_file(_folder(service, dataset_id, caller), MANIFEST)
-    return FileResponse(response.path, media_type="application/json")
+    response = dataset_file(dataset_id, MANIFEST, caller, service)
+    response.headers["Content-Type"] = "application/json"
+    del response.headers["Content-Disposition"]
+    return response
 
 
 @router.get("/{dataset_id}/examples")
@@ -103,6 +111,7 @@ def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Spl
 
 
 @router.get("/{dataset_id}/{path:path}", response_class=FileResponse, responses=FILE_RESPONSES)
-def dataset_file(dataset_id: Id, path: str, caller: AUser, service: Service) -> FileResponse:
-    """A shard or a tokenizer file, by its path in the manifest. `Range` works."""
-    return send_file(_folder(service, dataset_id, caller), path)
+def dataset_file(dataset_id: Id, path: str, caller: AUser, service: Service) -> Response:
+    """A shard or a tokenizer file, by its path in the manifest. `Range` works, unless it is in a bucket."""
+    location = _location(service, dataset_id, caller)
+    return send_object(Folder.at(location), path) if is_url(location) else send_file(Path(location), path)

@@ -15,6 +15,7 @@ from maskmill_api.service.admission import admit
 from maskmill_api.service.context import Service
 from maskmill_api.service.references import References
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
+from maskmill_api.service.runners import remote_columns
 from maskmill_api.service.transfers import FILE_RESPONSES, page_of_files, send_archive, send_file
 from maskmill_api.settings import Kind, State
 from maskmill_api.store import files, lifecycle, records
@@ -51,11 +52,14 @@ def submit_job(
         job = lifecycle.submitted_with(connection, caller.name, idempotency_key, digest)
         if not job:
             references = References(service, connection, request.spec.model_dump(), caller)
-            admit(request.spec, references)
+            admit(request.spec, references, service.spec)
     if not job:
         with service.database.write(across_jobs=True) as connection:
             job = lifecycle.submitted_with(connection, caller.name, idempotency_key, digest)
-            job = job or lifecycle.submit(connection, request, caller.name, references.stored, idempotency_key, digest)
+            if not job:
+                job = lifecycle.submit(connection, request, caller.name, references.stored, idempotency_key, digest)
+                if columns := remote_columns(job.id, job.spec, service.spec):
+                    job = lifecycle.change(connection, job.id, **columns)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return _shown(job)
 

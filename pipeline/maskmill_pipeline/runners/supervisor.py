@@ -11,36 +11,58 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from maskmill.errors import MaskmillError
+from maskmill.errors import HandOver, MaskmillError
 from maskmill.events import Listener, Notice, Progress
+from maskmill.local_folder import LocalFolder
 from maskmill_pipeline.job import JOB, LOG, Job
 from maskmill_pipeline.reporting import Crash, Message, Outcome
 
+START, CANCEL = b"s", b"c"
+_SECONDS_TO_CANCEL = 120
+# glibc would keep a freed bucket's arrays for each thread, and memory would grow with the corpus.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
+
 
 @contextlib.contextmanager
-def local_runner(job: Job) -> Iterator[Callable[[Listener], Outcome]]:
+def runner_process(job: Job) -> Iterator[Callable[[Listener], Outcome]]:
     """Start the process, which loads Beam while the caller checks a sample. It runs the job once it is called."""
-    job.work.put(JOB, job.model_dump_json().encode())
-    log_path = job.work.path / LOG
+    folder = job.scratch if isinstance(job.scratch, LocalFolder) else job.own_cache
+    folder.put(JOB, job.model_dump_json().encode())
+    log_path = folder.path / LOG
     # -P keeps a user's `random.py` in the working folder from shadowing a module.
-    command = [sys.executable, "-P", "-m", "maskmill_pipeline.local_runner", str(job.work)]
-    environment = {"RAYON_NUM_THREADS": str(job.workers), "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    command = [sys.executable, "-P", "-m", "maskmill_pipeline.runners", str(folder)]
+    environment = {"RAYON_NUM_THREADS": str(job.workers), "OPENBLAS_NUM_THREADS": "1", **_ALLOCATOR, **os.environ}
     pipe = subprocess.PIPE
     with (
         log_path.open("wb") as log,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child,
     ):
         try:
-            yield functools.partial(_run, child, log_path)
+            yield functools.partial(_run, child, log_path, job.spec.is_distributed)
         finally:
             child.kill()
 
 
-def _run(child: "subprocess.Popen[bytes]", log_path: Path, listener: Listener) -> Outcome:
+def _order(child: "subprocess.Popen[bytes]", order: bytes) -> None:
     assert child.stdin
-    assert child.stdout
     with contextlib.suppress(BrokenPipeError):
-        os.write(child.stdin.fileno(), b"\n")
+        os.write(child.stdin.fileno(), order)
+
+
+def _run(child: "subprocess.Popen[bytes]", log_path: Path, is_distributed: bool, listener: Listener) -> Outcome:
+    try:
+        _order(child, START)
+        return _outcome(child, log_path, listener)
+    except KeyboardInterrupt as interrupt:
+        if is_distributed and not isinstance(interrupt, HandOver):
+            _order(child, CANCEL)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(_SECONDS_TO_CANCEL)
+        raise
+
+
+def _outcome(child: "subprocess.Popen[bytes]", log_path: Path, listener: Listener) -> Outcome:
+    assert child.stdout
     for message in _messages(child.stdout):
         if isinstance(message, Progress | Notice):
             listener(message)

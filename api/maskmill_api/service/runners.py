@@ -1,0 +1,91 @@
+"""Jobs on the runner that the operator has set up: what they may choose, and that none outlives its cancelling."""
+
+import contextlib
+import dataclasses
+import re
+from typing import Any
+
+from sqlalchemy import select
+
+from maskmill.dataflow import Dataflow
+from maskmill.errors import InputError, MaskmillError
+from maskmill.specs.data import PrepareSettings
+from maskmill.specs.runners import GOOGLE_SETTINGS, RunnerSettings, parse_options
+from maskmill_api.service.context import Context
+from maskmill_api.service.references import References
+from maskmill_api.settings import ServeSpec
+from maskmill_api.store import lifecycle, records
+from maskmill_api.store.database import now
+from maskmill_api.store.pages import AnyRow
+from maskmill_api.store.tables import jobs
+
+# Most of Beam's options name a host, an image or a program, and so are the operator's.
+_JOBS_OPTIONS = ("num_workers", "max_num_workers", "machine_type", "disk_size_gb", "parallelism", "max_parallelism")
+
+
+def admit_runner(spec: PrepareSettings, references: References, offered: ServeSpec) -> None:
+    for name in GOOGLE_SETTINGS:
+        with references.blaming(name):
+            if getattr(spec, name):
+                raise InputError(f"The service has its own {name}. Leave it out.")
+    if not spec.is_distributed:
+        return
+    with references.blaming("runner"):
+        if spec.runner != offered.runner:
+            raise InputError(f"The service has no {spec.runner}. Leave it out, or have the service started with it.")
+    allowed = [name for name in _JOBS_OPTIONS if name not in dict(parse_options(offered.runner_options))]
+    with references.blaming("runner_options"):
+        for name, value in parse_options(spec.runner_options):
+            if name not in allowed or not re.fullmatch(r"\w[\w-]*", value or ""):
+                raise InputError(f"{name} is not a job's to set. Give NAME=VALUE for any of {', '.join(allowed)}.")
+    for reference in references.all:
+        with references.blaming(reference.field):
+            if reference.role == "corpus" and not reference.url:
+                raise InputError(f"{spec.runner}'s workers cannot see {reference.text}. Give the URL of a bucket.")
+
+
+def remote_columns(job_id: str, spec: dict[str, Any], offered: ServeSpec) -> dict[str, Any]:
+    """Stored with the job, so that it can be found whatever the service's settings are later."""
+    if spec.get("runner", "DirectRunner") == "DirectRunner":
+        return {}
+    from maskmill.object_store import plain_url
+
+    location = plain_url(f"{offered.runner_out}/{job_id}")
+    is_dataflow = offered.runner == "DataflowRunner"
+    return {"location": location, "dataflow": Dataflow.of(offered, location).model_dump() if is_dataflow else None}
+
+
+def remote_settings(job: AnyRow, offered: ServeSpec) -> dict[str, Any]:
+    """What the operator adds to the job's spec."""
+    if not job.location:
+        return {}
+    if job.spec["runner"] != offered.runner:
+        raise InputError(f"The service no longer has {job.spec['runner']}. Submit a new job.")
+    options = [*job.spec.get("runner_options", []), *offered.runner_options]
+    return {**offered.given(RunnerSettings), "runner_options": options, "out": job.location}
+
+
+def settle(service: Context) -> None:
+    """Cancel Dataflow's part of the jobs that have ended. The service does it, as their workers may be gone."""
+    with service.database.read() as connection:
+        ended = connection.execute(select(jobs).where(jobs.c.needs_settling)).all()
+    for job in ended:
+        with contextlib.suppress(MaskmillError):  # It is tried again in a moment.
+            _settle(service, job)
+
+
+def _settle(service: Context, job: AnyRow) -> None:
+    dataflow = Dataflow.model_validate(job.dataflow)
+    found = dataflow.active_job() or (dataflow.job(job.runner_job["id"]) if job.runner_job else None)
+    if found and found.state in ("pending", "running"):
+        dataflow.cancel(found.id)
+    with service.database.write(across_jobs=True) as connection:
+        current = connection.execute(select(jobs).where(jobs.c.id == job.id).with_for_update()).first()
+        if not (current and current.needs_settling):
+            return
+        if found and (described := dataclasses.asdict(found)) != current.runner_job:
+            lifecycle.change(connection, job.id, runner_job=described)
+            records.note(connection, job.id, f"Dataflow's job {found.id}: {found.state}.")
+        # Until its lease is over, a worker may yet submit one.
+        if not (found and found.is_active) and now(connection) - current.finished_at > service.spec.lease_seconds:
+            lifecycle.change(connection, job.id, needs_settling=None)

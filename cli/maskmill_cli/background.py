@@ -1,0 +1,41 @@
+"""Preparing a dataset in a thread, while the command trains on it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+
+from maskmill.events import Event, Listener, Progress
+from maskmill_cli.reports import Report
+
+
+@contextlib.contextmanager
+def preparing(prepare: Callable[[Listener], Report], listener: Listener) -> Iterator["Future[Report]"]:
+    """Enters once shards are being built, or the dataset is whole. A failure in the block stops the preparation."""
+    result: Future[Report] = Future()
+    has_begun, stop = threading.Event(), threading.Event()
+
+    def listen(event: Event) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        if isinstance(event, Progress) and event.stage == "Building":
+            has_begun.set()
+        listener(event)
+
+    def work() -> None:
+        try:
+            result.set_result(prepare(listen))
+        except BaseException as error:
+            result.set_exception(error)
+        has_begun.set()
+
+    (thread := threading.Thread(target=work, daemon=True)).start()
+    try:
+        has_begun.wait()
+        if result.done():
+            result.result()
+        yield result
+        result.result()
+    finally:
+        stop.set()
+        thread.join()

@@ -1,0 +1,55 @@
+"""Getting our code to workers whose image lacks it: a wheel of the very files that run here."""
+
+import base64
+import hashlib
+import zipfile
+from importlib.metadata import requires, version
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+import maskmill
+import maskmill_pipeline
+from maskmill.specs.runners import RunnerSettings, parse_options
+from maskmill.storage import is_url
+
+_OWN_IMAGE = {"sdk_container_image", "environment_config", "environment_options"}
+_FILESYSTEMS = {"s3": "s3fs", "gs": "gcsfs"}
+
+
+def shipping_options(spec: "maskmill.PrepareSpec", folder: Path) -> dict[str, str]:
+    if _has_our_code(spec):
+        return {"sdk_location": "container"}
+    schemes = {
+        name.lower()[:2].replace("gc", "gs") for name in (*spec.inputs, *spec.eval_input, spec.out) if is_url(name)
+    }
+    return {"extra_package": str(build_wheel(folder, [_FILESYSTEMS[scheme] for scheme in schemes - {"hf"}]))}
+
+
+def _has_our_code(spec: RunnerSettings) -> bool:
+    options = dict(parse_options(spec.runner_options))
+    return bool(options.keys() & _OWN_IMAGE) or options.get("environment_type") in ("LOOPBACK", "PROCESS", "EXTERNAL")
+
+
+def build_wheel(folder: Path, further: list[str]) -> Path:
+    """It asks for the versions that are installed here, as another Arrow could write other bytes."""
+    needed = [each.name for each in map(Requirement, requires("maskmill") or ()) if not each.marker]
+    stem = f"maskmill-{maskmill.__version__}"
+    metadata = ["Metadata-Version: 2.1", "Name: maskmill", f"Version: {maskmill.__version__}"]
+    metadata += [f"Requires-Dist: {name}=={version(name)}" for name in sorted({*needed, *further})]
+    files = {
+        f"{stem}.dist-info/METADATA": "\n".join([*metadata, ""]).encode(),
+        f"{stem}.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    for root in (Path(package.__path__[0]) for package in (maskmill, maskmill_pipeline)):
+        files |= {str(path.relative_to(root.parent)): path.read_bytes() for path in sorted(root.rglob("*.py"))}
+    listing = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in files.items()]
+    files[f"{stem}.dist-info/RECORD"] = "".join([*listing, f"{stem}.dist-info/RECORD,,\n"]).encode()
+    with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name, content in files.items():
+            wheel.writestr(name, content)
+    return path
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
