@@ -39,8 +39,12 @@ class ObjectFolder(Folder):
         return ObjectFolder(self.shown(name))
 
     def exists(self, name: str) -> bool:
+        return bool(object_store.describe(self.shown(name))) or (self / name)._holds_objects()
+
+    def _holds_objects(self) -> bool:
         """Some stores keep a folder after its last object has gone."""
-        return bool(object_store.describe(self.shown(name)) or object_store.children(self.shown(name)))
+        found = object_store.children(self.url)
+        return any(found.values()) or any((self / name)._holds_objects() for name in found)
 
     def size(self, name: str) -> int:
         with self.open(name) as file:
@@ -51,7 +55,8 @@ class ObjectFolder(Folder):
 
     def names(self) -> list[str]:
         found = object_store.children(self.url)
-        return sorted(name for name in found if name.lower() not in LITTER and name != _CLAIM)
+        real = (name for name, entry in found.items() if entry or (self / name)._holds_objects())
+        return sorted(name for name in real if name.lower() not in LITTER and name != _CLAIM)
 
     def open(self, name: str) -> BinaryIO:
         return object_store.open_object(self.shown(name))

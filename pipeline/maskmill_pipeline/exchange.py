@@ -45,7 +45,7 @@ class Bucket:
     """Pieces that have tokens, sorted by document hash, so that all text of a document and its copies is adjacent."""
 
     tokens: Array  # Of the coding's word type.
-    line_offsets: Array  # [lines + 1] into tokens
+    line_offsets: Array  # int32 [lines + 1] into tokens
     piece_offsets: Array  # [pieces + 1] into lines
     keys: Array  # uint64 [pieces], the seed of each piece's draws
     hashes: Array  # uint64 [pieces]
@@ -53,7 +53,7 @@ class Bucket:
 
     def count_of(self, token: int, coding: Coding) -> int:
         forms = (token, token + coding.vocab_size + 1)[: 1 + coding.has_marks]
-        return sum(int(np.count_nonzero(self.tokens == form)) for form in forms)
+        return sum(_count(self.tokens, form) for form in forms)
 
 
 def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blocks:
@@ -151,7 +151,7 @@ def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
     records = records[order[np.argsort(records["hash"][order], kind="stable")]]
 
     tokens = np.empty_like(words)
-    line_offsets = np.zeros(np.count_nonzero(words == coding.vocab_size) + len(records) + 2, np.int64)
+    line_offsets = np.zeros(_count(words, coding.vocab_size) + len(records) + 2, np.int32)
     piece_offsets = np.zeros(len(records) + 1, np.int64)
     _unpack(words, records, coding.vocab_size, tokens, line_offsets, piece_offsets)
     line_offsets = line_offsets[: piece_offsets[-1] + 1]
@@ -164,6 +164,11 @@ def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
         records["hash"][has_tokens],
         documents=int(records["first"].sum()),
     )
+
+
+def _count(words: Array, value: int) -> int:
+    """In parts, as comparing a whole bucket at once would take half its size again."""
+    return sum(int(np.count_nonzero(words[at : at + (1 << 18)] == value)) for at in range(0, len(words), 1 << 18))
 
 
 @inlined

@@ -94,8 +94,12 @@ def _tokenized(job: Job, amount: int) -> None:
 def spill_chunk(job: Job, _: int, chunks: Iterable[PlacedChunk]) -> Iterator[tuple[int, None]]:
     stored, placed = _stored(job), next(iter(chunks))
     _tokenized(job, 0)
-    if not exchange.is_spilled(job, placed.chunk.name):
-        exchange.write_spill(job, placed.chunk.name, exchange.tokenize(job, stored.plan, placed, stored.encoder()))
+    try:
+        if not exchange.is_spilled(job, placed.chunk.name):
+            exchange.write_spill(job, placed.chunk.name, exchange.tokenize(job, stored.plan, placed, stored.encoder()))
+    except FileNotFoundError:
+        if not exchange.is_spilled(job, placed.chunk.name):  # Else a twin of ours has done it meanwhile.
+            raise
     job.scratch.remove(placed.chunk.name)  # The spills and the shards need the room.
     _tokenized(job, placed.chunk.bytes)
     yield _ALL, None

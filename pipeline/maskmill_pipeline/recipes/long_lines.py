@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of
+from maskmill.arrays import Array
 from maskmill.kernels import kernel
 from maskmill_pipeline.exchange import Bucket
 
@@ -13,12 +13,19 @@ def split_long_lines(bucket: Bucket, room: int, continues: Array) -> tuple[Array
     Truncation would lose most of such a line. Parts of about a quarter of the room leave pairs a choice of where A
     ends, and little to truncate. `continues` tells, by token, whether it continues a word.
     """
-    part = max(1, room // 4)
-    lengths = np.diff(bucket.line_offsets)
-    first_parts = offsets_of(np.where(lengths > room, -(-lengths // part), 1))
-    sentences = np.zeros(first_parts[-1] + 1, np.int64)
+    first_parts = np.zeros_like(bucket.line_offsets)
+    _count_parts(bucket.line_offsets, room, first_parts)
+    sentences = np.zeros(first_parts[-1] + 1, first_parts.dtype)
     _cut_lines(bucket.tokens, bucket.line_offsets, first_parts, continues, sentences)
     return sentences, first_parts[bucket.piece_offsets]
+
+
+@kernel
+def _count_parts(line_offsets: Array, room: int, first_parts: Array) -> None:
+    part = max(1, room // 4)
+    for line in range(len(line_offsets) - 1):
+        length = line_offsets[line + 1] - line_offsets[line]
+        first_parts[line + 1] = first_parts[line] + (-(-length // part) if length > room else 1)
 
 
 @kernel

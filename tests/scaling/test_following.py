@@ -1,0 +1,162 @@
+"""Training on a dataset that is still being prepared."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskmill import TrainSpec
+from maskmill.errors import StoppedError, UnreachableError
+from maskmill_trainer import train
+from maskmill_trainer.sampler import Sampler
+from tests.runs import QUICK, SHAPE, assert_same_weights, saved_steps, started
+from tests.services import Claimer, Service, until
+
+# Shards of one block each, and a window of four.
+SETTINGS = {"max_seq_length": 32, "dupe_factor": 1, "masking": "dynamic", "shard_size": "8kB", "workers": 1}
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
+
+
+@given(st.lists(st.integers(0, 40), min_size=2, max_size=12), st.integers(1, 9), st.integers(1, 5), st.data())
+def test_later_shards_change_no_example_that_is_called_settled(rows, block_rows, lanes, data):
+    first = Sampler(rows[: data.draw(st.integers(1, len(rows)))], block_rows, lanes, 0)
+    settled = [stop for stop in range(1, sum(rows) + 2) if first.is_settled_before(stop)]
+    assert settled == list(range(1, len(settled) + 1))
+    if settled:
+        assert np.array_equal(first.take(0, settled[-1]), Sampler(rows, block_rows, lanes, 0).take(0, settled[-1]))
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """The environment of a preparation that builds six buckets, and then waits for the file `open`."""
+    hook = f"""
+        import os, sys, time
+        if "maskmill_pipeline.runners" in sys.orig_argv:
+            import maskmill_pipeline.build as build
+            real = build.build_shards
+            def held(job, plan, tokenizer, number, bucket):
+                while number >= 6 and not os.path.exists({str(tmp_path / "open")!r}):
+                    time.sleep(0.02)
+                return real(job, plan, tokenizer, number, bucket)
+            build.build_shards = held
+    """
+    (tmp_path / "hook").mkdir()
+    (tmp_path / "hook/sitecustomize.py").write_text(textwrap.dedent(hook))
+    (tmp_path / "config.json").write_text(json.dumps({**SHAPE, "num_hidden_layers": 1}))
+    return {"PYTHONPATH": str(tmp_path / "hook")}
+
+
+def rows_of_first_window(folder):
+    receipts = sorted(folder.glob(".maskmill-work/receipts/train/[!.]*"))[:4]
+    return sum(json.loads(path.read_text())["shard"]["rows"] for path in receipts)
+
+
+def test_a_follower_waits_saves_when_the_preparation_dies_and_ends_with_the_same_weights(
+    gate, corpus, vocab, tmp_path
+):
+    data, notices = tmp_path / "data", []
+    command = ["-m", "maskmill_cli", "prepare", corpus, "--tokenizer", vocab, "--out", data, *FLAGS]
+    settings = {**QUICK, "dataset": data, "model": tmp_path / "config.json", "steps": 130}
+
+    def follow(when_caught_up):
+        def listener(event):
+            notices.append(getattr(event, "message", ""))
+            if getattr(event, "unit", "") == "steps" and event.done == rows_of_first_window(data) // 4:
+                threading.Timer(0.3, when_caught_up).start()
+
+        return train(TrainSpec(out=tmp_path / "followed", follow=True, **settings), listener)
+
+    with started(*command, env={**os.environ, **gate}) as process:
+        with pytest.raises(StoppedError, match=r"Stopped while waiting for .* The run is saved"):
+            follow(lambda: os.kill(os.getpid(), signal.SIGTERM))
+        (caught_up,) = saved_steps(tmp_path / "followed")
+        assert caught_up == rows_of_first_window(data) // 4
+        with pytest.raises(UnreachableError, match=rf"has ended: its process was killed.* from step {caught_up}\."):
+            follow(process.kill)
+    assert "first shards" in "".join(notices)
+    assert "still being prepared" in "".join(notices)
+
+    with started(*command, env={**os.environ, **gate}) as process:
+        until(lambda: json.loads((data / ".maskmill-work/heartbeat.json").read_text())["pid"] == process.pid)
+        assert follow((tmp_path / "open").touch).steps == 130
+        assert process.wait() == 0
+    train(TrainSpec(out=tmp_path / "later", **settings))
+    assert_same_weights(tmp_path / "followed", tmp_path / "later")
+
+
+def test_run_trains_before_its_dataset_is_whole(gate, corpus, vocab, tmp_path, monkeypatch):
+    from maskmill.specs.training import RunSpec
+    from maskmill_cli.run import run
+
+    monkeypatch.setenv("PYTHONPATH", gate["PYTHONPATH"])
+    was_whole = []
+
+    def listener(event):
+        if getattr(event, "unit", "") == "steps" and event.done == 1:
+            was_whole.append((tmp_path / "run/dataset/manifest.json").exists())
+            (tmp_path / "open").touch()
+
+    spec = RunSpec(
+        inputs=[corpus], tokenizer=vocab, out=tmp_path / "run", model=tmp_path / "config.json", **SETTINGS, **QUICK
+    )
+    assert run(spec, listener).data["dataset"]["splits"]["train"]["shards"] > 6
+    assert was_whole == [False]
+
+
+def test_only_a_run_in_steps_is_released_early_and_only_while_its_maker_runs(tmp_path, vocab):
+    with contextlib.ExitStack() as stack:
+        service = Service(stack, data_dir=tmp_path)
+        client, preparer, trainer = service.client, Claimer(service.http), Claimer(service.http, can=["train"])
+        maker = client.submit("prepare", {"inputs": ["corpus.txt"], "tokenizer": client.upload(vocab).ref}).id
+        in_epochs, in_steps, second = (
+            client.submit("train", {"dataset": f"job:{maker}", **length}).id for length in ({"epochs": 1}, {}, {})
+        )
+        assert (preparer.claim(), trainer.claim()) == (maker, None)
+        service.http.post(f"{preparer.path}/shards").raise_for_status()
+        assert trainer.claim() == in_steps
+        assert service.http.get(f"{trainer.path}/inputs").json()["spec"]["follow"]
+
+        def cause_of_end():
+            return service.http.get(f"{trainer.path}/inputs/job:{maker}/.maskmill-work/heartbeat.json").json()["ended"]
+
+        assert cause_of_end() is None
+        preparer.end("returned")
+        assert (cause_of_end(), Claimer(service.http, can=["train"]).claim()) == ("it is queued again", None)
+        assert (preparer.run("failed", error="The disk is full."), cause_of_end()) == (maker, "The disk is full")
+        assert [client.job(job).state for job in (in_epochs, second, in_steps)] == ["failed", "failed", "running"]
+        trainer.end("interrupted", error="The run is saved.")
+        assert "failed: The disk is full. Retry that job first." in client.job(in_steps).error
+
+
+@pytest.mark.acceptance
+def test_a_train_job_follows_a_prepare_job_through_the_loss_of_its_worker(gate, cluster, corpus, vocab, tmp_path):
+    cluster.serve("--no-worker", "--lease-seconds=4")
+    client = cluster.client
+    shutil.copy(tmp_path / "config.json", cluster.data)
+    inputs = {"inputs": [client.upload(corpus).ref], "tokenizer": client.upload(vocab).ref}
+    maker = client.submit("prepare", {**inputs, **SETTINGS, "format": "tfrecord"}).id
+    spec = {**QUICK, "dataset": f"job:{maker}", "model": "config.json", "steps": 130}
+    followed = client.submit("train", spec).id
+    preparer = cluster.worker("preparer", "--can", "prepare", environment=gate)
+    cluster.worker("trainer", "--can", "train", "--shared-disk")
+    until(lambda: client.metrics(followed) and any(line.step >= 10 for line in client.metrics(followed)))
+    assert client.job(maker).state == "running"
+    preparer.kill()
+    until(lambda: "The run is saved" in cluster.job_log(followed) and client.job(followed).state == "queued")
+    cluster.worker("other", "--can", "prepare")
+    cluster.succeeded(followed), cluster.succeeded(maker)
+    assert "Resuming from" in cluster.job_log(followed)
+    assert not [file for file in client.files(maker) if file.path.startswith(".")]
+    later = cluster.succeeded(client.submit("train", spec).id).id
+    first, second = (
+        (client.download(job, tmp_path / job) / "model.safetensors").read_bytes() for job in (followed, later)
+    )
+    assert first == second

@@ -1,0 +1,170 @@
+"""Every runner gives the bytes of the spill files."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+
+import pytest
+
+from benchmarks.postgresql import free_port
+from maskmill import InputError, PrepareSpec
+from maskmill_pipeline import preparation, prepare, stages
+from maskmill_pipeline.runners.shipping import build_wheel
+from tests.samples import files_of
+from tests.services import until
+from tests.stores import running
+
+# A worker that meets the file `trap` takes it, and dies after building a shard.
+PRELOAD = """
+import contextlib, os, maskmill_pipeline.stages as stages
+real = stages.build_shards
+def build_shards(*arguments):
+    for receipt in real(*arguments):
+        with contextlib.suppress(FileNotFoundError):
+            os.rename("trap", "sprung")
+            os.kill(os.getpid(), 9)
+        yield receipt
+stages.build_shards = build_shards
+"""
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """A scheduler's address, and its two workers."""
+    port, command, log = free_port(), [sys.executable, "-m", "dask"], tmp_path / "dask.log"
+    address, private = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+    )
+    (tmp_path / "preload.py").write_text(PRELOAD)
+    worker = [*command, "worker", address, *private, "--nthreads=1", "--no-nanny", "--memory-limit=1GiB"]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(running([*command, "scheduler", f"--port={port}", *private], log, port, cwd=tmp_path))
+        workers = [stack.enter_context(running([*worker, "--preload=preload.py"], log, cwd=tmp_path)) for _ in "ab"]
+        until(lambda: log.read_text().count("Registered to") == 2)
+        yield address, workers
+
+
+def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corpus, tmp_path):
+    address, workers = dask
+    settings = {**reference.settings, "runner": "dask", "runner_options": [f"dask_client_address={address}"]}
+    (tmp_path / "trap").touch()
+    events = []
+    prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", **settings), events.append)
+    assert sorted(str(worker.poll()) for worker in workers) == ["-9", "None"]
+    reference.assert_same(files_of(tmp_path / "out"))
+    assert (events[-1].stage, events[-1].done) == ("Building", events[-1].total)
+
+    (tmp_path / "bad.txt").write_bytes(corpus.read_bytes() * 100 + b"\xff")
+    with pytest.raises(InputError, match=r"bad.txt, line [\d,]+ \(byte [\d,]+\): not valid UTF-8"):
+        prepare(PrepareSpec(inputs=[tmp_path / "bad.txt"], out=tmp_path / "no", **settings | {"split_size": "4MB"}))
+
+
+def test_dask_still_misjudges_and_keeps_beams_elements():
+    """When this fails, `runners/dask.py` can do with less."""
+    code = """
+import apache_beam as beam, dask.bag
+from apache_beam.runners.dask import transform_evaluator as beams
+from apache_beam.runners.dask.dask_runner import DaskRunner
+from apache_beam.runners.dask.overrides import dask_overrides
+from dask.sizeof import sizeof
+def size(): return sizeof(beams.get_windowed_value(bytes(10**6), None))
+def kept(apply):
+    seen = []
+    beams.apply_dofn_to_bundle = lambda *given: (apply(*given), seen.extend(given[3].values))[0]
+    pipeline = beam.Pipeline(DaskRunner()); pipeline | beam.Create([1]) | beam.Map(str)
+    pipeline.replace_all(dask_overrides()); pipeline.visit(visitor := DaskRunner.to_dask_bag_visitor())
+    assert list(visitor.bags.values())[-1].compute(scheduler="sync") == ["1"]
+    return len(seen)
+before, theirs = size(), beams.apply_dofn_to_bundle
+from maskmill_pipeline.runners.dask import _apply
+print(before < 1000, size() >= 10**6, kept(theirs), kept(_apply))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True True 1 0\n"
+
+
+@pytest.mark.acceptance
+def test_flinks_options_reach_a_job_server_that_runs_the_graph(reference, corpus, tmp_path):
+    """Beam's own job server stands in for Flink's."""
+    port = free_port()
+    server = [sys.executable, "-m", "apache_beam.runners.portability.local_job_service_main", f"--port={port}"]
+    options = [f"job_endpoint=localhost:{port}", "environment_type=LOOPBACK", "parallelism=2"]
+    with running(server, tmp_path / "log", port):
+        prepare(
+            PrepareSpec(
+                inputs=[corpus],
+                out=tmp_path / "out",
+                runner="FlinkRunner",
+                runner_options=options,
+                **reference.settings,
+            )
+        )
+    reference.assert_same(files_of(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("exchange", ["spill", "shuffle"])
+def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path, monkeypatch, exchange):
+    def twice(job, step, elements):
+        outputs = {}
+        with ThreadPoolExecutor(2) as pool:
+            for key, values in elements.items():
+                for copy in pool.map(lambda _, key=key, values=values: list(step(job, key, values)), "ab"):
+                    for own_key, value in copy:
+                        outputs.setdefault(own_key, []).append(value)
+        return outputs
+
+    def run(job, _):
+        scanned = twice(job, stages.scan_split, dict.fromkeys(range(job.width)))
+        chunks = twice(job, stages.plan_dataset, scanned)
+        blocks = twice(job, stages.spill_chunk if job.spec.spills else stages.shuffle_chunk, chunks)
+        blocks = twice(job, stages.list_buckets, blocks) if job.spec.spills else blocks
+        twice(job, stages.commit_dataset, twice(job, stages.build_bucket, blocks))
+        twice(job, stages.plan_dataset, scanned)
+
+    monkeypatch.setattr(
+        preparation, "runner_process", lambda job: contextlib.nullcontext(lambda listener: run(job, listener))
+    )
+    prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
+    reference.assert_same(files_of(tmp_path / "out"))
+
+
+def test_pip_installs_the_wheel_that_workers_get(tmp_path):
+    wheel = build_wheel(tmp_path, ["gcsfs"])
+    command = [
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-index",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        tmp_path / "site",
+    ]
+    subprocess.run([sys.executable, *command, wheel], check=True, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"})
+    assert (tmp_path / "site/maskmill_pipeline/stages.py").exists()
+    (metadata,) = (
+        zipfile.ZipFile(wheel).read(name).decode()
+        for name in zipfile.ZipFile(wheel).namelist()
+        if name.endswith("METADATA")
+    )
+    assert all(f"{name}=={version(name)}\n" in metadata for name in ("pyarrow", "tokenizers", "numba", "gcsfs"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--runner=DataflowRunner"], "needs --project and --region and --temp-location"),
+        (["--runner=dataflow", "--project=abc", "--region=de", "--temp-location=gs://b/t"], "workers cannot see"),
+        (["--project=abc"], "is for --runner DataflowRunner"),
+        (["--runner-options", "num_workers=2"], "are for another --runner"),
+        (["--runner=dask", "--runner-options", "streaming"], "which maskmill decides"),
+    ],
+)
+def test_what_a_runner_could_not_do_is_refused_at_once(cli, corpus, vocab, tmp_path, flags, words):
+    outcome = cli("prepare", corpus, "--tokenizer", vocab, "--out", tmp_path / "out", *flags)
+    assert (outcome.status, words in outcome.err, (tmp_path / "out").exists()) == (2, True, False), outcome.err
