@@ -7,8 +7,9 @@ CORPUS ?= $(MASKMILL_TEST_DATA)/text/english.txt.xz
 PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 # Libraries are compiled as they are first imported, which must then be kept.
 unexport PYTHONDONTWRITEBYTECODE
+export PATH := $(PATH):$(abspath .tools/bin)
 
-.PHONY: demo test test-servers lint acceptance test-gpu bench docs lock install
+.PHONY: demo test test-servers lint acceptance test-gpu bench docs lock install seaweedfs
 
 demo: $(READY)
 	$(BIN)/maskmill demo
@@ -48,9 +49,14 @@ lock: $(READY)
 
 install: $(READY)
 
+seaweedfs:
+	command -v weed >/dev/null || micromamba create --quiet --yes --prefix $(abspath .tools) --channel conda-forge seaweedfs
+
+# uv is quicker, and pip finds the build of PyTorch that it has been set up for.
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "maskmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-compile --no-deps $$(grep -E '^(torch|uv)==' requirements.lock)
+	grep -v '^torch==' requirements.lock | $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --requirement -
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@

@@ -12,7 +12,7 @@ COPY cli cli
 ENTRYPOINT ["maskmill"]
 
 FROM base AS service
-RUN pip install --constraint requirements.lock ".[api]"
+RUN pip install --constraint requirements.lock ".[api,s3,gcp]"
 USER maskmill
 WORKDIR /data
 EXPOSE 8000
@@ -21,7 +21,7 @@ CMD ["serve", "--host", "0.0.0.0", "--data-dir", "/data", "--no-worker"]
 
 # A worker touches /work/alive whenever the service answers it.
 FROM base AS pipeline
-RUN pip install --constraint requirements.lock ".[pipeline]"
+RUN pip install --constraint requirements.lock ".[pipeline,s3,gcp,dask]"
 USER maskmill
 WORKDIR /work
 HEALTHCHECK --interval=10s --start-period=30s CMD ["sh", "-c", "find /work/alive -mmin -2 | grep -q ."]
@@ -30,7 +30,7 @@ CMD ["worker", "--can", "prepare"]
 # PyTorch's Linux wheel brings CUDA with it, and runs without a GPU too. torch.compile needs the compiler.
 FROM base AS trainer
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
-RUN pip install --constraint requirements.lock ".[trainer]"
+RUN pip install --constraint requirements.lock ".[trainer,s3,gcp]"
 USER maskmill
 WORKDIR /work
 HEALTHCHECK --interval=10s --start-period=60s CMD ["sh", "-c", "find /work/alive -mmin -2 | grep -q ."]

@@ -1,19 +1,27 @@
 """What earlier releases stored and offered must keep working. No expected value here may change."""
 
+import contextlib
 import importlib
+import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
 
+import maskmill_api
 from maskmill import PrepareSpec, TrainSpec
+from maskmill.checkpoint_store import CHECKPOINT_FORMAT_VERSION
 from maskmill.dataset import Dataset
+from maskmill.manifest import FORMAT_VERSION
+from maskmill.run_folder import RUN_FORMAT_VERSION
 from maskmill.verify import verify
 from maskmill_pipeline import prepare
 from maskmill_pipeline.job import ALGORITHM_VERSION
 from maskmill_trainer import train
 from tests.runs import trained
 from tests.samples import plain, whole_split
+from tests.services import Claimer, Service
 
 
 @pytest.fixture
@@ -68,3 +76,26 @@ def test_the_manual_lists_exactly_the_public_names(package):
     page = (Path(__file__).parents[1] / "docs/formats.md").read_text()
     row = next(line for line in page.splitlines() if line.startswith(f"| `{package}` |"))
     assert sorted(row.split("`")[3::2]) == sorted(importlib.import_module(package).__all__)
+
+
+def test_each_of_todays_formats_has_stored_files():
+    """If not, `tests/stored_files.py` writes them."""
+    stored = Path(__file__).parent / "stored"
+    for name, version in {
+        "manifest.json": FORMAT_VERSION,
+        "state.json": CHECKPOINT_FORMAT_VERSION,
+        "run.json": RUN_FORMAT_VERSION,
+    }.items():
+        assert version in {json.loads(path.read_text())["format_version"] for path in stored.rglob(name)}, name
+    revisions = list(Path(maskmill_api.__file__).parent.glob("store/migrations/versions/*.py"))
+    assert len(revisions) == len(list(stored.glob("*/jobs.sql")))
+
+
+def test_a_stored_job_database_of_format_2_opens_whole(tmp_path):
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "jobs.db")) as connection:
+        connection.executescript((Path(__file__).parent / "stored/2/jobs.sql").read_text())
+    with contextlib.ExitStack() as stack:
+        service = Service(stack, data_dir=tmp_path, database_url=f"sqlite:///{path}")
+        waiting, queued, remote = service.client.jobs()
+        assert (remote.runner_job.id, remote.result) == ("2026-01-01_00_00_00-1", {"examples": 7})
+        assert list(iter(Claimer(service.http).run, None)) == [queued.id, waiting.id]

@@ -159,7 +159,7 @@ class Client:
         return list(map(schemas.Worker.model_validate, self._request("GET", "workers")))
 
     def _send(self, request: Callable[[], httpx2.Response]) -> httpx2.Response:
-        seconds = environment.retry_seconds() or (300 if self._has_answered else 1)
+        seconds = environment.retry_seconds(self._has_answered)
         response = patiently(lambda: require_present(request()), self._server, seconds)
         self._has_answered = True
         return checked(response)

@@ -4,20 +4,15 @@ import json
 import os
 import signal
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
+from maskmill.child_process import end_with_parent, take_standard_output
 from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError, explain
 from maskmill.events import Listener
 from maskmill.machine import usable_cores
 from maskmill_api.worker.job_process import SPEC_FILE, Message
 from maskmill_cli.commands import COMMANDS
-
-
-def _end_with_the_worker() -> None:
-    os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
 
 
 def _hand_over(*_: object) -> None:
@@ -37,13 +32,13 @@ def _run(kind: str, listener: Listener) -> dict[str, Any]:
 
 
 def main() -> None:
-    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    end_with_parent(lambda: os.killpg(0, signal.SIGKILL))
     signal.signal(signal.SIGTERM, _hand_over)
-    channel = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # So that what libraries print stays out of the channel.
+    channel = take_standard_output()
 
     def send(**fields: Any) -> None:
-        channel.write(json.dumps(Message(**fields).model_dump()) + "\n")
+        channel.write(f"{json.dumps(Message(**fields).model_dump())}\n".encode())
+        channel.flush()
 
     try:
         send(result=_run(sys.argv[1], lambda event: send(event=event)))

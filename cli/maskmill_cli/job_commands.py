@@ -27,6 +27,8 @@ def _report(job: Job, spec: ServerSetting, has_waited: bool = False) -> Report:
     lines += [f"It waits for {', '.join(job.waiting_for)}."] * (job.state == "queued" and bool(job.waiting_for))
     if job.state == "running" and (progress := job.progress):
         lines.append(f"{progress.stage}: {progress.done:,}/{progress.total:,} {progress.unit}, on {job.worker}")
+    if remote := job.runner_job:
+        lines.append(f"Dataflow's job {remote.id}: {remote.state}. {remote.url}")
     lines += (
         [job.error] if job.error else [json.dumps(job.result, indent=1)] if job.kind == "eval" and job.result else []
     )

@@ -24,8 +24,9 @@ def cache_size() -> int:
         raise InputError(f"{CACHE_SIZE} is {os.environ[CACHE_SIZE]}. Give a size, such as 10GiB.") from None
 
 
-def retry_seconds() -> float | None:
+def retry_seconds(has_answered: bool, at_first: float = 2) -> float:
+    """How long to wait for a server. One that has never answered is more likely a wrong address."""
     try:
-        return float(os.environ.get(RETRY_SECONDS) or 0) or None
+        return float(os.environ.get(RETRY_SECONDS) or 0) or (300 if has_answered else at_first)
     except ValueError:
         raise InputError(f"{RETRY_SECONDS} is {os.environ[RETRY_SECONDS]}. Give a number of seconds.") from None

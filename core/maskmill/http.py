@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from maskmill.environment import SERVER, TOKEN
+from maskmill.environment import SERVER, TOKEN, retry_seconds
 from maskmill.errors import InputError, UnreachableError
 
 Result = TypeVar("Result")
@@ -85,10 +85,9 @@ def copy_rest(
 class HttpFolder:
     """Files under a URL. The token goes to the server that it is for, and to no other."""
 
-    def __init__(self, url: str, patience: float | None) -> None:
-        """By default, a server is given minutes once it has answered, and seconds before."""
+    def __init__(self, url: str) -> None:
         server = os.environ.get(SERVER, "").rstrip("/")
-        self._url, self._patience, self._has_answered = url.rstrip("/"), patience, False
+        self._url, self._has_answered = url.rstrip("/"), False
         self._token = os.environ.get(TOKEN) if server and url.startswith(f"{server}/") else None
 
     def __str__(self) -> str:
@@ -97,8 +96,7 @@ class HttpFolder:
     def fetch(self, name: str, file: BinaryIO) -> bool:
         """False if there is no such file."""
         client = _client(self._url, self._token, os.getpid())
-        seconds = self._patience or (300 if self._has_answered else 2)
-        response = patiently(lambda: copy_rest(client, quote(name), file), self, seconds)
+        response = patiently(lambda: copy_rest(client, quote(name), file), self, retry_seconds(self._has_answered))
         self._has_answered = True
         if response.is_success or response.status_code == httpx2.codes.NOT_FOUND:
             return response.is_success

@@ -21,7 +21,7 @@ _CREDENTIALS = {
     "hf": "HF_TOKEN",
 }
 _PASSING_STATUSES = (408, 429)
-_FIRST_PATIENCE, _PATIENCE, _LONGEST_PAUSE = 10, 300, 8
+_LONGEST_PAUSE = 8
 _FIRST_READ, _LARGEST_READ = 1 << 17, 1 << 23
 _answered: set[str] = set()
 
@@ -70,12 +70,9 @@ def _filesystem(scheme: str, process: int) -> Any:
 
 
 def call(url: str, action: Callable[[Any, str], Result]) -> Result:
-    """`action` gets the file system and the path, and must be safe to repeat.
-
-    By default, a store is given minutes once it has answered, and seconds before.
-    """
+    """`action` gets the file system and the path, and must be safe to repeat."""
     scheme, _, path = url.partition("://")
-    patience = environment.retry_seconds() or (_PATIENCE if scheme in _answered else _FIRST_PATIENCE)
+    patience = environment.retry_seconds(scheme in _answered, at_first=10)
     deadline, pause = None, 0.05
     while True:
         try:

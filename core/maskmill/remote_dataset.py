@@ -32,7 +32,7 @@ def _origin_at(url: str) -> Origin:
         return Folder.at(url)
     from maskmill.http import HttpFolder
 
-    return HttpFolder(url, environment.retry_seconds())
+    return HttpFolder(url)
 
 
 class RemoteFiles:

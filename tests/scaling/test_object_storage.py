@@ -87,6 +87,11 @@ def test_a_heartbeat_on_another_machine_counts_for_as_long_as_it_changes():
     assert not Pulse(lambda: still, patience=0.3).is_beating()
 
 
+@pytest.mark.parametrize(
+    "bucket",
+    [pytest.param("s3", marks=pytest.mark.servers), pytest.param("gs", marks=pytest.mark.acceptance)],
+    indirect=True,
+)
 def test_from_text_to_a_model_in_a_bucket_that_fails_now_and_then(
     bucket, reference, corpus, vocab, cli, tmp_path, monkeypatch, request
 ):

@@ -21,7 +21,7 @@ from tests.stores import running
 # A worker that meets the file `trap` takes it, and dies after building a shard.
 PRELOAD = """
 import contextlib, os, maskmill_pipeline.stages as stages
-real = stages.build_shards
+from maskmill_pipeline.build import build_shards as real
 def build_shards(*arguments):
     for receipt in real(*arguments):
         with contextlib.suppress(FileNotFoundError):

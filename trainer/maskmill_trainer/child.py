@@ -3,26 +3,20 @@
 import json
 import os
 import sys
-import threading
 
+from maskmill.child_process import end_with_parent, take_standard_output
 from maskmill.errors import MaskmillError, explain
 from maskmill_trainer.messages import Assignment, Failure, Message
 from maskmill_trainer.training import train_in_this_process
 
 
-def _end_with_the_launcher() -> None:
-    """Our input closes when it ends, however that happens. An orphan would hold the GPU and the run's lock."""
-    os.read(0, 1)
-    os._exit(1)
-
-
 def main() -> None:
-    threading.Thread(target=_end_with_the_launcher, daemon=True).start()
-    channel = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # So that what libraries print, as NCCL does, stays out of the channel.
+    end_with_parent(lambda: os._exit(1))  # An orphan would hold the GPU and the run's lock.
+    channel = take_standard_output()
 
     def send(message: Message) -> None:
-        channel.write(json.dumps(message.model_dump()) + "\n")
+        channel.write(f"{json.dumps(message.model_dump())}\n".encode())
+        channel.flush()
 
     job = Assignment.model_validate(json.loads(sys.argv[1]))
     try:

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 
+from maskmill.child_process import take_standard_output
 from maskmill.storage import Folder
 from maskmill_pipeline import reporting
 from maskmill_pipeline.job import JOB, Job
@@ -47,8 +48,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which stops us and cleans up.
     go, running = threading.Event(), list[Runner]()
     threading.Thread(target=_follow_supervisor, args=[go, running], daemon=True).start()
-    reporting.connect(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library's print must not land among the messages.
+    reporting.connect(take_standard_output())
     with reporting.watch():
         runner = _runner_for(Job.model_validate_json(Folder.at(sys.argv[1]).read(JOB)))
         go.wait()
