@@ -5,8 +5,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
+from maskmill.errors import InputError, UnreachableError
 from maskmill.events import Event, Listener, Progress
 from maskmill_cli.reports import Report
+
+_SECONDS_TO_END = 5  # That a failed preparation takes to clean up.
 
 
 @contextlib.contextmanager
@@ -36,6 +39,11 @@ def preparing(prepare: Callable[[Listener], Report], listener: Listener) -> Iter
             result.result()
         yield result
         result.result()
+    except UnreachableError:
+        thread.join(_SECONDS_TO_END)
+        if result.done() and isinstance(cause := result.exception(), InputError):  # Starting again would not help.
+            raise cause from None
+        raise
     finally:
         stop.set()
         thread.join()

@@ -156,4 +156,5 @@ def _cleaning_up_after_failure(job: Job) -> Iterator[None]:
 def _remove_work(job: Job) -> None:
     resuming.clear(job)
     job.out.remove(WORK_FOLDER)
-    job.own_cache.remove("")
+    with contextlib.suppress(OSError):  # A job on a disk needs no cache, and there may be no home to hold one.
+        job.own_cache.remove("")

@@ -78,6 +78,18 @@ def test_a_changed_input_or_setting_is_named_and_nothing_stale_is_kept(tmp_path,
     assert files_of(out) == files_of(tmp_path / "fresh")
 
 
+def test_a_finished_dataset_is_not_read_again_until_a_file_has_changed(tmp_path, settings):
+    out = tmp_path / "out"
+    run(out, **settings)
+    before = {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.rglob("*.*")}
+    assert run(out, **settings) == f"{out} already holds this dataset, and was left as it is."
+    (tmp_path / "corpus.txt").touch()
+    compared = run(out, **settings)
+    assert ("Expecting" in compared, "already holds this dataset" in compared) == (True, True)
+    assert_untouched(before)
+    assert not (out / ".maskmill-work").exists()
+
+
 @pytest.mark.acceptance
 def test_twenty_kills_at_random_moments_resume_to_the_same_bytes_and_redo_nothing(tmp_path, vocab):
     text = write_corpus(tmp_path / "corpus.txt", numbered_documents(2000) * 30)

@@ -1,6 +1,7 @@
 """Every runner gives the bytes of the spill files."""
 
 import contextlib
+import gzip
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from maskmill_pipeline import preparation, prepare, stages
 from maskmill_pipeline.runners.shipping import build_wheel
 from tests.samples import files_of
 from tests.services import until
-from tests.stores import running
+from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard.
 PRELOAD = """
@@ -62,6 +63,13 @@ def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corp
     (tmp_path / "bad.txt").write_bytes(corpus.read_bytes() * 100 + b"\xff")
     with pytest.raises(InputError, match=r"bad.txt, line [\d,]+ \(byte [\d,]+\): not valid UTF-8"):
         prepare(PrepareSpec(inputs=[tmp_path / "bad.txt"], out=tmp_path / "no", **settings | {"split_size": "4MB"}))
+
+
+@pytest.mark.acceptance
+def test_dask_without_an_address_has_a_cluster_of_its_own_and_reads_a_bucket(gs, reference, corpus):
+    text = upload({"corpus.txt.gz": gzip.compress(corpus.read_bytes())}, f"{gs}/text")
+    prepare(PrepareSpec(inputs=[text], out=f"{gs}/data", runner="dask", workers=2, **reference.settings))
+    reference.assert_same(objects_of(f"{gs}/data"))
 
 
 def test_dask_still_misjudges_and_keeps_beams_elements():

@@ -77,7 +77,7 @@ def settle(service: Context) -> None:
 def _settle(service: Context, job: AnyRow) -> None:
     dataflow = Dataflow.model_validate(job.dataflow)
     found = dataflow.active_job() or (dataflow.job(job.runner_job["id"]) if job.runner_job else None)
-    if found and found.state in ("pending", "running"):
+    if found and found.state in ("pending", "running") and job.state != "succeeded":
         dataflow.cancel(found.id)
     with service.database.write(across_jobs=True) as connection:
         current = connection.execute(select(jobs).where(jobs.c.id == job.id).with_for_update()).first()

@@ -114,7 +114,8 @@ def end(
     connection: Connection, job: AnyRow, state: State, result: dict[str, Any] | None = None, error: str | None = None
 ) -> AnyRow:
     outcome = {"state": state, "result": result, "error": error, "finished_at": now(connection)}
-    needs_settling = bool(job.dataflow and job.attempt and state != "succeeded") or None
+    is_settled = state == "succeeded" == (job.runner_job or {}).get("state")
+    needs_settling = bool(job.dataflow and job.attempt and not is_settled) or None
     ended = change(connection, job.id, **outcome, **_NOT_RUNNING, needs_settling=needs_settling)
     records.note(connection, job.id, error or f"{state.capitalize()}.", "error" if error else "info")
     if state == "succeeded":

@@ -17,7 +17,7 @@ from maskmill.local_folder import LocalFolder
 from maskmill_pipeline.job import JOB, LOG, Job
 from maskmill_pipeline.reporting import Crash, Message, Outcome
 
-START, CANCEL = b"s", b"c"
+START, CANCEL, HAND_OVER = b"s", b"c", b"h"
 _SECONDS_TO_CANCEL = 120
 # glibc would keep a freed bucket's arrays for each thread, and memory would grow with the corpus.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
@@ -54,8 +54,8 @@ def _run(child: "subprocess.Popen[bytes]", log_path: Path, is_distributed: bool,
         _order(child, START)
         return _outcome(child, log_path, listener)
     except KeyboardInterrupt as interrupt:
-        if is_distributed and not isinstance(interrupt, HandOver):
-            _order(child, CANCEL)
+        if is_distributed:
+            _order(child, HAND_OVER if isinstance(interrupt, HandOver) else CANCEL)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(_SECONDS_TO_CANCEL)
         raise
