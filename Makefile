@@ -34,6 +34,11 @@ test-gpu: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
+	$(BIN)/python -m benchmarks.scaling "$(CORPUS)"
+	$(BIN)/python -m benchmarks.wordpiece "$(CORPUS)"
+	$(BIN)/python -m benchmarks.training "$(CORPUS)"
+	$(BIN)/python -m benchmarks.loader "$(CORPUS)"
+	$(BIN)/python -m benchmarks.quality "$(CORPUS)"
 	$(BIN)/python -m benchmarks.modernbert "$(CORPUS)"
 	$(BIN)/python -m benchmarks.service
 

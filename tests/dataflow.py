@@ -14,12 +14,12 @@ _ENDED = ("DONE", "FAILED", "CANCELLED")
 _WORKER = """
 import sys
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.portability.api.beam_runner_api_pb2 import Pipeline
+from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 import maskmill_pipeline.stages as stages
 
 assert stages.__file__.startswith(sys.argv[1]), stages.__file__
-pipeline = Pipeline.FromString(open(f"{sys.argv[1]}/pipeline.pb", "rb").read())
+pipeline = beam_runner_api_pb2.Pipeline.FromString(open(f"{sys.argv[1]}/pipeline.pb", "rb").read())
 for environment in pipeline.components.environments.values():
     environment.Clear()
     environment.urn = "beam:env:embedded_python:v1"

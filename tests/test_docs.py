@@ -41,7 +41,6 @@ SMALLER = {
     r"(batch.size[= ])\d+": r"\g<1>4",
     r"range\(1000\)": "range(2)",
     r"--max-seq-length \d+": "--max-seq-length 64",
-    r"(maskmill train data (--model \S+ )?--out run)\n": r"\1 --steps 2\n",
 }
 
 
@@ -151,7 +150,8 @@ def test_the_examples_that_need_no_service_run(files, tmp_path, cli, monkeypatch
                 if is_behind:
                     behind.append(started("-m", "maskmill_cli", *words))
                 else:
-                    outcome = cli(*words)
+                    has_length = words[0] not in ("train", "run") or {"--steps", "--epochs", "--tokens"} & set(words)
+                    outcome = cli(*words, *[] if has_length else ["--steps=2"], *["--batch-size=4"] * (words[0] == "run"))
                     assert outcome.status == 0, outcome.err
             assert [process.communicate() and process.returncode for process in behind] == [0] * len(behind)
 
