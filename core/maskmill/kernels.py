@@ -60,8 +60,49 @@ def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, co
     return numba.void(target, numba.int64, source, numba.int64, numba.int64), generate
 
 
-# These two are for kernels only. They take contiguous arrays and check no bounds.
+def _prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, into all levels of cache, as data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *flags])
+        return context.get_dummy_value()
+
+    return numba.void(data, numba.int64), generate
+
+
+def _bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, lanes = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
+
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, cgutils.int32_t(0))
+            return builder.shuffle_vector(first, first, lanes(None))
+
+        address = _address(context, builder, signature, arguments, 0)
+        block = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        above = builder.icmp_unsigned(">=", block, repeated(arguments[2]))
+        below = builder.icmp_unsigned("<=", block, repeated(arguments[3]))
+        return builder.bitcast(builder.and_(above, below), ir.IntType(64))
+
+    return numba.int64(data, numba.int64, numba.uint8, numba.uint8), generate
+
+
+def _lowest_bit(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return numba.int64(numba.int64), generate
+
+
+# These are for kernels only. They take contiguous arrays and check no bounds.
 # load_uint64(data, offset): eight bytes of a uint8 array, little-endian.
 load_uint64: Callable[[Array, Any], Any] = intrinsic(_load_uint64)
 # copy(target, at, source, start, count): target[at:at + count] = source[start:start + count].
 copy: Callable[[Array, Any, Array, Any, Any], None] = intrinsic(_copy)
+# prefetch(data, offset): start loading data[offset] into the processor's cache, without waiting for it.
+prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
+# bytes_between(data, offset, low, high): an int64 whose bit i says whether low <= data[offset + i] <= high.
+bytes_between: Callable[[Array, Any, int, int], Any] = intrinsic(_bytes_between)
+# lowest_bit(bits): the index of the lowest bit that is set in an int64.
+lowest_bit: Callable[[Any], Any] = intrinsic(_lowest_bit)

@@ -1,5 +1,6 @@
 import itertools
 import json
+import random
 import unicodedata
 
 import numpy as np
@@ -11,7 +12,7 @@ from maskmill.arrays import offsets_of
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, wordpiece
 from maskmill_pipeline.tokenizing import make_encoder
-from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
+from maskmill_pipeline.tokenizing.bert import BertEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder
 from tests.peers import library_ids
 from tests.strategies import TRICKY, unicode_lines
@@ -40,7 +41,7 @@ def assert_same_ids(encoder, tokenizer, lines):
 def crowded(request):
     """With a word table so small that entries are always being replaced."""
     tokenizer = small_tokenizer(*request.param)
-    return CompiledEncoder(tokenizer, slot_bits=3), tokenizer
+    return BertEncoder(tokenizer, slot_bits=3), tokenizer
 
 
 @settings(max_examples=300)
@@ -53,6 +54,18 @@ def test_ids_equal_the_librarys(crowded, lines):
 def test_words_at_every_limit(crowded, length):
     lines = [f"{letter * length} {letter * length}b" for letter in ("a", "я", "한", "e\u0301", "\x00", "a\u200b")]
     assert_same_ids(*crowded, lines * 2)
+
+
+def test_words_across_blocks_and_batches(crowded):
+    draw = random.Random(0)
+    parts = [*map(chr, range(11, 128)), *TRICKY[:30], *["a", "ab", " "] * 40]
+    lines = ["".join(draw.choices(parts, k=length)) for length in (*range(130), 3000)]
+    lines += [unit * count for unit in (".", "a ", "a.", " ") for count in (63, 64, 65, 191, 192, 193, 256, 600)]
+    assert_same_ids(*crowded, lines)
+    for line in lines[:100]:  # Here the text ends with the piece, and may be shorter than a block.
+        text = np.frombuffer(line.encode(), np.uint8).copy()
+        ids, _ = crowded[0].encode(text, np.array([0, len(text)]))
+        assert ids.tolist() == library_ids(crowded[1].backend, [line], None)[:-1]
 
 
 def test_a_literal_mask_is_ordinary_text():
@@ -73,10 +86,10 @@ def changed(change):
 @pytest.mark.parametrize(
     ("change", "encoder_type"),
     [
-        (lambda backend: setattr(backend.normalizer, "clean_text", False), CompiledEncoder),
-        (lambda backend: setattr(backend.normalizer, "handle_chinese_chars", False), CompiledEncoder),
-        (lambda backend: setattr(backend.model, "max_input_chars_per_word", 3), CompiledEncoder),
-        (lambda backend: setattr(backend.model, "continuing_subword_prefix", ""), CompiledEncoder),
+        (lambda backend: setattr(backend.normalizer, "clean_text", False), BertEncoder),
+        (lambda backend: setattr(backend.normalizer, "handle_chinese_chars", False), BertEncoder),
+        (lambda backend: setattr(backend.model, "max_input_chars_per_word", 3), BertEncoder),
+        (lambda backend: setattr(backend.model, "continuing_subword_prefix", ""), BertEncoder),
         (lambda backend: backend.add_tokens(["a b"]), LibraryEncoder),
         (lambda backend: setattr(backend, "normalizer", tokenizers.normalizers.NFKC()), LibraryEncoder),
         (lambda backend: setattr(backend, "pre_tokenizer", tokenizers.pre_tokenizers.Whitespace()), LibraryEncoder),

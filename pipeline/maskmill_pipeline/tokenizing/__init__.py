@@ -11,7 +11,8 @@ from maskmill.arrays import Array
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.sentences import NO_CUTS, find_cuts
-from maskmill_pipeline.tokenizing.compiled import CompiledEncoder
+from maskmill_pipeline.tokenizing.bert import BertEncoder
+from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder
 from maskmill_pipeline.tokenizing.kmers import KmerEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder
 
@@ -24,8 +25,10 @@ def make_encoder(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool =
     """An encoder keeps state, so each thread needs its own. With `whole_pieces`, line ends inside one are text."""
     if tokenizer.kmer_size:
         return KmerEncoder(tokenizer, marks)
-    if CompiledEncoder.supports(tokenizer) and not marks:
-        return CompiledEncoder(tokenizer)
+    if BertEncoder.supports(tokenizer) and not marks:
+        return BertEncoder(tokenizer)
+    if ByteLevelEncoder.supports(tokenizer):
+        return ByteLevelEncoder(tokenizer, marks, whole_pieces)
     return LibraryEncoder(tokenizer, marks, whole_pieces)
 
 

@@ -3,19 +3,20 @@
 We ask `tokenizers` about a character when it first turns up, so our Unicode version is always the same as its own.
 """
 
-from collections.abc import Iterable
+import re
 
 import numpy as np
 import tokenizers
 
 from maskmill.tokenizer import Tokenizer
+from maskmill_pipeline.tokenizing.unseen import CODE_POINTS
 
 # IN_WORD may normalise to nothing. ALONE is a word by itself, like punctuation and ideographs. IRREGULAR depends on
 # its neighbours or grows, and sends its sentence through the library.
-UNSEEN, IRREGULAR, SPACE, IN_WORD, ALONE = range(5)
+IRREGULAR, SPACE, IN_WORD, ALONE = range(1, 5)
 LONGEST_FORM = 15
 
-_CODE_POINTS = 0x110000
+_IDEOGRAPHS = re.compile("[\u4e00-\u9fff]+")  # The common ones. Each has three bytes.
 _NFD = tokenizers.normalizers.NFD()
 
 
@@ -23,17 +24,28 @@ class Characters:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._backend = tokenizer.backend
         self._reorders_marks = tokenizer.strip_accents
-        self.kinds = np.zeros(_CODE_POINTS, np.uint8)
+        self.kinds = np.zeros(CODE_POINTS, np.uint8)
         # A row is the normalised form's size in bytes, then its UTF-8. Rows never touched take no memory.
-        self.forms = np.zeros((_CODE_POINTS, 1 + LONGEST_FORM), np.uint8)
-        self.learn(map(chr, range(128)))
+        self.forms = np.zeros((CODE_POINTS, 1 + LONGEST_FORM), np.uint8)
+        self.learn(bytes(range(128)).decode())
 
-    def learn(self, characters: Iterable[str]) -> None:
+    def learn(self, characters: str) -> None:
+        ideographs = "".join(_IDEOGRAPHS.findall(characters))
+        if ideographs and self._only_sets_apart(ideographs):  # They come in thousands, so one question settles all.
+            codes = np.frombuffer(ideographs.encode("utf-32-le"), "<u4")
+            self.kinds[codes], self.forms[codes, 0] = ALONE, 3
+            self.forms[codes, 1:4] = np.frombuffer(ideographs.encode(), np.uint8).reshape(-1, 3)
+            characters = _IDEOGRAPHS.sub("", characters)
         for character in characters:
-            if self.kinds[ord(character)] == UNSEEN:
-                kind, form = self._classify(character)
-                self.kinds[ord(character)] = kind
-                self.forms[ord(character), : 1 + len(form)] = (len(form), *form)
+            kind, form = self._classify(character)
+            self.kinds[ord(character)] = kind
+            self.forms[ord(character), : 1 + len(form)] = (len(form), *form)
+
+    def _only_sets_apart(self, characters: str) -> bool:
+        """Whether the normalizer just puts spaces round each, and the pre-tokenizer leaves them all as they are."""
+        is_spaced = self._backend.normalizer.normalize_str(characters) == f" {'  '.join(characters)} "
+        words = [word for word, _ in self._backend.pre_tokenizer.pre_tokenize_str(characters)]
+        return is_spaced and words == [characters]
 
     def _classify(self, character: str) -> tuple[int, bytes]:
         match words_of(self._backend, f"a{character}a"):
