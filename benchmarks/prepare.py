@@ -1,34 +1,67 @@
-"""`maskmill prepare` against `tokenizers`' batch encoding alone, on the same text and cores, in one run.
+"""`maskmill prepare` against its peers, on the same text and cores, taking turns in one run.
 
-    python -m benchmarks.prepare CORPUS [--size 1GB] [--repeats 3]
+    python -m benchmarks.prepare CORPUS [--rows ROW...] [--size 1GB] [--peer-size 20MB] [--repeats 3]
 
-CORPUS is UTF-8, plain or .xz, and is repeated up to the size. Ours is timed as a whole command. The peer is timed
-inside its encoding calls only, so its start-up and its reading are free.
+CORPUS is UTF-8, plain or .xz. It is repeated up to the size, except for the rows that say "once".
+
+    bert         the bert recipe (length 512, whole words, one pass), in each format, against `tokenizers`' encoding
+    once         the same on the corpus once, where start-up and a cold table of words count
+    roberta      the roberta recipe against `datasets.map`, which tokenizes and groups as in run_mlm.py
+    roberta-bpe  the same with byte-level BPE
+    scaling      the bert recipe on all workers against one worker on one core, both without start-up
+    bytes        the bytes of an example in TFRecords, which have Google's features, against Parquet; once
+
+Ours is timed as a whole command, and its memory is the resident memory of all its processes, summed. The peers'
+start-up and reading are free. Where start-up is left out, it is the time of the same work on the first 200 kB.
 """
 
 import argparse
+import contextlib
 import json
 import lzma
 import math
 import os
 import shutil
 import statistics
+import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import ByteSize, TypeAdapter
 
 from benchmarks.memory import run_maskmill
+from maskmill.dataset import Dataset
 from maskmill.tokenizer_files import load_tokenizer
 
-FORMATS = ("parquet", "tfrecord")
+# Each ratio is a figure of the first contestant over that of the second.
+RATIOS = {
+    "bert": [("bert, parquet", "tokenizers", "mb_s"), ("bert, tfrecord", "tokenizers", "mb_s")],
+    "once": [("once, parquet", "tokenizers", "mb_s"), ("once, tfrecord", "tokenizers", "mb_s")],
+    "roberta": [("roberta, WordPiece", "datasets, WordPiece", "mb_s")],
+    "roberta-bpe": [("roberta, BPE", "datasets, BPE", "mb_s")],
+    "scaling": [("bert, parquet", "bert, one worker", "running_mb_s")],
+    "bytes": [("once, tfrecord", "once, parquet", "example_bytes")],
+}
+UNITS = {"mb_s": "MB/s", "running_mb_s": "MB/s without start-up", "example_bytes": "bytes an example"}
+LENGTH = 512
+BERT = ("--whole-word", "--dupe-factor", 1)
+START_BYTES = 200_000
 PEER_BATCH_BYTES = 1 << 20
+
+Figures = dict[str, float]
+
+
+def read_corpus(path: Path) -> bytes:
+    return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
 
 
 def write_corpus(source: Path, size: int, target: Path) -> int:
     """Returns how many copies it took."""
-    text = (lzma.decompress(source.read_bytes()) if source.suffix == ".xz" else source.read_bytes()).rstrip() + b"\n\n"
+    text = read_corpus(source).rstrip() + b"\n\n"
     copies = max(1, math.ceil(size / len(text)))
     with target.open("wb") as file:
         for _ in range(copies):
@@ -36,79 +69,192 @@ def write_corpus(source: Path, size: int, target: Path) -> int:
     return copies
 
 
-def time_peer(corpus: Path, tokenizer: str, most_bytes: int) -> float:
-    """Bytes a second."""
-    backend = load_tokenizer(tokenizer).backend
-    seconds, done = 0.0, 0
+def first_part(source: Path, size: int, target: Path) -> Path:
+    if size >= source.stat().st_size:
+        return source
+    with source.open("rb") as file:
+        target.write_bytes(b"".join(file.readlines(size)))
+    return target
+
+
+def spread(values: Sequence[float]) -> Figures:
+    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+
+
+def with_range(figure: Figures, unit: str) -> str:
+    digits = 2 if figure["median"] < 10 else 1
+    return f"{figure['median']:.{digits}f} {unit} ({figure['min']:.{digits}f} to {figure['max']:.{digits}f})"
+
+
+@contextlib.contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Keeps this thread, and what it starts, to so many cores where the system can."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def rate_without_start(seconds: float, corpus: Path, start_seconds: float, start: Path) -> float:
+    if corpus == start or seconds <= start_seconds:
+        sys.exit("The text is too short to tell the work from the start-up. Raise --size or --peer-size.")
+    return (corpus.stat().st_size - start.stat().st_size) / (seconds - start_seconds) / 1e6
+
+
+def time_tokenizers(corpus: Path, tokenizer: Path) -> Figures:
+    backend, seconds = load_tokenizer(str(tokenizer)).backend, 0.0
+    os.environ["TOKENIZERS_PARALLELISM"] = "true"
     with corpus.open("rb") as file:
-        while done < most_bytes and (lines := file.readlines(PEER_BATCH_BYTES)):
+        while lines := file.readlines(PEER_BATCH_BYTES):
             texts = [line.decode() for line in lines if line.strip()]
             started = time.perf_counter()
             backend.encode_batch_fast(texts, add_special_tokens=False)
             seconds += time.perf_counter() - started
-            done += sum(map(len, lines))
-    return done / seconds
+    return {"mb_s": corpus.stat().st_size / seconds / 1e6}
 
 
-def time_ours(corpus: Path, tokenizer: str, shard_format: str, workers: int, out: Path) -> tuple[float, int]:
-    """Bytes a second, and the peak of the summed resident memory of all its processes."""
-    command = ["prepare", corpus, "--tokenizer", tokenizer, "--out", out, "--format", shard_format]
-    command += ["--workers", workers, "--max-seq-length", 512, "--whole-word", "--dupe-factor", 1]
-    seconds, peak = run_maskmill(command)
+def _in_blocks(columns: dict[str, list[list[int]]]) -> dict[str, list[list[int]]]:
+    blocks = {}
+    for name, rows in columns.items():
+        joined: list[int] = []
+        for row in rows:
+            joined += row
+        blocks[name] = [joined[end - LENGTH : end] for end in range(LENGTH, len(joined) + 1, LENGTH)]
+    return blocks
+
+
+def time_datasets(corpus: Path, start: Path, tokenizer: Path, workers: int) -> Figures:
+    """Its two maps, batched, with a process for each core."""
+    import datasets
+    import transformers
+
+    datasets.disable_progress_bars()
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # The processes take all cores already.
+    theirs = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer))
+
+    def tokenize(texts: list[str]) -> Any:
+        return theirs(texts, return_special_tokens_mask=True)
+
+    def seconds_on(path: Path) -> float:
+        with tempfile.TemporaryDirectory(dir=tokenizer.parent) as cache:
+            lines = datasets.Dataset.from_text(str(path), cache_dir=cache)
+            started = time.perf_counter()
+            tokens = lines.map(tokenize, batched=True, num_proc=workers, input_columns="text", remove_columns="text")
+            tokens.map(_in_blocks, batched=True, num_proc=workers)
+            return time.perf_counter() - started
+
+    start_seconds = min(seconds_on(start) for _ in range(2))  # The first imports more.
+    return {"mb_s": rate_without_start(seconds_on(corpus), corpus, start_seconds, start)}
+
+
+def time_ours(corpus: Path, tokenizer: Path, workers: int, *flags: object, start: Path | None = None) -> Figures:
+    """With `start`, also the rate without start-up."""
+    out = tokenizer.parent / "dataset"
+    command = ["prepare", corpus, "--tokenizer", tokenizer, "--out", out, "--max-seq-length", LENGTH, *flags]
+    with on_cores(workers):
+        seconds, peak = run_maskmill([*command, "--workers", workers])
+    split = Dataset(str(out)).split("train")
     shutil.rmtree(out)
-    return corpus.stat().st_size / seconds, peak
+    figures = {"mb_s": corpus.stat().st_size / seconds / 1e6, "seconds": seconds, "peak_gib": peak / 2**30}
+    figures["example_bytes"] = sum(shard.bytes for shard in split.shards) / split.rows
+    if start:
+        start_seconds = time_ours(start, tokenizer, workers, *flags)["seconds"]
+        figures["running_mb_s"] = rate_without_start(seconds, corpus, start_seconds, start)
+    return figures
 
 
-def summarise(rates: list[float]) -> dict[str, float]:
-    return {"median_mb_s": statistics.median(rates) / 1e6, "min_mb_s": min(rates) / 1e6, "max_mb_s": max(rates) / 1e6}
+def contestants(options: argparse.Namespace, folder: Path) -> tuple[dict[str, partial[Figures]], int]:
+    """Those that the rows need, each with its text as the first argument; and how often the corpus is repeated."""
+    once, repeated, workers = folder / "once.txt", folder / "repeated.txt", options.workers
+    write_corpus(options.corpus, 0, once)
+    copies = write_corpus(once, options.size if set(options.rows) - {"once", "bytes"} else 0, repeated)
+    peers = first_part(repeated, options.peer_size or repeated.stat().st_size, folder / "peers.txt")
+    start = first_part(once, START_BYTES, folder / "start.txt")
+    wordpiece, bpe = folder / "wordpiece.json", folder / "bpe.json"
+    load_tokenizer(options.tokenizer).backend.save(str(wordpiece))
+    if "roberta-bpe" in options.rows:
+        load_tokenizer(options.bpe_tokenizer).backend.save(str(bpe))
+    scaling_start = start if "scaling" in options.rows else None
+    known = {
+        "tokenizers": partial(time_tokenizers, peers, wordpiece),
+        "bert, parquet": partial(time_ours, repeated, wordpiece, workers, *BERT, start=scaling_start),
+        "bert, tfrecord": partial(time_ours, repeated, wordpiece, workers, *BERT, "--format", "tfrecord"),
+        "bert, one worker": partial(time_ours, repeated, wordpiece, 1, *BERT, start=start),
+        "once, parquet": partial(time_ours, once, wordpiece, workers, *BERT),
+        "once, tfrecord": partial(time_ours, once, wordpiece, workers, *BERT, "--format", "tfrecord"),
+        "datasets, WordPiece": partial(time_datasets, peers, start, wordpiece, workers),
+        "roberta, WordPiece": partial(time_ours, repeated, wordpiece, workers, "--recipe", "roberta"),
+        "datasets, BPE": partial(time_datasets, peers, start, bpe, workers),
+        "roberta, BPE": partial(time_ours, repeated, bpe, workers, "--recipe", "roberta"),
+    }
+    needed = {name for row in options.rows for ratio in RATIOS[row] for name in ratio[:2]}
+    chosen = {name: run for name, run in known.items() if name in needed}
+    # Kernels are compiled once for an installation, so that is done before the timing.
+    for arguments in {run.args[1:] for run in chosen.values() if run.func is time_ours}:
+        time_ours(start, *arguments)
+    return chosen, copies
+
+
+def compare(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    chosen, copies = contestants(options, folder)
+    turns = [{name: run() for name, run in chosen.items()} for _ in range(options.repeats)]
+    results: dict[str, Any] = {
+        name: {key: spread([turn[name][key] for turn in turns]) for key in turns[0][name]}
+        | {"text_bytes": run.args[0].stat().st_size}
+        for name, run in chosen.items()
+    }
+    ratios = [
+        {"row": row, "of": ours, "to": peer, "figure": key}
+        | spread([turn[ours][key] / turn[peer][key] for turn in turns])
+        for row in options.rows
+        for ours, peer, key in RATIOS[row]
+    ]
+    settings = {"copies": copies, "workers": options.workers, "repeats": options.repeats}
+    return {**settings, "results": results, "ratios": ratios}
+
+
+def show(report: dict[str, Any]) -> None:
+    results = report["results"]
+    print(
+        f"Copies of the corpus: {report['copies']}. Cores: {report['workers']}. Median of {report['repeats']} (range)."
+    )
+    for name, own in results.items():
+        peak = f"  peak {own['peak_gib']['max']:.2f} GiB" if "peak_gib" in own else ""
+        print(f"{name:20} {own['text_bytes'] / 1e6:7,.0f} MB  {with_range(own['mb_s'], 'MB/s'):28}{peak}".rstrip())
+    print("\nEach ratio is the median of the turns' own.")
+    for ratio in report["ratios"]:
+        first, second = (f"{results[ratio[side]][ratio['figure']]['median']:,.1f}" for side in ("of", "to"))
+        sides = f"{ratio['of']} / {ratio['to']}: {first} / {second} {UNITS[ratio['figure']]}"
+        print(f"{ratio['row']:12} {with_range(ratio, 'times'):28} {sides}")
 
 
 def main() -> None:
     size = TypeAdapter(ByteSize).validate_python
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
+    parser.add_argument("--rows", nargs="+", choices=RATIOS, default=list(RATIOS), metavar="ROW")
     parser.add_argument("--size", type=size, default="1GB")
-    parser.add_argument("--peer-size", type=size, help="time the peer on only this much, for a quicker look")
+    parser.add_argument("--peer-size", type=size, default="20MB", help="the peers get this first part; 0 for all")
     parser.add_argument("--tokenizer", default="google-bert/bert-base-uncased")
+    parser.add_argument("--bpe-tokenizer", default="FacebookAI/roberta-base")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scratch", default=".", help="a folder on a disk, as /tmp may be in memory")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = str(options.workers)
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.workers])
-
-    rates: dict[str, list[float]] = {name: [] for name in ("tokenizers", *FORMATS)}
-    peaks = dict.fromkeys(FORMATS, 0)
-    with tempfile.TemporaryDirectory(dir=options.scratch, prefix=".benchmark-") as name:
-        corpus, out, tokenizer = Path(name, "corpus.txt"), Path(name, "dataset"), str(Path(name, "tokenizer.json"))
-        load_tokenizer(options.tokenizer).backend.save(tokenizer)
-        write_corpus(options.corpus, 0, corpus)
-        for shard_format in FORMATS:  # Compiles the kernels, which happens once for an installation.
-            time_ours(corpus, tokenizer, shard_format, options.workers, out)
-        copies = write_corpus(options.corpus, options.size, corpus)
-        total = corpus.stat().st_size
-        for _ in range(options.repeats):
-            rates["tokenizers"].append(time_peer(corpus, tokenizer, options.peer_size or total))
-            for shard_format in FORMATS:
-                rate, peak = time_ours(corpus, tokenizer, shard_format, options.workers, out)
-                rates[shard_format].append(rate)
-                peaks[shard_format] = max(peaks[shard_format], peak)
-
-    results = {name: summarise(values) for name, values in rates.items()}
-    for shard_format in FORMATS:
-        ratio = results[shard_format]["median_mb_s"] / results["tokenizers"]["median_mb_s"]
-        results[shard_format] |= {"ratio": ratio, "peak_gib": peaks[shard_format] / 2**30}
+    os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
+    with on_cores(options.workers), tempfile.TemporaryDirectory(dir=options.scratch, prefix=".benchmark-") as folder:
+        report = compare(options, Path(folder))
     if options.json:
-        print(json.dumps({"bytes": total, "copies": copies, **results}))
-        return
-    print(f"{total / 1e6:,.0f} MB ({copies} copies), {options.workers} cores, median of {options.repeats}")
-    for name, result in results.items():
-        ours = f"  {result['ratio']:.1f}x  peak {result['peak_gib']:.2f} GiB" if name in FORMATS else ""
-        print(
-            f"{name:11} {result['median_mb_s']:6.1f} MB/s ({result['min_mb_s']:.1f} to {result['max_mb_s']:.1f}){ours}"
-        )
+        print(json.dumps(report))
+    else:
+        show(report)
 
 
 if __name__ == "__main__":
