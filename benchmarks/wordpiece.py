@@ -5,7 +5,8 @@
 A CORPUS is UTF-8, plain or .xz. Both get its documents from memory, in the same batches and in the form that each
 takes, and are timed inside their encoding calls. Cold is a new encoder's first pass over the text. Warm is the next
 pass over the same text, or as many as make 10 MB. Making the encoder is timed apart: ours from a loaded tokenizer,
-with its kernels loaded before, and nanotoken's from JSON. They take turns, each turn in a new process.
+with its kernels loaded before, and nanotoken's from JSON. They take turns, each turn in a new process. Times are
+the processor's, so waiting for a busy machine does not count.
 """
 
 import argparse
@@ -43,9 +44,9 @@ def ours(tokenizer: Tokenizer) -> Encode:
     def encode(documents: list[bytes]) -> tuple[Array, float]:
         text = np.frombuffer(b"".join(documents), np.uint8).copy()
         offsets = offsets_of(np.fromiter(map(len, documents), np.int64))
-        started = time.perf_counter()
+        started = time.process_time()
         ids, _ = encoder.encode(text, offsets)
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         return ids[ids != tokenizer.vocab_size], seconds
 
     return encode
@@ -56,9 +57,9 @@ def theirs(tokenizer: Tokenizer) -> Encode:
     encoder = nanotoken.Tokenizer.from_json(json.dumps({**tokenizer.definition, "added_tokens": []})).backend
 
     def encode(documents: list[bytes]) -> tuple[Array, float]:
-        started = time.perf_counter()
+        started = time.process_time()
         ids, _ = encoder.encode_batch(documents, add_special_tokens=False, parallel=False)
-        return ids, time.perf_counter() - started
+        return ids, time.process_time() - started
 
     return encode
 
@@ -83,9 +84,9 @@ def measure(name: str, text: bytes, tokenizer_name: str) -> dict[str, Any]:
     first(["Loads the code, also for what is not ASCII: é".encode()])
     process = psutil.Process()
     before = peak = process.memory_info().rss
-    started = time.perf_counter()
+    started = time.process_time()
     encode = ENCODERS[name](tokenizer)
-    result: dict[str, Any] = {"making_s": time.perf_counter() - started}
+    result: dict[str, Any] = {"making_s": time.process_time() - started}
     digest = hashlib.sha256()
     for state, count in zip(PASSES, (1, math.ceil(WARM_BYTES / len(text))), strict=True):
         total = 0.0
