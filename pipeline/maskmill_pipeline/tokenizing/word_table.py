@@ -15,7 +15,7 @@ import numpy as np
 from maskmill.arrays import Array
 from maskmill.kernels import copy, inlined, load_uint64, prefetch
 
-SLOT_BITS = 18
+SLOT_BITS = 19
 BATCH_WORDS = 256
 MOST_TOKENS = 7  # `recall` always writes so many, so the ids need that much room to spare.
 
@@ -50,6 +50,8 @@ def empty_table(slot_bits: int) -> WordTable:
 def _key(text: Array, start: Any, size: Any) -> tuple[Any, Any, Any, Any]:
     masks = _KEY_MASKS[np.uint64(size)]
     a, b = load_uint64(text, start) & masks[0], load_uint64(text, start + 8) & masks[1]
+    if size <= 16:
+        return a, b, np.uint64(0), np.uint64(0)
     return a, b, load_uint64(text, start + 16) & masks[2], load_uint64(text, start + 24) & masks[3]
 
 
@@ -65,7 +67,9 @@ def locate(table: WordTable, text: Array, words: Any) -> None:
         mixed = (a + d) * np.uint64(0x9E3779B97F4A7C15) + b * np.uint64(0xBF58476D1CE4E5B9) + c
         mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
         table.slots[word] = slot = (mixed >> np.uint64(40)) & np.uint64(len(table.entries) - 1)
-        prefetch(table.values, table.entries[slot] * _ENTRY_INTS)
+        prefetch(table.entries, slot)
+    for word in range(words):
+        prefetch(table.values, table.entries[np.uint64(max(table.slots[word], 0))] * _ENTRY_INTS)
 
 
 @inlined
