@@ -1,5 +1,6 @@
 """Ragged data is one flat array plus offsets: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,20 @@ def offsets_of(lengths: Array) -> Array:
     return offsets
 
 
+def lengths_of(offsets: Array) -> Array:
+    """`np.diff`, without the checks that cost a small batch more than the work."""
+    lengths: Array = offsets[1:] - offsets[:-1]
+    return lengths
+
+
 def rows_of(offsets: Array) -> Array:
     """The row that each value belongs to."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.repeat(np.arange(len(offsets) - 1), lengths_of(offsets))
 
 
 def positions_of(offsets: Array) -> Array:
     """Each value's position in its row."""
-    positions: Array = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+    positions: Array = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths_of(offsets))
     return positions
 
 
@@ -30,3 +37,11 @@ def select_rows(offsets: Array, rows: Array) -> tuple[Array, Array]:
     lengths = offsets[rows + 1] - offsets[rows]
     selected = offsets_of(lengths)
     return np.arange(selected[-1]) + np.repeat(offsets[rows] - selected[:-1], lengths), selected
+
+
+def places_of_equal_rows(table: Array) -> tuple[list[list[int]], list[Array]]:
+    """The distinct rows of a table that is not empty, in ascending order, and where each occurs."""
+    order = np.lexsort(table.T[::-1])
+    ordered = table[order]
+    firsts = [0, *(np.flatnonzero((ordered[1:] != ordered[:-1]).any(axis=1)) + 1).tolist()]
+    return ordered[firsts].tolist(), [order[start:stop] for start, stop in itertools.pairwise([*firsts, len(order)])]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of, positions_of, select_rows
+from maskmill.arrays import Array, lengths_of, offsets_of, positions_of, select_rows
+from maskmill.gathering import gather_column, gather_offsets
 
 # The columns that have a value for each token, and for each prediction. Any other has one for each row.
 TOKEN_COLUMNS = ("input_ids", "segment_ids", "token_boundary", "position_ids", "soft_masked")
@@ -53,7 +54,7 @@ class Examples:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.token_offsets)
+        return lengths_of(self.token_offsets)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -68,7 +69,7 @@ class Examples:
     @property
     def masked_indices(self) -> Array:
         """Where each prediction lies in `input_ids`."""
-        indices: Array = np.repeat(self.token_offsets[:-1], np.diff(self.mask_offsets)) + self.masked_lm_positions
+        indices: Array = np.repeat(self.token_offsets[:-1], lengths_of(self.mask_offsets)) + self.masked_lm_positions
         return indices
 
     @property
@@ -110,14 +111,36 @@ class Examples:
         return np.full(self.offsets(name)[-1], name == "token_boundary", np.int32)
 
     def in_batches(self, size: int) -> list["Examples"]:
-        return [self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)]
+        """They are views of these columns."""
+        return [self._between(start, min(start + size, len(self))) for start in range(0, len(self), size)]
+
+    def _between(self, start: int, stop: int) -> "Examples":
+        tokens, masks = self.token_offsets[start : stop + 1], self.mask_offsets[start : stop + 1]
+        spans = dict.fromkeys(TOKEN_COLUMNS, slice(tokens[0], tokens[-1]))
+        spans |= dict.fromkeys(_PREDICTION_COLUMNS, slice(masks[0], masks[-1]))
+        columns = {name: values[spans.get(name, slice(start, stop))] for name, values in self.columns.items()}
+        return Examples(token_offsets=tokens - tokens[0], mask_offsets=masks - masks[0], **columns)
+
+    @staticmethod
+    def gather(parts: Sequence["Examples"], places: Sequence[Array], rows: Array) -> "Examples":
+        """Row `i` is row `rows[i]` of the part whose `places` hold `i`. The parts have the same columns."""
+        tokens = gather_offsets([part.token_offsets for part in parts], places, rows)
+        masks = gather_offsets([part.mask_offsets for part in parts], places, rows)
+        offsets = dict.fromkeys(TOKEN_COLUMNS, tokens) | dict.fromkeys(_PREDICTION_COLUMNS, masks)
+        columns = {}
+        for name in parts[0].columns:
+            sources = [(getattr(part, name), part.offsets(name)) for part in parts]
+            columns[name] = gather_column(sources, places, rows, offsets.get(name, np.arange(len(rows) + 1)))
+        return Examples(token_offsets=tokens, mask_offsets=masks, **columns)
 
     @staticmethod
     def join(parts: Sequence["Examples"]) -> "Examples":
         """The parts may be from datasets with different columns."""
+        if len(parts) == 1:
+            return parts[0]
         names = {name for part in parts for name in part.columns}
         return Examples(
             token_offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
-            mask_offsets=offsets_of(np.concatenate([np.diff(part.mask_offsets) for part in parts])),
+            mask_offsets=offsets_of(np.concatenate([lengths_of(part.mask_offsets) for part in parts])),
             **{name: np.concatenate([part._column_or_neutral(name) for part in parts]) for name in names},
         )

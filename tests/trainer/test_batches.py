@@ -1,18 +1,21 @@
 """The public loader."""
 
 import itertools
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from torch.utils.data import DataLoader
 
 from maskmill import InputError
+from maskmill.examples import Examples
 from maskmill_trainer import Batches
 from maskmill_trainer.loader import Loader
 from tests.peers import transformers_inputs
-from tests.runs import SHAPE, scored
-from tests.samples import VOCABULARY, whole_split
+from tests.runs import EXAMPLES, SHAPE, scored
+from tests.samples import VOCABULARY, plain, whole_split
 
 
 def first(batches, count):
@@ -23,6 +26,23 @@ def test_they_are_the_trainers_batches_from_any_step_and_for_any_rank(dynamic):
     loader = Loader.of(dynamic, 6, seed=12345)
     found = first(Batches(dynamic.folder.path, 6, start_step=1000, rank=1, world_size=2), 3)
     torch.testing.assert_close(found, [transformers_inputs(loader.batch(step, 1, 2)) for step in (1000, 1001, 1002)])
+
+
+def test_steps_that_are_drawn_together_are_those_drawn_alone_and_workers_share_them(dynamic, monkeypatch):
+    monkeypatch.setattr("maskmill_trainer.batches._MOST_STEPS", 3)
+    monkeypatch.setattr("maskmill_trainer.batches.get_worker_info", lambda: SimpleNamespace(id=1, num_workers=2))
+    loader, start = Loader.of(dynamic, 7, seed=12345), dynamic.split("train").rows // 7 - 4  # Across an epoch's end.
+    found = first(Batches(dynamic.folder.path, 7, start_step=start, rank=2, world_size=3), 7)
+    expected = [transformers_inputs(loader.batch(step, 2, 3)) for step in range(start + 1, start + 15, 2)]
+    torch.testing.assert_close(found, expected)
+
+
+def test_gathering_equals_taking_from_the_joined_parts_and_refuses_a_missing_row():
+    parts, places = [EXAMPLES, EXAMPLES.take(np.array([3, 2, 1]))], [np.array([1, 2, 4]), np.array([0, 3])]
+    found = Examples.gather(parts, places, np.array([2, 0, 2, 0, 0]))
+    assert plain(found) == plain(Examples.join(parts).take(np.array([6, 0, 2, 4, 0])))
+    with pytest.raises(IndexError, match="not all among 3"):
+        Examples.gather(parts, places, np.array([3, 0, 2, 0, 0]))
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -35,12 +35,14 @@ class Batch:
     def of(examples: Examples, method: Method = "grouped") -> "Batch":
         count, examples = len(examples), examples.documents()
         examples = examples.take(np.argsort(-examples.lengths, kind="stable"))
-        offsets = examples.token_offsets
-        read_rows = np.union1d(offsets[:-1], examples.masked_indices)
+        offsets, masked = examples.token_offsets, examples.masked_indices
+        is_read = np.zeros(offsets[-1], bool)
+        is_read[offsets[:-1]] = is_read[masked] = True
+        read_rows = np.flatnonzero(is_read)
         read_offsets = np.searchsorted(read_rows, offsets)
 
         def tensor(values: Array) -> Tensor:
-            return torch.from_numpy(values.astype(np.int64))
+            return torch.from_numpy(values.astype(np.int64, copy=False))
 
         return Batch(
             input_ids=tensor(examples.input_ids),
@@ -52,7 +54,7 @@ class Batch:
             read_rows=tensor(read_rows),
             read_grouping=Grouping.of(read_offsets, offsets, method),
             first_rows=tensor(read_offsets[:-1]),
-            masked_rows=tensor(np.searchsorted(read_rows, examples.masked_indices)),
+            masked_rows=tensor(np.searchsorted(read_rows, masked)),
             masked_lm_ids=tensor(examples.masked_lm_ids),
             loss_weights=None if examples.loss_weights is None else torch.from_numpy(examples.loss_weights),
             examples=count,

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 
-from maskmill.arrays import Array
+from maskmill.arrays import Array, rows_of
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.examples import Examples
 from maskmill.specs import SeedSetting
-from maskmill_trainer.loader import Loader, share_of
+from maskmill_trainer.loader import Feed, share_of, usual_lanes
 
 _NOT_PREDICTED = -100
+# Drawing a small batch costs more in calls than in work, so several are drawn at once, up to these limits.
+_MOST_STEPS, _MOST_TOKENS = 64, 1 << 18
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
@@ -54,8 +56,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         self._rank, self._world_size, self._sentence_label = rank, world_size, sentence_label
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
-        shares = (examples.documents() for examples in self._shares())
-        return (self._padded(examples, int(examples.lengths.max())) for examples in shares)
+        return (padded(examples, self._pad_id, self._sentence_label) for examples in self._shares())
 
     def examples(self) -> IterableDataset[dict[str, Tensor]]:
         """The same, one example at a time and at full length, for a consumer that makes its own batches."""
@@ -66,33 +67,45 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         worker = get_worker_info()
         first, stride = (self._start_step + worker.id, worker.num_workers) if worker else (self._start_step, 1)
         if self._split == "train":
-            loader = Loader.of(dataset, self._batch_size, self._seed)
-            yield from (loader.batch(step, self._rank, self._world_size) for step in itertools.count(first, stride))
+            yield from self._drawn(dataset, first, stride)
             return
         for batch in itertools.islice(_cut(dataset.masked_blocks(self._split), self._batch_size), first, None, stride):
             if len(rows := np.arange(len(batch))[share_of(len(batch), self._rank, self._world_size)]):
                 yield batch.take(rows)
 
-    def _padded(self, examples: Examples, width: int) -> dict[str, Tensor]:
-        real = np.arange(width) < examples.lengths[:, None]
+    def _drawn(self, dataset: Dataset, first: int, stride: int) -> Iterator[Examples]:
+        size = self._batch_size
+        feed, share = Feed(dataset, self._seed, usual_lanes(size)), share_of(size, self._rank, self._world_size)
+        steps = max(1, min(_MOST_STEPS, _MOST_TOKENS // (size * self._length)))
+        own = np.zeros(((steps - 1) * stride + 1, size), bool)
+        own[::stride, share] = True
+        for start in itertools.count(first * size, steps * stride * size):
+            yield from feed.examples(start, start + own.size, own).in_batches(share.stop - share.start)
 
-        def matrix(values: Array, fill: int) -> Array:
-            padded = np.full(real.shape, fill, np.int64)
-            padded[real] = values
-            return padded
 
-        labels = np.full(len(examples.input_ids), _NOT_PREDICTED)
-        labels[examples.masked_indices] = examples.masked_lm_ids
-        arrays = {
-            "input_ids": matrix(examples.input_ids, self._pad_id),
-            "attention_mask": real.astype(np.int64),
-            "labels": matrix(labels, _NOT_PREDICTED),
-        }
-        if examples.segment_ids is not None:
-            arrays["token_type_ids"] = matrix(examples.segment_ids, 0)
-        if examples.next_sentence_labels is not None and self._sentence_label:
-            arrays[self._sentence_label] = examples.next_sentence_labels.astype(np.int64)
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+def padded(examples: Examples, pad_id: int, sentence_label: str | None, width: int | None = None) -> dict[str, Tensor]:
+    """A row for each document, as wide as the longest unless `width` is given."""
+    examples = examples.documents()
+    lengths = examples.lengths
+    real = np.arange(width or lengths.max()) < lengths[:, None]
+
+    def matrix(values: Array, fill: int) -> Array:
+        filled = np.full(real.shape, fill, values.dtype)  # Widening afterwards is faster than while placing.
+        filled[real] = values
+        return filled.astype(np.int64)
+
+    labels = np.full(real.shape, _NOT_PREDICTED, np.int64)
+    labels[rows_of(examples.mask_offsets), examples.masked_lm_positions] = examples.masked_lm_ids
+    arrays = {
+        "input_ids": matrix(examples.input_ids, pad_id),
+        "attention_mask": real.astype(np.int64),
+        "labels": labels,
+    }
+    if examples.segment_ids is not None:
+        arrays["token_type_ids"] = matrix(examples.segment_ids, 0)
+    if examples.next_sentence_labels is not None and sentence_label:
+        arrays[sentence_label] = examples.next_sentence_labels.astype(np.int64)
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
 
 class _Rows(IterableDataset[dict[str, Tensor]]):
@@ -100,8 +113,9 @@ class _Rows(IterableDataset[dict[str, Tensor]]):
         self._batches = batches
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
-        for examples in self._batches._shares():
-            batch = self._batches._padded(examples.documents(), self._batches._length)
+        batches = self._batches
+        for examples in batches._shares():
+            batch = padded(examples, batches._pad_id, batches._sentence_label, batches._length)
             yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
 
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from maskmill import draws
-from maskmill.arrays import Array
+from maskmill.arrays import Array, places_of_equal_rows
 from maskmill.dataset import Dataset
 from maskmill.examples import Examples
 from maskmill.masking import Masker, at_rate
@@ -60,20 +60,22 @@ class Feed:
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
     def examples(self, start: int, stop: int, own: Array) -> Examples:
-        """The `own` ones of those positions, once ordered by block: a share then needs only a share of the blocks."""
+        """The `own` ones of those positions, once ordered by block: a share then needs only a share of the blocks.
+
+        `own` is bool [positions], or [batches, batch size] for several batches, each of which is ordered alone.
+        """
         chosen = self._sampler.take(start, stop)
-        chosen = chosen[np.lexsort(chosen[:, 2::-1].T)][own]
-        blocks, members = np.unique(chosen[:, :3], axis=0, return_inverse=True)
-        parts = []
-        for index, (epoch, shard, block) in enumerate(blocks.tolist()):
-            rows = chosen[members == index, 3]
-            examples = self._block(shard, block).take(rows)
-            if self._masker:
-                keys = draws.keys(draws.stream(self._seed, "masks", epoch, shard, block), rows)
-                examples = self._masker.mask(examples, keys)
-            parts.append(examples)
+        batch_numbers = np.arange(len(chosen)) // own.shape[-1]
+        chosen = chosen[np.lexsort((*chosen[:, 2::-1].T, batch_numbers))[own.ravel()]]
+        (blocks, places), rows = places_of_equal_rows(chosen[:, :3]), chosen[:, 3]
+        examples = Examples.gather([self._block(shard, block) for _, shard, block in blocks], places, rows)
+        if self._masker:
+            keys = np.empty(len(rows), np.uint64)
+            for block, at in zip(blocks, places, strict=True):
+                keys[at] = draws.keys(draws.stream(self._seed, "masks", *block), rows[at])
+            examples = self._masker.mask(examples, keys)
         self._dataset.prefetch(self.split.shards[self._sampler.next_shard(stop - 1)], self.split)
-        return self._weighted(Examples.join(parts))
+        return self._weighted(examples)
 
     def _weighted(self, examples: Examples) -> Examples:
         if examples.soft_masked is None:
