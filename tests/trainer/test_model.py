@@ -5,8 +5,11 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from maskmill.arrays import positions_of
 from maskmill.storage import Folder
+from maskmill_trainer.attention import Grouping, attend
 from maskmill_trainer.batch import Batch
+from maskmill_trainer.dropout import drop
 from maskmill_trainer.flops import peak_tflops_of, training_flops
 from maskmill_trainer.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
 from maskmill_trainer.weight_names import exported_name
@@ -64,6 +67,32 @@ def test_a_batch_with_nothing_masked_has_finite_gradients(precision):
     assert found["pooler.weight"].any()
     assert not found["word_bias"].any()
     assert (scores.masked_lm_loss, scores.num_masked) == (None, 0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_dropout_has_its_rate_and_scale_is_independent_and_follows_pytorchs_seed(dtype):
+    ones = torch.ones(333, 301, dtype=dtype, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = drop(ones, 0.2), drop(ones, 0.2)
+    assert (first.dtype, first.unique().tolist()) == (dtype, [0, 1.25])
+    dropped = (first == 0).flatten()
+    assert dropped.float().mean() == pytest.approx(0.2, abs=0.005)
+    for both in (dropped[:-1] & dropped[1:], dropped & (second == 0).flatten()):
+        assert both.float().mean() == pytest.approx(0.04, abs=0.003)
+    assert torch.autograd.grad(first.sum(), ones)[0].equal(first)
+    torch.manual_seed(1)
+    assert drop(ones, 0.2).equal(first)
+
+
+def test_attention_with_dropout_drops_whole_weights_of_pytorchs_attention():
+    torch.manual_seed(0)
+    offsets, (queries, keys) = np.array([0, 8, 16, 21]), torch.randn(2, 21, 16)
+    values = torch.eye(8)[positions_of(offsets)].repeat(1, 2)  # Each head then gives its weights.
+    whole, thinned = (
+        attend(queries, keys, values, Grouping.of(offsets, offsets, "grouped"), 2, rate) for rate in (0, 0.5)
+    )
+    torch.testing.assert_close(thinned, 2 * whole * (thinned > 0))
+    assert 0.4 < thinned.count_nonzero() / whole.count_nonzero() < 0.6
 
 
 def test_activation_checkpointing_keeps_less_and_gives_the_same_gradients_with_dropout():

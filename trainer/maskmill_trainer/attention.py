@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.varlen import varlen_attn
 
-from maskmill.arrays import Array, offsets_of, positions_of, rows_of
+from maskmill.arrays import Array, lengths_of, offsets_of, positions_of
+from maskmill_trainer.dropout import drop
 
 # grouped: each run of examples of one length is one call. On the CPU a call is cheap and padding is not.
 # padded: all examples in one call. On a GPU it is the other way round.
@@ -32,37 +33,34 @@ class Grouping:
 
     @staticmethod
     def of(query_offsets: Array, key_offsets: Array, method: Method) -> "Grouping":
-        keys, pad = np.diff(key_offsets), method != "grouped"
-        firsts = np.array([0]) if pad else np.flatnonzero(np.diff(keys, prepend=-1))
-        sizes = np.diff(firsts, append=len(keys))
-        query_widths, key_widths = (np.maximum.reduceat(np.diff(o), firsts) for o in (query_offsets, key_offsets))
-        query_index, query_is_real = _padding(query_offsets, np.repeat(query_widths, sizes))
-        key_index, key_is_real = _padding(key_offsets, np.repeat(key_widths, sizes))
-
-        def unless_whole(values: Array, is_real: Array) -> Tensor | None:
-            return None if is_real.all() else torch.from_numpy(values)
+        queries, keys, pad = lengths_of(query_offsets), lengths_of(key_offsets), method != "grouped"
+        bounds = np.concatenate([[0], np.flatnonzero((keys[1:] != keys[:-1]) & (not pad)) + 1, [len(keys)]])
+        sizes = lengths_of(bounds)
+        query_widths, key_widths = (np.maximum.reduceat(lengths, bounds[:-1]) for lengths in (queries, keys))
+        padded_queries, query_is_real = _padding(query_offsets, query_widths.repeat(sizes))
+        padded_keys, key_is_real = _padding(key_offsets, key_widths.repeat(sizes))
 
         def for_flash(offsets: Array) -> Tensor | None:
             return torch.from_numpy(offsets.astype(np.int32)) if method == "flash" else None
 
         return Grouping(
             shapes=list(zip(sizes.tolist(), query_widths.tolist(), key_widths.tolist(), strict=True)),
-            padded_queries=unless_whole(query_index, query_is_real),
-            real_queries=unless_whole(np.flatnonzero(query_is_real), query_is_real),
-            padded_keys=unless_whole(key_index, key_is_real),
-            key_mask=unless_whole(key_is_real.reshape(len(keys), 1, 1, -1), key_is_real) if pad else None,
+            padded_queries=padded_queries,
+            real_queries=None if query_is_real is None else torch.from_numpy(np.flatnonzero(query_is_real)),
+            padded_keys=padded_keys,
+            key_mask=None if key_is_real is None else torch.from_numpy(key_is_real.reshape(len(keys), 1, 1, -1)),
             query_offsets=for_flash(query_offsets),
             key_offsets=for_flash(key_offsets),
-            pairs=int(np.diff(query_offsets) @ keys),
+            pairs=int(queries @ keys),
         )
 
 
-def _padding(offsets: Array, widths: Array) -> tuple[Array, Array]:
+def _padding(offsets: Array, widths: Array) -> tuple[Tensor, Array] | tuple[None, None]:
     """For each place of rows padded to `widths`: the flat index that fills it, and whether it is real."""
-    padded = offsets_of(widths)
-    rows = rows_of(padded)
-    index = offsets[rows] + positions_of(padded)
-    return np.minimum(index, offsets[rows + 1] - 1), index < offsets[rows + 1]
+    if widths.sum() == offsets[-1]:
+        return None, None
+    index, ends = positions_of(offsets_of(widths)) + offsets[:-1].repeat(widths), offsets[1:].repeat(widths)
+    return torch.from_numpy(np.minimum(index, ends - 1)), index < ends
 
 
 def _select(values: Tensor, index: Tensor | None) -> Tensor:
@@ -97,6 +95,13 @@ def _attend_in_groups(
     results = []
     for (examples, _, _), group in zip(grouping.shapes, groups, strict=True):
         q, k, v = (part.view(examples, -1, heads, width // heads).transpose(1, 2) for part in group)
-        attended = functional.scaled_dot_product_attention(q, k, v, attn_mask=grouping.key_mask, dropout_p=dropout)
-        results.append(attended.transpose(1, 2).reshape(-1, width))
+        results.append(_attend_densely(q, k, v, grouping.key_mask, dropout).transpose(1, 2).reshape(-1, width))
     return _select(torch.cat(results) if len(results) > 1 else results[0], grouping.real_queries)
+
+
+def _attend_densely(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    """All are [examples, heads, length, head width]."""
+    if dropout and mask is None and queries.is_cpu:  # PyTorch's fused CPU kernel has no dropout.
+        scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+        return drop(scores.softmax(-1), dropout) @ values
+    return functional.scaled_dot_product_attention(queries, keys, values, attn_mask=mask, dropout_p=dropout)

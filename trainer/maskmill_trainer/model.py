@@ -14,6 +14,8 @@ from torch.utils.checkpoint import checkpoint
 from maskmill.architecture import BertArchitecture
 from maskmill_trainer.attention import Grouping, attend
 from maskmill_trainer.batch import Batch
+from maskmill_trainer.dropout import Dropout
+from maskmill_trainer.tied_words import look_up
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
@@ -36,8 +38,8 @@ class Layer(nn.Module):
         self.activation = ACTIVATIONS[config.hidden_act]
         self.contract = nn.Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.dropout = nn.Dropout(config.hidden_dropout_prob)
-        self.output_dropout = nn.Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
+        self.dropout = Dropout(config.hidden_dropout_prob)
+        self.output_dropout = Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
         self.dense_part: Callable[[Layer, Tensor, Tensor], Tensor] = Layer._dense_part
 
     def forward(self, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
@@ -64,7 +66,7 @@ class Encoder(nn.Module):
         self.positions = nn.Embedding(config.max_position_embeddings, narrow)
         self.segments = nn.Embedding(config.type_vocab_size, narrow)
         self.embedding_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
-        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.dropout = Dropout(config.hidden_dropout_prob)
         self.widen = nn.Linear(narrow, width) if config.is_albert else nn.Identity()
         self.layers = nn.ModuleList(Layer(config) for _ in set(config.layer_order))
         self.word_transform = nn.Linear(width, narrow)
@@ -73,13 +75,14 @@ class Encoder(nn.Module):
         self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
         if pairs:
             self.pooler = nn.Linear(width, width)
-            self.sentence_dropout = nn.Dropout(config.classifier_dropout_prob)
+            self.sentence_dropout = Dropout(config.classifier_dropout_prob)
             self.next_sentence = nn.Linear(width, 2)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """Word logits [predictions, vocabulary] and sentence logits [examples, 2]."""
         positions = self.positions(batch.positions + self.config.first_position)
-        hidden = self.words(batch.input_ids) + self.segments(batch.segment_ids) + positions
+        words, table = look_up(self.words, batch.input_ids)
+        hidden = words + self.segments(batch.segment_ids) + positions
         hidden = self.widen(self.dropout(self.embedding_norm(hidden)))
         *early, last = self.config.layer_order
         for index in early:
@@ -87,7 +90,7 @@ class Encoder(nn.Module):
         read = self._layer(last, hidden.index_select(0, batch.read_rows), hidden, batch.read_grouping)
 
         masked = self.word_norm(self.word_activation(self.word_transform(read.index_select(0, batch.masked_rows))))
-        word_logits = functional.linear(masked, self.words.weight, self.word_bias)
+        word_logits = functional.linear(masked, table, self.word_bias)
         if not self.pairs:
             return word_logits, None
         pooled = torch.tanh(self.pooler(read.index_select(0, batch.first_rows)))

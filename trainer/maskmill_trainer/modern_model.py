@@ -14,8 +14,10 @@ from torch.utils.checkpoint import checkpoint
 from maskmill.architecture import ModernArchitecture
 from maskmill_trainer.attention import attend
 from maskmill_trainer.batch import Batch
+from maskmill_trainer.dropout import Dropout
 from maskmill_trainer.local_attention import attend_locally, window_mask
 from maskmill_trainer.model import ACTIVATIONS
+from maskmill_trainer.tied_words import look_up
 
 
 def rotations(positions: Tensor, head_width: int, base: float) -> Tensor:
@@ -33,10 +35,10 @@ class ModernLayer(nn.Module):
         self.attention_norm = norm(width) if index else nn.Identity()  # The embeddings have just been normalised.
         self.qkv = nn.Linear(width, 3 * width, config.attention_bias)
         self.attention_output = nn.Linear(width, width, config.attention_bias)
-        self.attention_dropout = nn.Dropout(config.attention_dropout)
+        self.attention_dropout = Dropout(config.attention_dropout)
         self.feed_norm = norm(width)
         self.expand = nn.Linear(width, 2 * config.intermediate_size, config.mlp_bias)
-        self.activation, self.dropout = ACTIVATIONS[config.hidden_activation], nn.Dropout(config.mlp_dropout)
+        self.activation, self.dropout = ACTIVATIONS[config.hidden_activation], Dropout(config.mlp_dropout)
         self.contract = nn.Linear(config.intermediate_size, width, config.mlp_bias)
         self.dense_part: Callable[[ModernLayer, Tensor, Tensor], Tensor] = ModernLayer._dense_part
 
@@ -92,7 +94,7 @@ class ModernEncoder(nn.Module):
         width, norm = config.hidden_size, partial(nn.LayerNorm, eps=config.norm_eps, bias=config.norm_bias)
         self.config, self.pairs, self.recompute_layers = config, False, False
         self.words = nn.Embedding(config.vocab_size, width)
-        self.embedding_norm, self.dropout = norm(width), nn.Dropout(config.embedding_dropout)
+        self.embedding_norm, self.dropout = norm(width), Dropout(config.embedding_dropout)
         self.layers = nn.ModuleList(ModernLayer(config, index) for index in range(config.num_hidden_layers))
         self.final_norm = norm(width)
         self.word_transform = nn.Linear(width, width, config.classifier_bias)
@@ -107,7 +109,8 @@ class ModernEncoder(nn.Module):
             rotations(batch.positions, head_width, config.local_rope_theta),
             window_mask(batch.positions, config.reach),
         )
-        hidden = self.dropout(self.embedding_norm(self.words(batch.input_ids)))
+        words, table = look_up(self.words, batch.input_ids)
+        hidden = self.dropout(self.embedding_norm(words))
         for number, (layer, is_local) in enumerate(zip(self.layers, config.is_local, strict=True), 1):
             advance = (
                 partial(checkpoint, layer, use_reentrant=False) if self.recompute_layers and self.training else layer
@@ -115,4 +118,4 @@ class ModernEncoder(nn.Module):
             hidden = advance(hidden, batch, *(near if is_local else far), number == len(self.layers))
         masked = self.final_norm(hidden.index_select(0, batch.masked_rows))
         masked = self.word_norm(self.word_activation(self.word_transform(masked)))
-        return functional.linear(masked, self.words.weight, self.word_bias), None
+        return functional.linear(masked, table, self.word_bias), None
