@@ -11,8 +11,8 @@ from maskmill import TrainSpec
 from maskmill.dataset import Dataset
 from maskmill.events import ignore
 from maskmill.fit import DataShape
+from maskmill.local_folder import LocalFolder
 from maskmill.specs import flag_of
-from maskmill.storage import Folder
 from maskmill_trainer.starting_model import starting_model
 from maskmill_trainer.weights import export
 
@@ -48,5 +48,5 @@ def from_exported_weights(dataset: Path, model: str, **settings: object) -> Trai
     settings = {"dataset": str(dataset), "out": str(folder / "run"), "processes": 1, **settings}
     shape = DataShape.of(opened.manifest, opened.tokenizer)
     weights = starting_model(TrainSpec.parse({**settings, "model": model}), shape, None, ignore)
-    export(weights, opened.tokenizer, Folder(folder / "start"))
+    export(weights, opened.tokenizer, LocalFolder(folder / "start"))
     return TrainSpec.parse({**settings, "init_checkpoint": str(folder / "start")})

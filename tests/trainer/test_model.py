@@ -6,7 +6,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from maskmill.arrays import positions_of
-from maskmill.storage import Folder
+from maskmill.local_folder import LocalFolder
 from maskmill_trainer.attention import Grouping, attend
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.dropout import drop
@@ -37,7 +37,7 @@ ALBERT = {"model_type": "albert", "embedding_size": 16, "num_hidden_layers": 3}
 )
 def test_logits_loss_and_gradients_equal_transformers(tmp_path, tokenizer, pairs, config):
     ours, examples = random_model(pairs, **config), EXAMPLES if pairs else SINGLE
-    export(ours, tokenizer, Folder(tmp_path))
+    export(ours, tokenizer, LocalFolder(tmp_path))
     theirs, loading = transformers_model(tmp_path, pairs, output_loading_info=True)
     assert not any(loading.values())
     loss, heads = transformers_pass(theirs, examples)

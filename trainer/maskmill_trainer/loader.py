@@ -55,7 +55,8 @@ class Feed:
         self._masker = (
             Masker(dataset.tokenizer, split, parse_shares(shares or "80/10/10")) if split.masking.dynamic else None
         )
-        self._sampler = Sampler([shard.rows for shard in split.shards], split.block_rows, lanes, seed)
+        self._lanes = lanes
+        self._take_in_shards()
         # Twice the lanes, as a batch at the end of a window also reads the next.
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
@@ -64,7 +65,7 @@ class Feed:
 
         `own` is bool [positions], or [batches, batch size] for several batches, each of which is ordered alone.
         """
-        chosen = self._sampler.take(start, stop)
+        chosen = self._sampler_up_to(stop).take(start, stop)
         batch_numbers = np.arange(len(chosen)) // own.shape[-1]
         chosen = chosen[np.lexsort((*chosen[:, 2::-1].T, batch_numbers))[own.ravel()]]
         (blocks, places), rows = places_of_equal_rows(chosen[:, :3]), chosen[:, 3]
@@ -74,8 +75,18 @@ class Feed:
             for block, at in zip(blocks, places, strict=True):
                 keys[at] = draws.keys(draws.stream(self._seed, "masks", *block), rows[at])
             examples = self._masker.mask(examples, keys)
-        self._dataset.prefetch(self.split.shards[self._sampler.next_shard(stop - 1)], self.split)
+        self._dataset.prefetch(self._shards[self._sampler.next_shard(stop - 1)], self.split)
         return self._weighted(examples)
+
+    def _take_in_shards(self) -> None:
+        self._is_partial, self._shards = self._dataset.is_growing, self._dataset.split("train").shards
+        self._sampler = Sampler([shard.rows for shard in self._shards], self.split.block_rows, self._lanes, self._seed)
+
+    def _sampler_up_to(self, stop: int) -> Sampler:
+        while self._is_partial and not self._sampler.is_settled_before(stop):
+            self._dataset.grow()
+            self._take_in_shards()
+        return self._sampler
 
     def _weighted(self, examples: Examples) -> Examples:
         if examples.soft_masked is None:
@@ -84,7 +95,7 @@ class Feed:
         return dataclasses.replace(examples, loss_weights=weights.astype(np.float32))
 
     def _read_block(self, shard: int, block: int) -> Examples:
-        return self._dataset.read_block(self.split.shards[shard], self.split, block)
+        return self._dataset.read_block(self._shards[shard], self.split, block)
 
 
 class Loader:
