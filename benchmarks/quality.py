@@ -40,6 +40,8 @@ class Curve:
 
 
 def train_ours(spec: TrainSpec) -> Curve:
+    import torch._dynamo  # noqa: F401  Optimizers load it on first use. No import is timed, for either.
+
     started, seconds = time.perf_counter(), []
 
     def note_evaluation(event: object) -> None:
@@ -53,7 +55,7 @@ def train_ours(spec: TrainSpec) -> Curve:
 
 
 def train_peer(spec: TrainSpec) -> Curve:
-    from transformers import BertForPreTraining  # noqa: F401  Imported before the clock starts, as our code is.
+    from transformers import BertForPreTraining  # noqa: F401
 
     started, points = time.perf_counter(), []
     torch.manual_seed(spec.seed)
