@@ -1,6 +1,6 @@
 """Whether speed costs quality: `train` against a plain `transformers` loop, by held-out loss and wall time.
 
-    python -m benchmarks.quality CORPUS [--plot quality.png] [--steps 150] [--dropout 0] [--repeats 1]
+    python -m benchmarks.quality CORPUS [--plot quality.png] [--steps 120] [--dropout 0] [--repeats 1]
 
 Both have the same initial weights, batches, masks, schedule and optimizer. Each draws its own dropout, so only with
 --dropout 0 do they agree to rounding. A clock starts before the model is loaded, and runs on through evaluations and
@@ -117,13 +117,13 @@ def main() -> None:
     parser = common_parser(__doc__, repeats=1)
     parser.add_argument("--plot", type=Path, help="the PNG to draw")
     parser.add_argument("--model", default="tiny", help="a size of BERT")
-    parser.add_argument("--steps", type=positive, default=150)
+    parser.add_argument("--steps", type=positive, default=120)
     parser.add_argument("--batch-size", type=positive, default=8)
     parser.add_argument("--length", type=positive, default=128)
     parser.add_argument("--learning-rate", type=float, default=2e-3)
     parser.add_argument("--dropout", type=float, help="default: the model's own")
     parser.add_argument("--precision", choices=PRECISIONS, default="auto")
-    parser.add_argument("--eval-every", type=positive, default=25)
+    parser.add_argument("--eval-every", type=positive, default=20)
     parser.add_argument("--eval-examples", type=positive, default=64)
     options, runs = parser.parse_args(), []
     if options.plot and not options.plot.parent.is_dir():
