@@ -7,7 +7,6 @@ CORPUS is UTF-8, plain or .xz, and is repeated up to each size. Above 2.25 GB, t
 
 import argparse
 import json
-import lzma
 import math
 import re
 import shutil
@@ -19,6 +18,7 @@ from typing import Any
 from pydantic import ByteSize, TypeAdapter
 
 from benchmarks.memory import run_maskmill
+from benchmarks.prepare import read_corpus
 from maskmill.dataset import Dataset
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill.units import byte_size
@@ -106,8 +106,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
-    raw = options.corpus.read_bytes()
-    text = (lzma.decompress(raw) if options.corpus.suffix == ".xz" else raw).rstrip() + b"\n\n"
+    text = read_corpus(options.corpus).rstrip() + b"\n\n"
     results: dict[str, list[dict[str, Any]]] = {"sizes": [], "small_files": []}
     with tempfile.TemporaryDirectory(dir=options.scratch, prefix=".benchmark-") as name:
         (corpus := Path(name, "corpus")).mkdir()

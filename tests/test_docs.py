@@ -151,7 +151,9 @@ def test_the_examples_that_need_no_service_run(files, tmp_path, cli, monkeypatch
                     behind.append(started("-m", "maskmill_cli", *words))
                 else:
                     has_length = words[0] not in ("train", "run") or {"--steps", "--epochs", "--tokens"} & set(words)
-                    outcome = cli(*words, *[] if has_length else ["--steps=2"], *["--batch-size=4"] * (words[0] == "run"))
+                    outcome = cli(
+                        *words, *[] if has_length else ["--steps=2"], *["--batch-size=4"] * (words[0] == "run")
+                    )
                     assert outcome.status == 0, outcome.err
             assert [process.communicate() and process.returncode for process in behind] == [0] * len(behind)
 
