@@ -177,7 +177,7 @@ class Manifest(Description):
                     f"{folder} is not finished. Wait for `maskmill prepare`, or run it again; `train --follow` can "
                     "start meanwhile."
                 )
-            cause = f"has no {MANIFEST}" if folder.names() else "does not exist, or is empty"
+            cause = f"has no {MANIFEST}" if folder.exists("") else "does not exist"
             raise InputError(f"{folder} {cause}. Name a folder that `maskmill prepare` wrote.")
         values = read_json_object(folder.on_disk([MANIFEST]).path / MANIFEST)
         if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:

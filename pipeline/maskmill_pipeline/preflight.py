@@ -106,7 +106,7 @@ def require_room(job: Job, forecast: Forecast) -> None:
         return
     disk = job.out if isinstance(job.out, LocalFolder) else job.scratch
     begun = files_under(disk.path) if job.scratch.exists(SCANNED) else []  # By the attempt that we go on with.
-    taken = sum(disk.size(name) for name in begun if not name.endswith(".partial"))
+    taken = sum((disk.path / name).lstat().st_size for name in begun if not name.endswith(".partial"))
     if forecast.peak_bytes - taken > forecast.free_bytes:
         elsewhere = "another disk" if disk == job.out else f"another {CACHE}"
         smaller = ["a lower --dupe-factor"] * (job.spec.dupe_factor > 1) + ["--format parquet"] * (

@@ -59,7 +59,7 @@ def test_a_sample_comes_from_all_over_the_corpus(tmp_path, vocab, tokenizer, for
 
 
 def test_a_job_that_will_not_fit_on_the_disk_is_refused(cli, corpus, vocab, tmp_path, monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.preflight.free_bytes", lambda _: 100_000)
+    monkeypatch.setattr("maskmill.local_folder.LocalFolder.free_bytes", lambda _: 100_000)
     command = ["prepare", corpus, "--tokenizer", vocab, "--out", tmp_path / "out"]
     result = cli(*command)
     assert (result.status, files_of(tmp_path)) == (2, {})

@@ -9,7 +9,7 @@ SAME = ["--max-seq-length", 48, "--dupe-factor", 3, "--whole-word", "--eval-frac
 
 @pytest.fixture
 def no_pipeline(monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.supervisor._run", lambda *_: pytest.fail("The pipeline started."))
+    monkeypatch.setattr("maskmill_pipeline.runners.supervisor._run", lambda *_: pytest.fail("The pipeline started."))
 
 
 @pytest.fixture
