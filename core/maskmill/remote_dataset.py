@@ -19,10 +19,6 @@ from maskmill.storage import Folder
 _TRIES = 3
 
 
-class _MissingError(InputError):
-    pass
-
-
 class Origin(Protocol):
     def fetch(self, name: str, file: BinaryIO) -> bool: ...
 
@@ -55,8 +51,8 @@ class RemoteFiles:
         with tempfile.TemporaryDirectory() as scratch:
             folder = LocalFolder.at(scratch)
             for name in names:
-                with contextlib.suppress(_MissingError):
-                    self._copy(name, folder)
+                with contextlib.suppress(FileNotFoundError):
+                    folder.put(name, self.read(name))
             try:
                 yield folder
             except InputError as error:
@@ -90,4 +86,4 @@ class RemoteFiles:
     def _copy(self, name: str, folder: Folder) -> None:
         with folder.writer(name) as file:
             if not self._origin.fetch(name, file):
-                raise _MissingError(f"{self}/{name} is missing. Restore it, or prepare the dataset again.")
+                raise InputError(f"{self}/{name} is missing. Restore it, or prepare the dataset again.")
