@@ -141,8 +141,10 @@ def _cleaning_up_after_failure(job: Job) -> Iterator[None]:
     try:
         yield
     except InputError:
+        if job.work.exists(DATAFLOW):  # The fault may be our credentials, and the job there still need its files.
+            raise
         # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
-        if had_attempt or job.work.exists(PLAN) or job.work.exists(DATAFLOW):
+        if had_attempt or job.work.exists(PLAN):
             resuming.clear(job)
         else:
             _remove_work(job)
