@@ -57,11 +57,12 @@ install: $(READY)
 seaweedfs:
 	command -v weed >/dev/null || micromamba create --quiet --yes --prefix $(abspath .tools) --channel conda-forge seaweedfs
 
-# uv is quicker, and pip finds the build of PyTorch that it has been set up for.
+# uv only saves time. pip has the last word, as it knows the user's indexes, and brings PyTorch with what that needs.
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "maskmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --no-deps $$(grep -E '^(torch|uv)==' requirements.lock)
-	grep -v '^torch==' requirements.lock | $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --requirement -
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock uv
+	-grep -v '^torch==' requirements.lock | $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --requirement -
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
