@@ -70,16 +70,16 @@ class Pulse:
     def __init__(self, read: Callable[[], bytes], patience: float = 30) -> None:
         self._read, self._patience = read, patience
         self._latest, self._changed_at = _read(read), time.monotonic()
-        self._has_shown = False
+        self.has_changed = False
 
     def cause_of_death(self, may_yet_start: bool = False) -> str | None:
         """None for as long as it may be running."""
         if (beat := _read(self._read)) != self._latest:
-            self._has_shown |= self._latest is not None
+            self.has_changed |= self._latest is not None
             self._latest, self._changed_at = beat, time.monotonic()
         is_overdue = time.monotonic() - self._changed_at > self._patience
         if not beat:
-            return "it is not running" if is_overdue or self._has_shown or not may_yet_start else None
+            return "it is not running" if is_overdue or self.has_changed or not may_yet_start else None
         if beat.ended:
             return beat.ended
         if beat.is_running_here() is False:

@@ -1,5 +1,6 @@
 """Talking to a server that may be away for a while, and copying files from it."""
 
+import io
 import ipaddress
 import os
 import time
@@ -92,6 +93,11 @@ class HttpFolder:
 
     def __str__(self) -> str:
         return self._url
+
+    def read(self, name: str) -> bytes:
+        if not self.fetch(name, content := io.BytesIO()):
+            raise FileNotFoundError(f"{self}/{name}")
+        return content.getvalue()
 
     def fetch(self, name: str, file: BinaryIO) -> bool:
         """False if there is no such file."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from maskmill import environment, object_store
+from maskmill import object_store
 from maskmill.errors import InputError
 from maskmill.heartbeat import Heartbeat, Pulse
 from maskmill.listing import files_under
@@ -62,6 +62,7 @@ class ObjectFolder(Folder):
         return object_store.open_object(self.shown(name))
 
     def read(self, name: str) -> bytes:
+        """In one request, so that an object that is being replaced is never a mix of two."""
         return bytes(call(self.shown(name), lambda filesystem, path: filesystem.cat_file(path)))
 
     def put(self, name: str, *parts: bytes | memoryview, durable: bool = False) -> None:
@@ -130,8 +131,8 @@ class ObjectFolder(Folder):
                     self.fetch(name, file)
 
         key = hashlib.sha256(repr((self.url, sorted(wanted.items()))).encode()).hexdigest()
-        cache = ShardCache(environment.cache_folder() / "shards", environment.cache_size())
-        return _copies_in_use.enter_context(cache.holding(key, sum(entry.size for entry in wanted.values()), fill))
+        size = sum(entry.size for entry in wanted.values())
+        return _copies_in_use.enter_context(ShardCache.of_this_machine().holding(key, size, fill))
 
 
 def _delete(url: str) -> None:

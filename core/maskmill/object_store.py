@@ -58,9 +58,8 @@ def _filesystem(scheme: str, process: int) -> Any:
         filesystem = S3FileSystem(config_kwargs=settings, **options)
     else:
         require_extra("gcp", "gcsfs")
-        from gcsfs.core import (
-            GCSFileSystem,
-        )  # The package's default class asks Google about a bucket, emulator or not.
+        # The package's default class asks Google about a bucket, emulator or not.
+        from gcsfs.core import GCSFileSystem
 
         logging.getLogger("gcsfs").addHandler(logging.NullHandler())  # It logs the errors that it raises.
         token = {"token": "anon"} if os.environ.get("STORAGE_EMULATOR_HOST") else {}

@@ -2,13 +2,11 @@
 
 import contextlib
 import hashlib
-import io
 import tempfile
 import threading
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 
-from maskmill import environment
 from maskmill.errors import InputError, MaskmillError
 from maskmill.local_folder import LocalFolder
 from maskmill.manifest import MANIFEST, Layout, Shard
@@ -20,6 +18,7 @@ _TRIES = 3
 
 
 class Origin(Protocol):
+    def read(self, name: str) -> bytes: ...
     def fetch(self, name: str, file: BinaryIO) -> bool: ...
 
 
@@ -34,16 +33,14 @@ def _origin_at(url: str) -> Origin:
 class RemoteFiles:
     def __init__(self, url: str) -> None:
         self._origin = _origin_at(url.removesuffix(f"/{MANIFEST}"))
-        self._cache = ShardCache(environment.cache_folder() / "shards", environment.cache_size())
+        self._cache = ShardCache.of_this_machine()
         self._prefetched: Shard | None = None
 
     def __str__(self) -> str:
         return str(self._origin)
 
     def read(self, name: str) -> bytes:
-        if not self._origin.fetch(name, content := io.BytesIO()):
-            raise FileNotFoundError(f"{self}/{name}")
-        return content.getvalue()
+        return self._origin.read(name)
 
     @contextlib.contextmanager
     def copies(self, *names: str) -> Iterator[LocalFolder]:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from maskmill import environment
 from maskmill.local_folder import LocalFolder
 
 _WHOLE = ".whole"
@@ -21,6 +22,10 @@ _WHOLE = ".whole"
 class ShardCache:
     def __init__(self, path: Path, limit: int) -> None:
         self.path, self.limit = path, limit
+
+    @staticmethod
+    def of_this_machine() -> "ShardCache":
+        return ShardCache(environment.cache_folder() / "shards", environment.cache_size())
 
     @contextlib.contextmanager
     def holding(self, key: str, size: int, fill: Callable[[LocalFolder], None]) -> Iterator[LocalFolder]:

@@ -1,6 +1,7 @@
 """A dataset that is still being prepared: its plan, and a receipt for each shard that is done."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ from maskmill.manifest import MANIFEST, WORK_FOLDER, Description, Layout, Manife
 # In the work folder.
 PLAN, RECEIPTS, HEARTBEAT = "plan.json", "receipts", "heartbeat.json"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_SECONDS_TO_START = 20  # That a preparation, started along with us, may take to replace an earlier attempt's files.
+_SECONDS_BETWEEN_PLANS = 30  # A large corpus's plan takes megabytes.
 _Found = TypeVar("_Found", bound=Description)
 
 
@@ -53,7 +56,10 @@ class Follower:
         """`read` fetches a file of the dataset, or raises FileNotFoundError."""
         self._name, self._read, self._finished = name, read, finished
         self._pulse = Pulse(lambda: read(f"{WORK_FOLDER}/{HEARTBEAT}"), patience=120)
+        was_dead = self._pulse.cause_of_death(may_yet_start=True)
+        self._stale_until = time.monotonic() + (_SECONDS_TO_START if was_dead else 0)
         self._outline: Outline | None = None
+        self._plan_due = 0.0
         self._shards: dict[str, list[Shard]] = {}
         self._stop = threading.Event()
         self.is_finished = False
@@ -66,10 +72,11 @@ class Follower:
         while True:
             # Asked first, so that all it wrote before it ended is still taken.
             cause = self._pulse.cause_of_death(may_yet_start=not self._outline)
-            if manifest := self.poll():
-                return manifest
-            if cause:
-                raise UnreachableError(f"The preparation of {self._name} has ended: {cause}. Start it again.")
+            if self._pulse.has_changed or time.monotonic() >= self._stale_until:
+                if manifest := self.poll():
+                    return manifest
+                if cause:
+                    raise UnreachableError(f"The preparation of {self._name} has ended: {cause}. Start it again.")
             if pause == _FIRST_PAUSE:
                 on_wait()
             if self._stop.wait(pause := min(1.5 * pause, _LONGEST_PAUSE)):
@@ -82,20 +89,21 @@ class Follower:
                 return None  # A running preparation may be about to replace it.
             self.is_finished = True
             return self._same(self._finished())
-        if not self._outline and (plan := self._optional(f"{WORK_FOLDER}/{PLAN}")):
-            self._outline = Outline.model_validate_json(plan)
-            self._shards = {name: [] for name in self._outline.splits}
+        if not self._outline or time.monotonic() >= self._plan_due:
+            self._read_plan()
         if not self._outline:
             return None
         before = len(self._shards["train"])
         for name in self._outline.splits:
             if not self._take_receipts(self._outline, name):
                 break
-        if len(self._shards["train"]) > before:
-            return self._outline.as_manifest(self._shards)
+        return self._outline.as_manifest(self._shards) if len(self._shards["train"]) > before else None
+
+    def _read_plan(self) -> None:
+        self._plan_due = time.monotonic() + _SECONDS_BETWEEN_PLANS
         if plan := self._optional(f"{WORK_FOLDER}/{PLAN}"):
-            self._same(Outline.model_validate_json(plan))
-        return None
+            self._outline = self._same(Outline.model_validate_json(plan))
+            self._shards = self._shards or {name: [] for name in self._outline.splits}
 
     def _take_receipts(self, outline: Outline, split: str) -> bool:
         """Whether the split is whole."""

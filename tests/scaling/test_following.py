@@ -13,8 +13,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import TrainSpec
+from maskmill import TrainSpec, unfinished
+from maskmill.dataset import Dataset
 from maskmill.errors import StoppedError, UnreachableError
+from maskmill.heartbeat import Heartbeat
+from maskmill.local_folder import LocalFolder
 from maskmill_trainer import train
 from maskmill_trainer.sampler import Sampler
 from tests.runs import QUICK, SHAPE, assert_same_weights, saved_steps, started
@@ -85,11 +88,36 @@ def test_a_follower_waits_saves_when_the_preparation_dies_and_ends_with_the_same
     assert "still being prepared" in "".join(notices)
 
     with started(*command, env={**os.environ, **gate}) as process:
-        until(lambda: json.loads((data / ".maskmill-work/heartbeat.json").read_text())["pid"] == process.pid)
         assert follow((tmp_path / "open").touch).steps == 130
         assert process.wait() == 0
     train(TrainSpec(out=tmp_path / "later", **settings))
     assert_same_weights(tmp_path / "followed", tmp_path / "later")
+
+
+def test_an_earlier_attempts_end_counts_only_if_no_new_one_starts(dataset, tmp_path, monkeypatch):
+    Heartbeat(LocalFolder(tmp_path / ".maskmill-work"), "heartbeat.json").beat(ended="it was interrupted")
+    with monkeypatch.context() as patch:
+        patch.setattr(unfinished, "_SECONDS_TO_START", 0.1)
+        with pytest.raises(UnreachableError, match="has ended: it was interrupted"):
+            Dataset(str(tmp_path), follow=True)
+
+    def prepare_again():
+        shutil.copytree(dataset.folder.path, tmp_path, dirs_exist_ok=True)
+        shutil.rmtree(tmp_path / ".maskmill-work")
+
+    (tmp_path / ".maskmill-work/plan.json").write_text("The earlier attempt's, which is not to be read.")
+    assert Dataset(str(tmp_path), True, prepare_again).manifest == dataset.manifest
+
+
+def test_a_follower_refuses_another_plan(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(unfinished, "_SECONDS_BETWEEN_PLANS", 0)
+    Heartbeat(work := LocalFolder(tmp_path / ".maskmill-work"), "heartbeat.json").beat()
+    plan = dataset.manifest.model_dump(mode="json", include=set(unfinished.Outline.model_fields))
+    layout = dataset.split("train").model_dump(mode="json", exclude={"shards", "text"})
+    plan["splits"] = {"train": {**layout, "buckets": 1, "shards": ["train/a"]}}
+    work.put("plan.json", json.dumps(plan).encode())
+    with pytest.raises(UnreachableError, match="now made from other text or settings"):
+        Dataset(str(tmp_path), True, lambda: work.put("plan.json", json.dumps({**plan, "fingerprint": "0"}).encode()))
 
 
 def test_run_trains_before_its_dataset_is_whole(gate, corpus, vocab, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from maskmill import InputError, PrepareSpec, TrainSpec, object_store
 from maskmill.errors import StoppedError, UnreachableError
 from maskmill.events import ignore
 from maskmill.heartbeat import Beat, Pulse
+from maskmill.remote_dataset import RemoteFiles
 from maskmill.storage import Folder
 from maskmill_pipeline import prepare
 from maskmill_pipeline.corpus.files import find_inputs
@@ -78,6 +79,15 @@ def test_a_second_command_is_refused_and_a_dead_ones_claim_is_taken_over(gs):
     with folder.claim():
         assert folder.names() == []
     assert objects_of(gs) == {}
+
+
+def test_a_heartbeat_that_is_replaced_between_two_requests_is_read_whole(gs, monkeypatch):
+    Folder.at(gs).put("beat", b'{"count": 9}')
+    describe = object_store.describe
+    monkeypatch.setattr(
+        object_store, "describe", lambda url: (describe(url), Folder.at(gs).put("beat", b'{"count": 10}'))[0]
+    )
+    assert json.loads(RemoteFiles(gs).read("beat"))["count"] in (9, 10)
 
 
 def test_a_heartbeat_on_another_machine_counts_for_as_long_as_it_changes():

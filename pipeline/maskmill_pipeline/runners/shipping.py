@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 
 import maskmill
 import maskmill_pipeline
+from maskmill.object_store import plain_url
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.storage import is_url
 
@@ -21,7 +22,7 @@ def shipping_options(spec: "maskmill.PrepareSpec", folder: Path) -> dict[str, st
     if _has_our_code(spec):
         return {"sdk_location": "container"}
     schemes = {
-        name.lower()[:2].replace("gc", "gs") for name in (*spec.inputs, *spec.eval_input, spec.out) if is_url(name)
+        plain_url(name).partition(":")[0] for name in filter(is_url, (*spec.inputs, *spec.eval_input, spec.out))
     }
     return {"extra_package": str(build_wheel(folder, [_FILESYSTEMS[scheme] for scheme in schemes - {"hf"}]))}
 
