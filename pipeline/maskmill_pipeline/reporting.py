@@ -20,6 +20,7 @@ from maskmill.events import Event, Progress
 from maskmill_pipeline.job import FAILURE, SPLITS, Job
 
 Outcome = Literal["prepared", "unchanged"]
+_BYTES_A_REPORT = 1 << 16  # Reporting each tiny file would cost about as much as reading it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +50,10 @@ def connect(pipe: BinaryIO) -> None:
 def advance(job: Job, stage: str, total: int, unit: Literal["bytes", "shards"], amount: int) -> None:
     if not job.spec.is_distributed:
         with _lock:
-            _done[stage] += amount
-            send(Progress(stage, _done[stage], total, unit))
+            before, done = _done[stage], _done[stage] + amount
+            _done[stage] = done
+            if unit == "shards" or not before or done >= total or done // _BYTES_A_REPORT > before // _BYTES_A_REPORT:
+                send(Progress(stage, done, total, unit))
 
 
 def send(message: Message) -> None:
