@@ -1,6 +1,8 @@
 """The entry point: parse, run one command, print its report, and turn failures into a sentence and a status."""
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import os
@@ -73,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    atexit.register(gc.freeze)  # Collecting the libraries' objects would hold up the exit for tenths of a second.
     command, arguments = _parse(sys.argv[1:] if argv is None else argv)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up, as Ctrl-C does.
     try:

@@ -11,9 +11,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from maskmill.arrays import Array, lengths_of, offsets_of
 from maskmill.examples import Examples
 from maskmill.shards import thrift
+from maskmill.shards.parquet_pages import encode_page
 from maskmill.shards.thrift import Int8, Int64, Struct
 
 _MAGIC = b"PAR1"
@@ -61,7 +61,9 @@ def _path(column: Column) -> list[str]:
 
 
 def _write_row_group(file: BinaryIO, columns: Sequence[Column], block: Examples) -> Struct:
-    chunks = [_write_chunk(file, column, block) for column in columns]
+    start, content = file.tell(), bytearray()
+    chunks = [_add_chunk(content, start, column, block) for column in columns]
+    file.write(content)
     return {
         1: [{2: Int64(0), 3: chunk} for chunk in chunks],
         2: Int64(sum(chunk[6] for chunk in chunks)),
@@ -69,63 +71,32 @@ def _write_row_group(file: BinaryIO, columns: Sequence[Column], block: Examples)
     }
 
 
-def _write_chunk(file: BinaryIO, column: Column, block: Examples) -> Struct:
+def _add_chunk(content: bytearray, group_start: int, column: Column, block: Examples) -> Struct:
     """Returns its ColumnMetaData."""
-    values, start, is_flag = getattr(block, column.name), file.tell(), column.bits == 1
-    if len(values) and int(values.view(np.uint32).max()) >> column.bits:
-        raise ValueError(f"{column.name} has a value that does not fit in {column.bits} bits")
-    count, levels = _levels(block.offsets(column.name)) if column.is_list else (len(values), b"")
-    if is_flag:
-        size = _write_page(file, _DICTIONARY_PAGE, _ZERO_AND_ONE, {7: {1: 2, 2: _PLAIN}})
-        index_width = b"\x01"
-        encoding, page = _RLE_DICTIONARY, memoryview(levels + index_width + _bit_packed(values.astype(bool)))
-    else:
-        size, encoding, page = 0, _BYTE_STREAM_SPLIT, _with_byte_planes(levels, values, column.bits // 8)
-    data_start = file.tell()
-    size += _write_page(file, _DATA_PAGE, page, {5: {1: count, 2: encoding, 3: _RLE, 4: _RLE}})
+    start, is_flag = len(content), column.bits == 1
+    offsets = block.offsets(column.name) if column.is_list else None
+    slots, page = encode_page(getattr(block, column.name), offsets, column.bits)
+    size = _add_page(content, _DICTIONARY_PAGE, _ZERO_AND_ONE, {7: {1: 2, 2: _PLAIN}}) if is_flag else 0
+    data_start, encoding = len(content), _RLE_DICTIONARY if is_flag else _BYTE_STREAM_SPLIT
+    size += _add_page(content, _DATA_PAGE, page, {5: {1: slots, 2: encoding, 3: _RLE, 4: _RLE}})
     return {
         1: _INT32,
         2: [_PLAIN, _RLE, encoding] if is_flag else [_RLE, encoding],
         3: _path(column),
         4: _ZSTD,
-        5: Int64(count),
+        5: Int64(slots),
         6: Int64(size),
-        7: Int64(file.tell() - start),
-        9: Int64(data_start),
-        **({11: Int64(start)} if is_flag else {}),
+        7: Int64(len(content) - start),
+        9: Int64(group_start + data_start),
+        **({11: Int64(group_start + start)} if is_flag else {}),
     }
 
 
-def _write_page(file: BinaryIO, kind: int, page: bytes | memoryview, own_header: Struct) -> int:
+def _add_page(content: bytearray, kind: int, page: bytes | memoryview, own_header: Struct) -> int:
     """Returns what it would take without compression."""
     compressed = pa.Codec("zstd", compression_level=1).compress(page)
     checksum = int.from_bytes(zlib.crc32(compressed).to_bytes(4), signed=True)
     header = thrift.encode({1: kind, 2: len(page), 3: len(compressed), 4: checksum, **own_header})
-    file.write(header)
-    file.write(compressed)
+    content += header
+    content += compressed
     return len(header) + len(page)
-
-
-def _levels(offsets: Array) -> tuple[int, bytes]:
-    """The number of slots, and their repetition and definition levels. An empty list takes one slot."""
-    lengths = lengths_of(offsets)
-    slots = offsets_of(np.maximum(lengths, 1))
-    continues_row, has_value = np.ones((2, slots[-1]), bool)
-    continues_row[slots[:-1]] = False
-    has_value[slots[:-1][lengths == 0]] = False
-    runs = map(_bit_packed, (continues_row, has_value))
-    return int(slots[-1]), b"".join(len(run).to_bytes(4, "little") + run for run in runs)
-
-
-def _bit_packed(flags: Array) -> bytes:
-    packed = np.packbits(flags, bitorder="little").tobytes()
-    return bytes(thrift.varint(len(packed) << 1 | 1)) + packed
-
-
-def _with_byte_planes(levels: bytes, values: Array, width: int) -> memoryview:
-    """Splitting ids into byte planes leaves zstd a run of zeros and two small alphabets."""
-    page = np.zeros(len(levels) + 4 * len(values), np.uint8)
-    page[: len(levels)] = np.frombuffer(levels, np.uint8)
-    for index, plane in enumerate(page[len(levels) :].reshape(4, -1)[:width]):
-        np.right_shift(values, 8 * index, out=plane, casting="unsafe")
-    return page.data

@@ -1,5 +1,6 @@
 """Thrift's compact encoding, as far as Parquet's page headers and footer need it."""
 
+from collections.abc import Callable
 from typing import Any
 
 Struct = dict[int, Any]  # By field number, ascending in steps of at most 15.
@@ -13,40 +14,53 @@ class Int64(int):
     pass
 
 
-_TYPE_CODES = {bool: 1, Int8: 3, int: 5, Int64: 6, str: 8, list: 9, dict: 12}  # A plain int has 32 bits.
-
-
-def varint(number: int) -> bytearray:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
+def encode(struct: Struct) -> bytearray:
+    _add_struct(encoded := bytearray(), struct)
     return encoded
 
 
-def encode(struct: Struct) -> bytearray:
-    encoded, previous = bytearray(), 0
+def _add_struct(encoded: bytearray, struct: Struct) -> None:
+    previous = 0
     for number, value in struct.items():
-        encoded.append((number - previous) << 4 | (_TYPE_CODES[type(value)] + (value is False)))
-        encoded += _payload(value)
+        code, add = _TYPES[type(value)]
+        encoded.append((number - previous) << 4 | code + (value is False))
+        add(encoded, value)
         previous = number
     encoded.append(0)
-    return encoded
 
 
-def _payload(value: Any) -> bytes | bytearray:
-    match value:
-        case bool():  # Its type code tells it.
-            return b""
-        case Int8():
-            return value.to_bytes(signed=True)
-        case int():
-            return varint(value << 1 ^ value >> 63)
-        case str():
-            return varint(len(value.encode())) + value.encode()
-        case list():
-            code = _TYPE_CODES[type(value[0]) if value else dict]
-            head = [len(value) << 4 | code] if len(value) < 15 else [0xF0 | code, *varint(len(value))]
-            return bytes(head) + b"".join(map(_payload, value))
-    return encode(value)
+def _add_list(encoded: bytearray, values: list[Any]) -> None:
+    code, add = _TYPES[type(values[0]) if values else dict]
+    encoded.append(min(len(values), 15) << 4 | code)
+    if len(values) >= 15:
+        _add_count(encoded, len(values))
+    for value in values:
+        add(encoded, value)
+
+
+def _add_text(encoded: bytearray, text: str) -> None:
+    _add_count(encoded, len(text.encode()))
+    encoded += text.encode()
+
+
+def _add_integer(encoded: bytearray, number: int) -> None:
+    _add_count(encoded, number << 1 ^ number >> 63)
+
+
+def _add_count(encoded: bytearray, count: int) -> None:
+    while count > 0x7F:
+        encoded.append(count & 0x7F | 0x80)
+        count >>= 7
+    encoded.append(count)
+
+
+# Each type's code, and what adds a value of it. A plain int has 32 bits, and a bool is told by its code alone.
+_TYPES: dict[type, tuple[int, Callable[[bytearray, Any], None]]] = {
+    bool: (1, lambda *_: None),
+    Int8: (3, bytearray.append),
+    int: (5, _add_integer),
+    Int64: (6, _add_integer),
+    str: (8, _add_text),
+    list: (9, _add_list),
+    dict: (12, _add_struct),
+}
