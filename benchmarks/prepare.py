@@ -8,7 +8,8 @@ CORPUS is UTF-8, plain or .xz. It is repeated up to the size, except for the row
     once         the same on the corpus once, where start-up and a cold table of words count
     roberta      the roberta recipe against `datasets.map`, which tokenizes and groups as in run_mlm.py
     roberta-bpe  the same with byte-level BPE
-    scaling      the bert recipe on all workers against one worker on one core, both without start-up
+    scaling      the bert recipe on all workers against one worker on one core, both without start-up; and as the
+                 machine's own limit, a separate one-worker command on each core at once
     bytes        the bytes of an example in TFRecords, which have Google's features, against Parquet; once
 
 Ours is timed as a whole command, and its memory is the resident memory of all its processes, summed. The peers'
@@ -16,25 +17,18 @@ start-up and reading are free. Where start-up is left out, it is the time of the
 """
 
 import argparse
-import contextlib
 import json
-import lzma
-import math
 import os
-import shutil
-import statistics
-import sys
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import ByteSize, TypeAdapter
 
-from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
+from benchmarks.corpora import first_part, write_corpus
+from benchmarks.figures import Figures, spread, with_range
+from benchmarks.preparers import on_cores, time_datasets, time_ours, time_side_by_side, time_tokenizers
 from maskmill.tokenizer_files import load_tokenizer
 
 # Each ratio is a figure of the first contestant over that of the second.
@@ -43,129 +37,12 @@ RATIOS = {
     "once": [("once, parquet", "tokenizers", "mb_s"), ("once, tfrecord", "tokenizers", "mb_s")],
     "roberta": [("roberta, WordPiece", "datasets, WordPiece", "mb_s")],
     "roberta-bpe": [("roberta, BPE", "datasets, BPE", "mb_s")],
-    "scaling": [("bert, parquet", "bert, one worker", "running_mb_s")],
+    "scaling": [(ours, "bert, one worker", "running_mb_s") for ours in ("bert, parquet", "bert, side by side")],
     "bytes": [("once, tfrecord", "once, parquet", "example_bytes")],
 }
 UNITS = {"mb_s": "MB/s", "running_mb_s": "MB/s without start-up", "example_bytes": "bytes an example"}
-LENGTH = 512
 BERT = ("--whole-word", "--dupe-factor", 1)
 START_BYTES = 200_000
-PEER_BATCH_BYTES = 1 << 20
-
-Figures = dict[str, float]
-
-
-def read_corpus(path: Path) -> bytes:
-    return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-
-
-def write_corpus(source: Path, size: int, target: Path) -> int:
-    """Returns how many copies it took."""
-    text = read_corpus(source).rstrip() + b"\n\n"
-    copies = max(1, math.ceil(size / len(text)))
-    with target.open("wb") as file:
-        for _ in range(copies):
-            file.write(text)
-    return copies
-
-
-def first_part(source: Path, size: int, target: Path) -> Path:
-    if size >= source.stat().st_size:
-        return source
-    with source.open("rb") as file:
-        target.write_bytes(b"".join(file.readlines(size)))
-    return target
-
-
-def spread(values: Sequence[float]) -> Figures:
-    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
-
-
-def with_range(figure: Figures, unit: str) -> str:
-    digits = 2 if figure["median"] < 10 else 1
-    return f"{figure['median']:.{digits}f} {unit} ({figure['min']:.{digits}f} to {figure['max']:.{digits}f})"
-
-
-@contextlib.contextmanager
-def on_cores(count: int) -> Iterator[None]:
-    """Keeps this thread, and what it starts, to so many cores where the system can."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[:count])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
-
-
-def rate_without_start(seconds: float, corpus: Path, start_seconds: float, start: Path) -> float:
-    if corpus == start or seconds <= start_seconds:
-        sys.exit("The text is too short to tell the work from the start-up. Raise --size or --peer-size.")
-    return (corpus.stat().st_size - start.stat().st_size) / (seconds - start_seconds) / 1e6
-
-
-def time_tokenizers(corpus: Path, tokenizer: Path) -> Figures:
-    backend, seconds = load_tokenizer(str(tokenizer)).backend, 0.0
-    os.environ["TOKENIZERS_PARALLELISM"] = "true"
-    with corpus.open("rb") as file:
-        while lines := file.readlines(PEER_BATCH_BYTES):
-            texts = [line.decode() for line in lines if line.strip()]
-            started = time.perf_counter()
-            backend.encode_batch_fast(texts, add_special_tokens=False)
-            seconds += time.perf_counter() - started
-    return {"mb_s": corpus.stat().st_size / seconds / 1e6}
-
-
-def _in_blocks(columns: dict[str, list[list[int]]]) -> dict[str, list[list[int]]]:
-    blocks = {}
-    for name, rows in columns.items():
-        joined: list[int] = []
-        for row in rows:
-            joined += row
-        blocks[name] = [joined[end - LENGTH : end] for end in range(LENGTH, len(joined) + 1, LENGTH)]
-    return blocks
-
-
-def time_datasets(corpus: Path, start: Path, tokenizer: Path, workers: int) -> Figures:
-    """Its two maps, batched, with a process for each core."""
-    import datasets
-    import transformers
-
-    datasets.disable_progress_bars()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # The processes take all cores already.
-    theirs = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer))
-
-    def tokenize(texts: list[str]) -> Any:
-        return theirs(texts, return_special_tokens_mask=True)
-
-    def seconds_on(path: Path) -> float:
-        with tempfile.TemporaryDirectory(dir=tokenizer.parent) as cache:
-            lines = datasets.Dataset.from_text(str(path), cache_dir=cache)
-            started = time.perf_counter()
-            tokens = lines.map(tokenize, batched=True, num_proc=workers, input_columns="text", remove_columns="text")
-            tokens.map(_in_blocks, batched=True, num_proc=workers)
-            return time.perf_counter() - started
-
-    start_seconds = min(seconds_on(start) for _ in range(2))  # The first imports more.
-    return {"mb_s": rate_without_start(seconds_on(corpus), corpus, start_seconds, start)}
-
-
-def time_ours(corpus: Path, tokenizer: Path, workers: int, *flags: object, start: Path | None = None) -> Figures:
-    """With `start`, also the rate without start-up."""
-    out = tokenizer.parent / "dataset"
-    command = ["prepare", corpus, "--tokenizer", tokenizer, "--out", out, "--max-seq-length", LENGTH, *flags]
-    with on_cores(workers):
-        seconds, peak = run_maskmill([*command, "--workers", workers])
-    split = Dataset(str(out)).split("train")
-    shutil.rmtree(out)
-    figures = {"mb_s": corpus.stat().st_size / seconds / 1e6, "seconds": seconds, "peak_gib": peak / 2**30}
-    figures["example_bytes"] = sum(shard.bytes for shard in split.shards) / split.rows
-    if start:
-        start_seconds = time_ours(start, tokenizer, workers, *flags)["seconds"]
-        figures["running_mb_s"] = rate_without_start(seconds, corpus, start_seconds, start)
-    return figures
 
 
 def contestants(options: argparse.Namespace, folder: Path) -> tuple[dict[str, partial[Figures]], int]:
@@ -185,6 +62,7 @@ def contestants(options: argparse.Namespace, folder: Path) -> tuple[dict[str, pa
         "bert, parquet": partial(time_ours, repeated, wordpiece, workers, *BERT, start=scaling_start),
         "bert, tfrecord": partial(time_ours, repeated, wordpiece, workers, *BERT, "--format", "tfrecord"),
         "bert, one worker": partial(time_ours, repeated, wordpiece, 1, *BERT, start=start),
+        "bert, side by side": partial(time_side_by_side, repeated, wordpiece, workers, *BERT, start=start),
         "once, parquet": partial(time_ours, once, wordpiece, workers, *BERT),
         "once, tfrecord": partial(time_ours, once, wordpiece, workers, *BERT, "--format", "tfrecord"),
         "datasets, WordPiece": partial(time_datasets, peers, start, wordpiece, workers),

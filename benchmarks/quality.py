@@ -17,8 +17,9 @@ from typing import NamedTuple
 import torch
 from torch.nn import functional
 
+from benchmarks.figures import spread, with_range
 from benchmarks.trainers import PRECISIONS, Peer
-from benchmarks.turns import gibibytes, own_process, peak_bytes, spread
+from benchmarks.turns import gibibytes, own_process, peak_bytes
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill import TrainSpec
 from maskmill.events import Notice
@@ -104,12 +105,13 @@ def plot(curves: dict[str, Curve], title: str, path: Path) -> None:
 def report(runs: list[dict[str, Curve]]) -> None:
     ends = {name: [run[name].points[-1] for run in runs] for name in runs[0]}
     for name, own in ends.items():
-        first = spread([run[name].points[0].loss for run in runs], ".4f")
-        last, seconds = spread([end.loss for end in own], ".4f"), spread([end.seconds for end in own], ".1f")
+        first = with_range(spread([run[name].points[0].loss for run in runs]), style=".4f")
+        last = with_range(spread([end.loss for end in own]), style=".4f")
+        seconds = with_range(spread([end.seconds for end in own]))
         print(f"  {name:13} from {first} to {last} in {seconds} s, peak {gibibytes(runs[0][name].peak_bytes)}")
     pairs = list(zip(*ends.values(), strict=True))
-    gap = spread([ours.loss - theirs.loss for ours, theirs in pairs], "+.5f")
-    ratio = spread([theirs.seconds / ours.seconds for ours, theirs in pairs], ".2f")
+    gap = with_range(spread([ours.loss - theirs.loss for ours, theirs in pairs]), style="+.5f")
+    ratio = with_range(spread([theirs.seconds / ours.seconds for ours, theirs in pairs]))
     print(f"  our loss differs by {gap}, and ours is {ratio} times as fast")
 
 

@@ -17,8 +17,8 @@ from typing import Any
 
 from pydantic import ByteSize, TypeAdapter
 
+from benchmarks.corpora import read_corpus
 from benchmarks.memory import run_maskmill
-from benchmarks.prepare import read_corpus
 from maskmill.dataset import Dataset
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill.units import byte_size

@@ -18,8 +18,9 @@ from typing import Any
 
 import torch
 
+from benchmarks.figures import spread, with_range
 from benchmarks.trainers import PRECISIONS, Ours, Peer, TimedSteps, batches_by_turn
-from benchmarks.turns import print_standings, race, spread
+from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill.checkpoint import Checkpoint
 from maskmill_trainer.batch import Batch
@@ -77,8 +78,8 @@ def measure(row: Row, dataset: Path, options: argparse.Namespace) -> dict[str, A
     if not options.json:
         title = f"{row.model} on {device} in {hardware.precision}: {options.repeats} turns of {row.steps} step(s) of "
         print_standings(f"{title}{row.batch_size} × {row.length}, {padding:.1%} of it padding", standings)
-        of_peak = f", {spread(shares, '.1%')} of the peak" if shares else ""
-        print(f"  ours does {spread([each / 1e9 for each in flops], ',.1f')} GFLOP/s{of_peak}", flush=True)
+        of_peak = f", {with_range(spread(shares), style='.1%')} of the peak" if shares else ""
+        print(f"  ours does {with_range(spread([each / 1e9 for each in flops]), 'GFLOP/s')}{of_peak}", flush=True)
     return {
         **dataclasses.asdict(row),
         "device": device,

@@ -6,14 +6,15 @@ Each lives in a process of its own, which keeps their memory apart.
 import contextlib
 import multiprocessing
 import re
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import torch
+
+from benchmarks.figures import spread, with_range
 
 
 class Turn(NamedTuple):
@@ -77,12 +78,6 @@ def race(makers: Mapping[str, Callable[[], Contestant]], repeats: int) -> dict[s
         }
 
 
-def spread(values: Sequence[float], style: str) -> str:
-    """The median, and the range if there is one."""
-    median = f"{statistics.median(values):{style}}"
-    return median if len(values) == 1 else f"{median} ({min(values):{style}} to {max(values):{style}})"
-
-
 def gibibytes(count: int | None) -> str:
     return "unknown" if count is None else f"{count / 2**30:.2f} GiB"
 
@@ -90,5 +85,5 @@ def gibibytes(count: int | None) -> str:
 def print_standings(title: str, standings: Mapping[str, Standing]) -> None:
     print(f"{title}\n  {'median (range)':34}{'real tokens a second':40}{'ours is, times':26}peak memory")
     for place, (name, own) in enumerate(standings.items()):
-        speed, ratio = spread(own.tokens_per_second, ",.0f"), spread(own.ratios, ".2f") if place else ""
+        speed, ratio = with_range(spread(own.tokens_per_second)), with_range(spread(own.ratios)) if place else ""
         print(f"  {name:34}{speed:40}{ratio:26}{gibibytes(own.peak_bytes)}", flush=True)

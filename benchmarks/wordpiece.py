@@ -25,7 +25,8 @@ import nanotoken
 import numpy as np
 import psutil
 
-from benchmarks.prepare import read_corpus, spread, with_range
+from benchmarks.corpora import read_corpus
+from benchmarks.figures import spread, with_range
 from maskmill.arrays import Array, offsets_of
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_files import load_tokenizer
@@ -102,7 +103,7 @@ def compare(corpus: Path, tokenizer: str, repeats: int) -> dict[str, Any]:
     text = read_corpus(corpus)
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ENCODERS}
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.prepare", BertEncoder.__module__])
+    context.set_forkserver_preload([BertEncoder.__module__])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in [*ENCODERS] * repeats:
             runs[name].append(pool.submit(measure, name, text, tokenizer).result())

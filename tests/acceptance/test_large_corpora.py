@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
+from benchmarks.corpora import write_corpus
 from benchmarks.memory import run_maskmill
-from benchmarks.prepare import write_corpus
 from maskmill.dataset import Dataset
 
 pytestmark = pytest.mark.acceptance

@@ -10,8 +10,8 @@ import pytest
 import safetensors.torch
 import torch
 
+from benchmarks.corpora import write_corpus
 from benchmarks.memory import run_maskmill
-from benchmarks.prepare import write_corpus
 from maskmill.dataset import Dataset
 from maskmill.shards.padding import with_padding
 from tests.cli.test_compat import DNABERT, MLPERF, results
