@@ -8,17 +8,29 @@ from maskmill.arrays import Array
 from maskmill.kernels import inlined, kernel
 
 _MOST_LEVEL_BYTES_A_ROW, _MOST_HEADER_BYTES = 16, 32
+_NO_ROWS = np.empty(0, np.int64)
 
 
 def encode_page(values: Array, offsets: Array | None, bits: int) -> tuple[int, memoryview]:
     """Its count of slots, and its bytes. Flags, with one bit, are indices into a dictionary of 0 and 1."""
-    rows = 0 if offsets is None else len(offsets)
-    page = np.empty(_MOST_HEADER_BYTES + _MOST_LEVEL_BYTES_A_ROW * rows + 4 * len(values), np.uint8)
-    slots, start = (len(values), 0) if offsets is None else _put_levels(offsets, page)
-    end, used_bits = (_put_flags if bits == 1 else _put_planes)(values, page, start)
-    if used_bits >> bits:
+    offsets = _NO_ROWS if offsets is None else offsets
+    page = np.empty(_MOST_HEADER_BYTES + _MOST_LEVEL_BYTES_A_ROW * len(offsets) + 4 * len(values), np.uint8)
+    slots, end = _fill_page(values, offsets, bits, page)
+    if end < 0:
         raise ValueError(f"a value does not fit in {bits} bits")
     return slots, page[:end].data
+
+
+@kernel
+def _fill_page(values: Array, offsets: Array, bits: int, page: Array) -> tuple[Any, Any]:
+    """Returns the count of slots, and the page's end or -1."""
+    slots, start = _put_levels(offsets, page) if len(offsets) else (len(values), 0)
+    used_bits = np.int32(0)
+    for index in range(len(values)):
+        used_bits |= values[index]
+    if np.int64(used_bits) >> bits:
+        return slots, -1
+    return slots, _put_flags(values, page, start) if bits == 1 else _put_planes(values, page, start)
 
 
 @inlined
@@ -67,26 +79,19 @@ def _put_levels(offsets: Array, page: Array) -> tuple[Any, Any]:
 
 
 @kernel
-def _put_planes(values: Array, page: Array, start: int) -> tuple[Any, Any]:
-    """All lowest bytes, then all second ones, and so on, which leaves zstd two small alphabets and a run of zeros.
-
-    Returns where they end, and the bits that are set in any value.
-    """
-    count, used_bits = len(values), np.int32(0)
+def _put_planes(values: Array, page: Array, start: Any) -> Any:
+    """All lowest bytes, then all second ones, and so on, which leaves zstd two small alphabets and a run of zeros."""
     for byte in range(4):
-        plane = page[start + byte * count :]
-        for index in range(count):
+        plane = page[start + byte * len(values) :]
+        for index in range(len(values)):
             plane[index] = values[index] >> 8 * byte
-    for index in range(count):
-        used_bits |= values[index]
-    return start + 4 * count, used_bits
+    return start + 4 * len(values)
 
 
 @kernel
-def _put_flags(values: Array, page: Array, start: int) -> tuple[Any, Any]:
-    """The width of an index, then one run of packed bits. Returns as `_put_planes` does."""
-    size, used_bits = (len(values) + 7) // 8, np.int32(0)
-    page[start] = 1
+def _put_flags(values: Array, page: Array, start: Any) -> Any:
+    """The width of an index, then one run of packed bits."""
+    size, page[start] = (len(values) + 7) // 8, 1
     at = _put_varint(page, start + 1, size << 1 | 1)
     packed = page[at : at + size]
     packed[:] = 0
@@ -95,6 +100,4 @@ def _put_flags(values: Array, page: Array, start: int) -> tuple[Any, Any]:
             packed[byte] |= values[8 * byte + bit] << bit
     for index in range(len(values) // 8 * 8, len(values)):
         packed[-1] |= values[index] << index % 8
-    for index in range(len(values)):
-        used_bits |= values[index]
-    return at + size, used_bits
+    return at + size

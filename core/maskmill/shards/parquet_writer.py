@@ -4,6 +4,7 @@ Arrow's writer works out a list's levels one element at a time, which costs more
 the offsets. Each column of a row group is one page. Field numbers and codes are those of the format's parquet.thrift.
 """
 
+import functools
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, NamedTuple
@@ -76,7 +77,8 @@ def _add_chunk(content: bytearray, group_start: int, column: Column, block: Exam
     start, is_flag = len(content), column.bits == 1
     offsets = block.offsets(column.name) if column.is_list else None
     slots, page = encode_page(getattr(block, column.name), offsets, column.bits)
-    size = _add_page(content, _DICTIONARY_PAGE, _ZERO_AND_ONE, {7: {1: 2, 2: _PLAIN}}) if is_flag else 0
+    dictionary, size = _dictionary_page() if is_flag else (b"", 0)
+    content += dictionary
     data_start, encoding = len(content), _RLE_DICTIONARY if is_flag else _BYTE_STREAM_SPLIT
     size += _add_page(content, _DATA_PAGE, page, {5: {1: slots, 2: encoding, 3: _RLE, 4: _RLE}})
     return {
@@ -90,6 +92,12 @@ def _add_chunk(content: bytearray, group_start: int, column: Column, block: Exam
         9: Int64(group_start + data_start),
         **({11: Int64(group_start + start)} if is_flag else {}),
     }
+
+
+@functools.cache
+def _dictionary_page() -> tuple[bytes, int]:
+    size = _add_page(content := bytearray(), _DICTIONARY_PAGE, _ZERO_AND_ONE, {7: {1: 2, 2: _PLAIN}})
+    return bytes(content), size
 
 
 def _add_page(content: bytearray, kind: int, page: bytes | memoryview, own_header: Struct) -> int:

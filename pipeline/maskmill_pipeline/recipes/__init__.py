@@ -59,6 +59,6 @@ class ExampleMaker:
             if "soft_masked" in self._layout.features:
                 marks, ids = np.divmod(examples.input_ids, self._first_marked)
                 examples = dataclasses.replace(examples, input_ids=ids, soft_masked=marks)
-            yield (
-                self._masker.mask(examples, draws.keys(draws.stream(key, "masks"), rows)) if self._masker else examples
-            )
+            if self._masker:
+                examples = self._masker.mask(examples, draws.keys(draws.stream(key, "masks"), rows))
+            yield examples
