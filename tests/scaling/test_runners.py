@@ -96,6 +96,22 @@ print(before < 1000, size() >= 10**6, kept(theirs), kept(_apply))
 
 
 @pytest.mark.acceptance
+def test_a_dask_worker_gives_back_the_memory_of_spilled_blocks():
+    code = """
+import psutil, time, types
+from maskmill_pipeline.runners import dask
+def resident(): return psutil.Process().memory_info().rss >> 20
+before, blocks = resident(), [b"x" * (10_000 + n) for n in range(10_000)]
+blocks = blocks[::100]
+print(resident() - before > 100)
+dask._beams_apply = lambda *_: None
+dask._apply([], [], {}, types.SimpleNamespace(values=[]))
+while resident() - before > 30: time.sleep(0.05)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "True\n"
+
+
+@pytest.mark.acceptance
 def test_flinks_options_reach_a_job_server_that_runs_the_graph(reference, corpus, tmp_path):
     """Beam's own job server stands in for Flink's."""
     port = free_port()

@@ -1,5 +1,9 @@
 """The graph on a Dask cluster, with what Beam's `DaskRunner` needs to keep its workers' memory bounded."""
 
+import ctypes
+import functools
+import threading
+import time
 from typing import Any
 
 import apache_beam as beam
@@ -20,8 +24,22 @@ _beams_apply = transform_evaluator.apply_dofn_to_bundle
 sizeof.register(WindowedValue, lambda element: sizeof(element.value))
 
 
+@functools.cache
+def _keep_returning_memory() -> None:
+    """glibc keeps what spilled blocks took. Dask would count that, pause the worker, and wait for ever."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        threading.Thread(target=_trim_each_second, args=[trim], daemon=True).start()
+
+
+def _trim_each_second(trim: Any) -> None:
+    while True:
+        trim(0)
+        time.sleep(1)
+
+
 def _apply(items: Any, arguments: Any, keywords: Any, receivers: Any) -> Any:
     """Beam keeps a bundle's outputs in the task, where Dask can neither spill nor free them."""
+    _keep_returning_memory()
     try:
         return _beams_apply(items, arguments, keywords, receivers)
     finally:
