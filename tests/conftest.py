@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -27,6 +28,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # The other cores have tests of their own.
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # Or `datasets` calls home, even for local files.
+# A shell that starts the tests with `&` has them ignore Ctrl-C, and so would the commands that they send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 

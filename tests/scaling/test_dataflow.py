@@ -13,9 +13,6 @@ from tests.runs import SHAPE, started
 from tests.services import Service, until
 from tests.stores import objects_of, upload
 
-# A shell that starts the tests in the background has them ignore it.
-HEARS_CTRL_C = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-
 
 @pytest.fixture
 def dataflow(gs, corpus, tmp_path):
@@ -57,9 +54,7 @@ def test_a_command_attaches_to_its_job_and_gets_the_same_bytes(dataflow, gs, ref
 @pytest.mark.acceptance
 def test_ctrl_c_cancels_a_failure_has_its_cause_and_a_wrong_option_is_refused(dataflow, gs, reference, cli):
     command = ["prepare", dataflow.text, "--out", f"{gs}/data", *reference.flags, *dataflow.flags]
-    with started(
-        "-m", "maskmill_cli", *command, "sdk_container_image=images.test/maskmill:1", **HEARS_CTRL_C
-    ) as process:
+    with started("-m", "maskmill_cli", *command, "sdk_container_image=images.test/maskmill:1") as process:
         wait_for(process, "Submitted")
         process.send_signal(signal.SIGINT)
         assert "Interrupted" in process.communicate()[1]

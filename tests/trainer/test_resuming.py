@@ -55,7 +55,22 @@ def losses(out):
     return [(line["step"], line["masked_lm_loss"]) for line in metrics_of(out)]
 
 
-def test_each_signal_saves_first_and_the_run_ends_as_an_unbroken_one(dynamic, unbroken, tmp_path):
+@pytest.fixture
+def on_hangup():
+    """Sets what this process does then, whether or not the tests run under `nohup`."""
+    previous = signal.getsignal(signal.SIGHUP)
+    yield lambda handler: signal.signal(signal.SIGHUP, handler)
+    signal.signal(signal.SIGHUP, previous)
+
+
+def test_under_nohup_a_run_outlives_its_terminal(dynamic, unbroken, tmp_path, on_hangup):
+    on_hangup(signal.SIG_IGN)
+    trained(dynamic, tmp_path, at_step(4, lambda: signal.raise_signal(signal.SIGHUP)), **RUN)
+    assert_same_weights(tmp_path, unbroken)
+
+
+def test_each_signal_saves_first_and_the_run_ends_as_an_unbroken_one(dynamic, unbroken, tmp_path, on_hangup):
+    on_hangup(signal.SIG_DFL)
     for stop, number in ((1, signal.SIGINT), (4, signal.SIGHUP), (8, signal.SIGTERM)):
         stop_at(stop, dynamic, tmp_path, number, **RUN)
         assert saved_steps(tmp_path)[-1] == stop
