@@ -1,5 +1,6 @@
 """Our training step and that of `transformers`, from the same weights, as contestants."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -14,7 +15,7 @@ from maskmill.dataset import Dataset
 from maskmill.examples import Examples
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.batches import padded
-from maskmill_trainer.hardware import Hardware
+from maskmill_trainer.hardware import CPU_KERNEL_LIMITS, Hardware
 from maskmill_trainer.loader import Loader
 from maskmill_trainer.models import compile_layers, make_model
 from maskmill_trainer.optimizer import make_optimizer
@@ -66,6 +67,8 @@ class Peer:
 
         transformers.logging.disable_progress_bar()
         self.hardware, self._max_norm = Hardware.choose(spec.device, spec.precision), spec.max_grad_norm
+        for name in CPU_KERNEL_LIMITS:  # These suit our batches. The peer, in its own process, keeps PyTorch's.
+            os.environ.pop(name, None)
         kind = transformers.AutoModelForPreTraining if pairs else transformers.AutoModelForMaskedLM
         model = kind.from_pretrained(spec.init_checkpoint, attn_implementation=attention, **options)
         self.model = model.to(self.hardware.device).train()

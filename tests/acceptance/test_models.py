@@ -3,7 +3,9 @@ import pytest
 import torch
 import transformers
 
+from benchmarks.memory import run_maskmill
 from maskmill.dataset import Dataset
+from maskmill_trainer.hardware import CPU_KERNEL_LIMITS
 from tests.peers import transformers_inputs, transformers_scores
 from tests.runs import assert_same_weights, trained
 from tests.samples import whole_split
@@ -61,6 +63,16 @@ def test_compiled_layers_train_as_plain_ones_do(dynamic, tmp_path):
     for compiled in (False, True):
         trained(dynamic, tmp_path / str(compiled), compile=compiled, dropout=0, steps=5)
     assert_same_weights(tmp_path / "False", tmp_path / "True", tolerance=1e-5)
+
+
+def test_memory_does_not_grow_with_the_shapes_that_a_run_has_seen(make, data, tmp_path, monkeypatch):
+    for name in CPU_KERNEL_LIMITS:  # An earlier test may have set them.
+        monkeypatch.delenv(name, raising=False)
+    dataset = make(data / "text/small.txt", tokenizer=data / "google-bert/vocab.txt", max_seq_length=128)
+    command = ["train", dataset.folder, "--model", "tiny", "--batch-size", 32, "--device", "cpu"]
+    short, long = (run_maskmill([*command, "--steps", steps, "--out", tmp_path / str(steps)])[1] for steps in (8, 120))
+    print(f"{short / 2**30:.2f} and {long / 2**30:.2f} GiB")
+    assert long < 1.2 * short
 
 
 def test_run_continues_from_a_hub_model(cli, data, tmp_path):

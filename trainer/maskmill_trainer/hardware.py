@@ -10,6 +10,7 @@ import torch
 from maskmill.errors import InputError, MaskmillError
 from maskmill_trainer.attention import Method
 
+CPU_KERNEL_LIMITS = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -31,6 +32,7 @@ class Hardware:
     def choose(device: str, precision: str) -> "Hardware":
         """Of several processes on a machine, each takes the GPU of its local rank."""
         if not (gpus := gpu_count(device)):
+            _keep_few_cpu_kernels()
             capabilities = torch.cpu.get_capabilities()
             native = capabilities.get("amx_bf16") or capabilities.get("avx512_bf16")
             return Hardware(torch.device("cpu"), _resolve(precision, bool(native)))
@@ -52,6 +54,15 @@ class Hardware:
         if self.precision == "fp32":
             return contextlib.nullcontext()
         return torch.autocast(self.device.type, _TYPES[self.precision])
+
+
+def _keep_few_cpu_kernels() -> None:
+    """PyTorch and oneDNN each keep 1,024, by shape. Unpadded batches seldom repeat one, so memory would double.
+
+    Both read this at their first kernel. With 16, a step's own kernels do not fit, and it takes a third longer.
+    """
+    for name in CPU_KERNEL_LIMITS:
+        os.environ.setdefault(name, "64")
 
 
 def _resolve(precision: str, has_native_bf16: bool) -> str:
