@@ -6,7 +6,8 @@ from maskmill.arrays import offsets_of
 from maskmill.events import ignore
 from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.files import divide, find_inputs
-from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.corpus.reading import Purpose, Reader
+from maskmill_pipeline.corpus.survey import survey
 
 
 def pieces_of(batches):
@@ -19,10 +20,11 @@ def documents_of(batches):
     return "".join(text + "\uffff" * int(row["last"]) for text, row in pieces_of(batches)).split("\uffff")[:-1]
 
 
-def read_batches(path, split_size=1 << 20, kmer_size=None, split_by=None, **options):
+def read_batches(path, split_size=1 << 20, kmer_size=None, split_by=None, keep_layout=False, **options):
     """All pieces, and the counts of what was left out."""
-    reader, progress = Reader(CorpusSettings(inputs=[path], **options), kmer_size, split_by), []
-    inputs = find_inputs([str(path)], [], str(path.parent / "out"), ignore)
+    settings, progress = CorpusSettings(inputs=[path], **options), []
+    inputs = survey(find_inputs([str(path)], [], str(path.parent / "out"), ignore), settings, ignore)
+    reader = Reader(settings, inputs[0].choice, Purpose(kmer_size, split_by, keep_layout=keep_layout))
     spans = [span for split in divide(inputs, reader.is_divisible, split_size) for span in split.spans]
     batches = [batch for span in spans for batch in reader.read(span, progress.append)]
     assert sum(progress) == sum(inputs[0].files.values())

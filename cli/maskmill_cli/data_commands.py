@@ -24,12 +24,18 @@ def vocab(spec: VocabSpec, listener: Listener) -> Report:
     from maskmill_pipeline import train_vocab
 
     info = train_vocab(spec, listener)
-    reading = [f"{flag_of(name)}={value}" for name, value in spec.given(CorpusSettings).items() if name != "inputs"]
+    reading = [_as_flag(name, value) for name, value in spec.given(CorpusSettings).items() if name != "inputs"]
     return Report(
         {"tokenizer": spec.out, **info.model_dump()},
         f"Tokenizer {spec.out}: {info}",
         ["prepare", *spec.inputs, *reading, "--tokenizer", spec.out, "--out", f"{spec.out.rstrip('/')}-data"],
     )
+
+
+def _as_flag(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag_of(name if value else f"no_{name}")
+    return f"{flag_of(name)}={'tab' if value == chr(9) else value}"
 
 
 def prepare(spec: PrepareSpec, listener: Listener) -> Report:

@@ -54,10 +54,9 @@ _SPLIT_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 _PAIR_ROWS = ("label_1_share", "truncated_tokens")
-_MOST_LABELLED_1 = 0.75
 
 
-def _notes(manifest: Manifest, copies: int, label_1_share: float | None) -> list[str]:
+def _notes(manifest: Manifest, copies: int) -> list[str]:
     notes = list(manifest.notes)
     if copies:
         notes.append(
@@ -68,8 +67,6 @@ def _notes(manifest: Manifest, copies: int, label_1_share: float | None) -> list
         for source in manifest.sources
         if source.skipped
     ]
-    if label_1_share and label_1_share > _MOST_LABELLED_1:
-        notes.append("Most pairs have one label, as most documents are one sentence. --recipe roberta needs no pairs.")
     return notes
 
 
@@ -78,7 +75,7 @@ def dataset_report(location: str, manifest: Manifest) -> Report:
     copies = sum(source.documents for source in manifest.sources) - sum(
         split.get("documents", 0) for split in splits.values()
     )
-    notes = _notes(manifest, copies, splits["train"]["label_1_share"])
+    notes = _notes(manifest, copies)
     train = manifest.splits["train"]
     rows = [
         [label, *(show(counts[key]) for counts in splits.values())]

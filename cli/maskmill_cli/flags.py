@@ -23,6 +23,7 @@ _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(("server", "database_url", "temp_location", "runner_out", "allow_url"), "URL"),
     "model": "SIZE|FILE",
     "gpus": "LIST",
+    "separator": "CHAR",
     "runner_options": "NAME=VALUE",
     "mask_shares": "A/B/C",
     "idempotency_key": "KEY",

@@ -2,17 +2,17 @@
 
 import contextlib
 import functools
-import tempfile
 import time
 
 from maskmill.errors import InputError, require_extra
-from maskmill.events import Listener, Notice, ignore
+from maskmill.events import Event, Listener, Notice, ignore
 from maskmill.run_folder import DATASET_FOLDER, RunFolder
-from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import RunSpec, TrainSpec
-from maskmill_cli import data_commands, model_commands
+from maskmill_cli import model_commands
 from maskmill_cli.background import preparing
 from maskmill_cli.reports import Report
+from maskmill_cli.run_data import prepare_data, stored_tokenizer
 
 
 def run(spec: RunSpec, listener: Listener) -> Report:
@@ -23,13 +23,14 @@ def run(spec: RunSpec, listener: Listener) -> Report:
     if model_commands.is_one_of_several():
         raise InputError("`run` prepares data, which one process does. Use `prepare`, and `train` under torchrun.")
     folder.require_usable(spec.overwrite)
+    listener = _each_notice_once(listener)
     spec = _checked(spec, listener)
     dataset = str(folder.folder / DATASET_FOLDER)
     training = {**spec.given(TrainSpec), "dataset": dataset, "mask_prob": None}  # The rate is the dataset's.
     folder.require_kept(spec.first_weights, spec.overwrite)
     with contextlib.ExitStack() as stack:
         with folder.claim(ignore):  # Or we might replace the data of a run that is being trained.
-            preparation = stack.enter_context(preparing(functools.partial(_prepare, spec, dataset), listener))
+            preparation = stack.enter_context(preparing(functools.partial(prepare_data, spec), listener))
         if spec.max_time:
             training["max_time"] = max(1e-3, spec.max_time - (time.monotonic() - started))
         trained = model_commands.train(TrainSpec.parse({**training, "follow": True}), listener)
@@ -44,22 +45,33 @@ def run(spec: RunSpec, listener: Listener) -> Report:
     )
 
 
-def _prepare(spec: RunSpec, out: str, listener: Listener) -> Report:
-    """The same text and settings give the same vocabulary and dataset, which is what lets the run resume."""
-    with tempfile.TemporaryDirectory() as scratch:  # The dataset keeps its own copy of a new vocabulary.
-        tokenizer = spec.tokenizer
-        if not tokenizer:
-            tokenizer = scratch
-            try:
-                settings = VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": scratch})
-            except InputError as error:
-                raise InputError(str(error).replace("--size", "--vocab-size")) from None
-            data_commands.vocab(settings, listener)
-        prepared = data_commands.prepare(
-            PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": out}), listener
-        )
-    listener(Notice(prepared.text))
-    return prepared
+def _each_notice_once(listener: Listener) -> Listener:
+    """The vocabulary, the dataset and the training look at the same files, and would each say what they find."""
+    said: set[Notice] = set()
+
+    def listen(event: Event) -> None:
+        if isinstance(event, Notice):
+            if event in said:
+                return
+            said.add(event)
+        listener(event)
+
+    return listen
+
+
+def _tokenizer_for_dna(spec: RunSpec, listener: Listener) -> str | None:
+    """Return dna6 if the recipe or the corpus is DNA, and None if the run has a vocabulary of its own."""
+    from maskmill.tokenizer_files import load_tokenizer
+    from maskmill_pipeline.for_runs import holds_dna
+
+    if spec.is_dna:
+        return "dna6"
+    if stored := stored_tokenizer(spec):
+        return "dna6" if load_tokenizer(stored).kmer_size else None
+    if spec.model_fields_set & {"recipe", "algorithm", "vocab_size"} or not holds_dna(spec, spec.out):
+        return None
+    listener(Notice("The corpus is DNA, so the tokenizer is dna6. --tokenizer names another."))
+    return "dna6"
 
 
 def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
@@ -76,7 +88,7 @@ def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
     checkpoint = Checkpoint(weights, spec.model) if weights else None
     if checkpoint and not (spec.tokenizer or checkpoint.tokenizer):
         raise InputError(f"{checkpoint} has no tokenizer. Name the model's own with --tokenizer.")
-    name = spec.tokenizer or (checkpoint.name if checkpoint else "dna6" if spec.is_dna else None)
+    name = spec.tokenizer or (checkpoint.name if checkpoint else _tokenizer_for_dna(spec, listener))
     tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None
     spec = spec.model_copy(update={"tokenizer": name})
     if tokenizer:

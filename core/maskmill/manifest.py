@@ -11,6 +11,8 @@ from maskmill.storage import Folder
 from maskmill.text_files import read_json_object
 
 FORMAT_VERSION = 2
+# Raise it with any change that gives other examples for the same files and settings.
+ALGORITHM_VERSION = 2
 MANIFEST = "manifest.json"
 TOKENIZER_FOLDER = "tokenizer"
 INDEX_FOLDER = "index"
@@ -127,6 +129,7 @@ class Source(Record):
     lines: int
     bytes: int
     skipped: dict[str, int]
+    read_as: list[str] = []  # The choices of format, separator, header and field, in words.
 
 
 def describe_skips(counts: Mapping[str, int]) -> str:
@@ -137,6 +140,7 @@ class Description(Record):
     """What a plan and its manifest share."""
 
     format_version: int = FORMAT_VERSION
+    algorithm_version: int = 1
     fingerprint: str
     spec: dict[str, Any]
     tokenizer: TokenizerInfo | None

@@ -15,6 +15,7 @@ from maskmill.storage import Folder, Log, is_url, local_path
 RUN_FORMAT_VERSION = 1
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
 DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
+VOCAB_SETTINGS = "vocab-settings.json"  # Those with which it made a new vocabulary.
 EVENTS_PREFIX, EVENTS_SUFFIX = "events.out.tfevents.", ".maskmill"
 _LOCK = ".maskmill-lock"
 _MODEL_FILES = (
@@ -45,7 +46,7 @@ class RunFolder:
 
     def require_usable(self, overwrite: bool) -> None:
         """Accept a run that can be resumed, or an attempt that saved nothing."""
-        ours = {DATASET_FOLDER, _LOCK}
+        ours = {DATASET_FOLDER, VOCAB_SETTINGS, _LOCK}
         if self.folder.exists(RUN_FILE):
             ours |= {RUN_FILE, METRICS, CHECKPOINTS, TENSORBOARD_FOLDER}
         self.folder.require_empty(overwrite or bool(self.checkpoints.steps()), besides=ours)

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from maskmill.errors import InputError
-from maskmill.text_files import detect_encoding, read_small_file
+from maskmill.text_files import encoding_of, read_small_file
 
 STATE_FILE = "checkpoint"
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -34,7 +34,7 @@ def newest_index(folder: Path) -> Path | None:
     """That which TensorFlow's own state file names, or else the one with the highest step."""
     if (state := folder / STATE_FILE).is_file():
         data = read_small_file(state)
-        named = re.search(r'model_checkpoint_path: *"(.+)"', data.decode(detect_encoding(data)[0], "replace"))
+        named = re.search(r'model_checkpoint_path: *"(.+)"', data.decode(encoding_of(data), "replace"))
         # Its folder is often that of another machine.
         if named and (index := folder / f"{PureWindowsPath(named[1]).name}.index").is_file():
             return index

@@ -1,10 +1,11 @@
-"""Warnings of what would quietly make a worse model."""
+"""Warnings of what would quietly make a worse model, and the refusal of what would make none."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
+from maskmill.errors import InputError
 from maskmill.manifest import Description
 from maskmill.specs.data import PrepareSpec
 from maskmill.tokenizer import Tokenizer
@@ -18,6 +19,16 @@ _MOST_DUPLICATES = 0.2
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,5}}|[^\s!-/:-@\[-`{{-~{_UNSPACED}\u2000-\u9fff]+|\S")
 _FIX = "Use a tokenizer made for this language, or train one with `maskmill vocab`."
+_MOST_MARKUP = 0.01  # Of the characters.
+_MARKUP = {
+    "HTML or XML tags": (
+        r"</[A-Za-z][\w:-]*>|<(br|hr|p|li|td) ?/?>|&#?\w{2,6};"
+        r'|<[A-Za-z][\w:-]*(\s+[\w:-]+="[^"<>\n]*")+\s*/?>'
+    ),
+    "wiki markup": r"\{\{[^{}\n]{1,200}\}\}|\[\[[^\[\]\n]{1,200}\]\]",
+    "Markdown links": r"\]\((https?://|\.{0,2}/)[^()\s]{1,200}\)",
+    "JSON": r'[{,] ?"\w{1,40}": ?["\[{\d]',
+}
 
 
 def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
@@ -27,6 +38,10 @@ def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
             f"--max-predictions {spec.prediction_cap} masks only {spec.prediction_cap / spec.max_seq_length:.1%} of a "
             f"full example, not {spec.mask_prob:.1%}. Raise it to {wanted}, or leave it out."
         )
+    if spec.short_seq_prob != PrepareSpec.model_fields["short_seq_prob"].default and not spec.has_pairs:
+        yield f"--short-seq-prob has no effect, as the {spec.recipe} recipe has no pairs. Leave it out."
+    if not spec.split_sentences and (spec.is_dna or spec.is_packed):
+        yield f"--no-split-sentences has no effect, as the {spec.recipe} recipe has no sentences. Leave it out."
     if shadowed := [
         str(index + 1) for index, token in enumerate(tokenizer.tokens) if not token and tokenizer.is_wordpiece
     ]:
@@ -42,15 +57,54 @@ def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
             yield "The text keeps its case, but the vocabulary has no capitals. If it is uncased, pass --lowercase."
 
 
+def require_known_tokens(spec: PrepareSpec, tokenizer: Tokenizer, text: str, unknown_share: float) -> None:
+    if unknown_share > spec.max_unknown:
+        raise InputError(
+            f"{', '.join(spec.inputs[:3])}: {unknown_share:.0%} of the sample's tokens are unknown to "
+            f"{spec.tokenizer}, so a model would learn next to nothing. {_fix_for_unknown(tokenizer, text)} "
+            f"--max-unknown raises the limit of {spec.max_unknown:.0%}."
+        )
+
+
+def _fix_for_unknown(tokenizer: Tokenizer, text: str) -> str:
+    if is_dna(text):
+        return "The text is DNA: pass --tokenizer dna6."
+    if tokenizer.is_wordpiece:
+        longest = tokenizer.backend.model.max_input_chars_per_word
+        if 2 * sum(len(word) for word in _WORD.findall(text) if len(word) > longest) > len(text):
+            return f"WordPiece knows no word of over {longest} letters: use `maskmill vocab --algorithm bpe`."
+    if not tokenizer.lowercase and text != text.lower() and suggested_casing(tokenizer.tokens)[0]:
+        return "The vocabulary has no capitals: pass --lowercase."
+    return _FIX
+
+
+def is_dna(text: str) -> bool:
+    return len(text) > 20 and not re.search(r"[^ACGTUNacgtun\s]", text)
+
+
+def markup_warnings(text: str) -> Iterator[str]:
+    for kind, pattern in _MARKUP.items():
+        found = [match[0] for match in re.finditer(pattern, text)]
+        if (share := sum(map(len, found)) / max(1, len(text))) > _MOST_MARKUP:
+            fix = (
+                "If the files are JSON Lines, pass --input-format jsonl"
+                if kind == "JSON"
+                else "Extract the text first"
+            )
+            yield (
+                f"{share:.0%} of the sample is {kind}, such as {found[0][:60]!r}, and would be trained on. {fix}, "
+                "unless the model is meant to learn that."
+            )
+
+
 def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: int, unknown: int) -> Iterator[str]:
     """From a sample of the normalised text, and its tokens."""
     words = Counter(_WORD.findall(text))
     if spec.is_dna or not tokens or not words:
         return
     if unknown > _MOST_UNKNOWN * tokens:
-        loses_case = not tokenizer.lowercase and text != text.lower() and suggested_casing(tokenizer.tokens)[0]
-        fix = "The vocabulary has no capitals: pass --lowercase." if loses_case else _FIX
-        yield f"{unknown / tokens:.1%} of the sample's tokens are unknown. {fix}"
+        yield f"{unknown / tokens:.1%} of the sample's tokens are unknown. {_fix_for_unknown(tokenizer, text)}"
+    yield from markup_warnings(text)
     if tokens > _MOST_TOKENS_A_WORD * words.total():
         yield f"A word takes {tokens / words.total():.1f} tokens on average, where 1.1 to 1.6 is usual. {_FIX}"
     if tokenizer.strip_accents:
@@ -62,8 +116,8 @@ def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: in
                 f"Accent stripping changes {marked.total() / words.total():.0%} of the words ({word} becomes {bare}). "
                 "Use a vocabulary that has the marks, with --no-strip-accents."
             )
-    lines = Counter(text.split("\n"))
-    repeated = 1 - sum(len(line) + 1 for line in lines) / (len(text) + 1)
+    lines = Counter(filter(None, map(str.strip, text.split("\n"))))
+    repeated = 1 - sum(map(len, lines)) / sum(len(line) * count for line, count in lines.items())
     if repeated > 2 * _MOST_DUPLICATES and not spec.dedup:
         yield (
             f"{repeated:.0%} of the sample is lines that it has already, such as {lines.most_common(1)[0][0][:60]!r}. "

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from maskmill.errors import InputError
-from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, TextCounts
+from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest, TextCounts
 from maskmill.unfinished import PLAN, Receipt
 from maskmill_pipeline.job import Job
 from maskmill_pipeline.output import remove_shards
@@ -14,10 +14,12 @@ from maskmill_pipeline.reporting import AlreadyPreparedError
 
 def store_plan(job: Job, plan: Plan) -> None:
     """An earlier dataset is given up only here, after Scan has accepted the new corpus."""
-    if job.existing_fingerprint == plan.fingerprint:
+    if job.existing_fingerprint == plan.fingerprint and not job.repairs:
         raise AlreadyPreparedError
-    if job.existing_fingerprint:
-        raise InputError(f"{job.out} holds a dataset made from other text. Choose another --out, or pass --overwrite.")
+    if job.existing_fingerprint not in (None, plan.fingerprint):
+        is_older = Manifest.read(job.out).algorithm_version < ALGORITHM_VERSION
+        cause = "other text, or by an earlier maskmill that read it otherwise" if is_older else "other text"
+        raise InputError(f"{job.out} holds a dataset made from {cause}. Choose another --out, or pass --overwrite.")
     with contextlib.suppress(FileNotFoundError):
         if job.work.read(PLAN) == plan.to_json():  # A late second run of this step must not undo the manifest.
             return

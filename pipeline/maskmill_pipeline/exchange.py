@@ -17,7 +17,7 @@ from maskmill.kernels import inlined, kernel
 from maskmill_pipeline.job import SPILL, TEXT, Coding, Job
 from maskmill_pipeline.plan import PlacedChunk, Plan
 from maskmill_pipeline.scan import read_chunk
-from maskmill_pipeline.tokenizing import Encoder, encode_sentences
+from maskmill_pipeline.tokenizing.documents import DocumentEncoder
 
 _KEY, _HASH, _LENGTH, _FIRST, _HEADER = 0, 4, 8, 10, 11
 # A header in memory, with where the ids start.
@@ -56,7 +56,7 @@ class Bucket:
         return sum(_count(self.tokens, form) for form in forms)
 
 
-def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blocks:
+def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: DocumentEncoder) -> Blocks:
     words, offsets, first_piece = [], [], placed.first_piece
     for text, table, hashes in read_chunk(job.scratch, placed.chunk):
         own_words, own_offsets = _tokenize_slice(job, plan, placed.split, first_piece, encoder, text, table, hashes)
@@ -67,10 +67,17 @@ def tokenize(job: Job, plan: Plan, placed: PlacedChunk, encoder: Encoder) -> Blo
 
 
 def _tokenize_slice(
-    job: Job, plan: Plan, source: str, first_piece: int, encoder: Encoder, text: Array, table: Array, hashes: Array
+    job: Job,
+    plan: Plan,
+    source: str,
+    first_piece: int,
+    encoder: DocumentEncoder,
+    text: Array,
+    table: Array,
+    hashes: Array,
 ) -> tuple[Array, Array]:
     """`source` is the split that its input was given for."""
-    ids, id_offsets = encode_sentences(encoder, job.spec, text, offsets_of(table["bytes"]))
+    ids, id_offsets = encoder.encode(text, offsets_of(table["bytes"]))
     records = describe_pieces(id_offsets, hashes, table["index"] == 0)
     held_out = np.full(len(table), True)
     if source == "train":

@@ -11,11 +11,10 @@ from maskmill.local_folder import LocalFolder
 from maskmill.manifest import WORK_FOLDER, TokenizerInfo
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import Folder, absolute, is_url
+from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.dna import DnaOptions
-from maskmill_pipeline.corpus.reading import Reader
-
-# Raise it with any change that gives other examples for the same text and settings.
-ALGORITHM_VERSION = 1
+from maskmill_pipeline.corpus.reading import Purpose, Reader
+from maskmill_pipeline.tokenizing.documents import LinePolicy
 
 # What the scratch folder holds.
 ATTEMPT, JOB, INPUTS, SPLITS, LOG = "attempt.json", "job.json", "inputs.json", "splits.json", "pipeline.log"
@@ -34,22 +33,12 @@ class Coding:
         return "<u2" if self.vocab_size * (1 + self.has_marks) < 1 << 16 else "<u4"
 
 
-class Job(BaseModel):
-    """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `scratch`."""
+class Destination(BaseModel):
+    """The folders that a spec's job writes to."""
 
     model_config = ConfigDict(frozen=True)
 
-    id: str
-    version: str
     spec: PrepareSpec
-    tokenizer: TokenizerInfo
-    coding: Coding
-    workers: int
-    split_size: int
-    input_bytes: int
-    splits: int = 0
-    # Of a finished dataset in the output folder, which this job may not replace with another.
-    existing_fingerprint: str | None = None
 
     @property
     def out(self) -> Folder:
@@ -70,16 +59,35 @@ class Job(BaseModel):
         key = hashlib.sha256(os.fsencode(absolute(self.spec.out))).hexdigest()[:32]
         return LocalFolder(environment.cache_folder() / "preparing" / key)
 
+
+class Job(Destination):
+    """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `scratch`."""
+
+    id: str
+    version: str
+    algorithm_version: int
+    tokenizer: TokenizerInfo
+    coding: Coding
+    line_policy: LinePolicy
+    workers: int
+    split_size: int
+    input_bytes: int
+    splits: int = 0
+    # Of a finished dataset in the output folder, which this job may not replace with another.
+    existing_fingerprint: str | None = None
+    repairs: bool = False  # That dataset is damaged, so it is built again although it is the same.
+
     @property
     def width(self) -> int:
         """How many work items the graph starts with. Dask has that many tasks in each later stage too."""
         is_undivided = self.splits * self.split_size < self.input_bytes  # As compressed files are, which also grow.
         return max(self.splits, 3 * self.input_bytes // self.split_size * (is_undivided and self.spec.is_distributed))
 
-    def reader(self) -> Reader:
+    def reader(self, choice: Choice) -> Reader:
         spec, size = self.spec, self.tokenizer.kmer_size
         window = (spec.max_seq_length - 2) * (size or 0) * (spec.recipe == "dna")
-        return Reader(spec, size, spec.split_by, DnaOptions(window, spec.repeat_weight != 1, spec.eval_records))
+        dna = DnaOptions(window, spec.repeat_weight != 1, spec.eval_records)
+        return Reader(spec, choice, Purpose(size, spec.split_by, dna, self.line_policy.keep_layout))
 
     def split_of(self, source: int) -> str:
         """Sources are numbered through the inputs, then the held-out ones."""

@@ -5,5 +5,6 @@ from maskmill.machine import usable_cores, usable_memory
 WORKER_BYTES, DRIVER_BYTES = 1 << 30, 1 << 29
 
 
-def usable_workers() -> int:
-    return max(1, min(usable_cores(), (usable_memory() - DRIVER_BYTES) // WORKER_BYTES))
+def usable_workers(further_bytes: int = 0) -> int:
+    """`further_bytes` is what each needs beyond the usual bound."""
+    return max(1, min(usable_cores(), (usable_memory() - DRIVER_BYTES) // (WORKER_BYTES + further_bytes)))

@@ -2,10 +2,23 @@
 
 import re
 from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from maskmill.dataset import Dataset
 from maskmill.errors import InputError
-from maskmill.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, TokenizerInfo
+from maskmill.events import Listener, Progress
+from maskmill.manifest import (
+    INDEX_FOLDER,
+    MANIFEST,
+    TOKENIZER_FOLDER,
+    WORK_FOLDER,
+    Manifest,
+    Shard,
+    Split,
+    TokenizerInfo,
+)
+from maskmill.shards.tfrecord import index_path
 from maskmill.specs import flag_of
 from maskmill.specs.data import ExampleSettings, PrepareSpec
 from maskmill.storage import Folder
@@ -51,6 +64,34 @@ def protected_fingerprint(out: Folder, spec: PrepareSpec, tokenizer: TokenizerIn
         *_SPLITS,
     }
     out.require_empty(overwrite=unfinished)
+    return None
+
+
+def first_damage(out: Folder, listener: Listener, by_checksum: bool) -> str | None:
+    """Say what is wrong with the finished dataset's first file that is missing or changed, if there is one."""
+    dataset = Dataset(str(out))
+    try:
+        _ = dataset.tokenizer
+    except InputError:
+        return f"{TOKENIZER_FOLDER}/ is missing or damaged"
+    shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
+
+    def damage(split: Split, shard: Shard) -> str | None:
+        for path in (shard.path, index_path(shard.path)) if split.format == "tfrecord" else (shard.path,):
+            if not out.exists(path):
+                return f"{path} is missing"
+        is_changed = out.size(shard.path) != shard.bytes or (by_checksum and out.sha256(shard.path) != shard.sha256)
+        return f"{shard.path} is damaged" if is_changed else None
+
+    pool = ThreadPoolExecutor(8)
+    try:
+        for done, found in enumerate(pool.map(damage, *zip(*shards, strict=True)), 1):
+            if found:
+                return found
+            if by_checksum:
+                listener(Progress("Checking", done, len(shards), "shards"))
+    finally:
+        pool.shutdown(cancel_futures=True)
     return None
 
 

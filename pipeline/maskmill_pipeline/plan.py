@@ -11,11 +11,12 @@ from maskmill.manifest import Layout, Masking, Source, TokenizerInfo
 from maskmill.shards import BLOCK_TOKENS, FORMATS
 from maskmill.specs.data import PrepareSpec
 from maskmill.unfinished import Outline, PlannedSplit
+from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES
 from maskmill_pipeline.fitness import require_fit
 from maskmill_pipeline.held_out import HeldOut, LowestHashes, choose_held_out, named_records
-from maskmill_pipeline.job import ALGORITHM_VERSION, Coding, Job
+from maskmill_pipeline.job import Coding, Job
 from maskmill_pipeline.output import content_settings
 from maskmill_pipeline.scan import Census, Chunk, Tally
 
@@ -48,9 +49,13 @@ class PlacedChunk:
 def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
     spec = job.spec
     by_source, skipped = [Tally() for _ in inputs], [Counter[str]() for _ in inputs]
+    losses = [Losses() for _ in inputs]
     for scanned in census.splits:
+        losses[scanned.source].add(scanned.losses)
         by_source[scanned.source] += scanned.tally
         skipped[scanned.source] += scanned.skipped
+    for item, own in zip(inputs, losses, strict=True):
+        own.require_few(item.name, spec.max_skipped)
     train, given = sum(by_source[: len(spec.inputs)], Tally()), sum(by_source[len(spec.inputs) :], Tally())
     documents = census.lowest["train"].one_copy_each()
     require_fit(spec.inputs, spec, train, documents.distinct)
@@ -77,10 +82,10 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
     splits["train"] = _plan_split(job, "train", trained, spec.dupe_factor, usual_size)
 
     settings = content_settings(spec)
-    content = json.dumps(
-        [ALGORITHM_VERSION, settings, job.tokenizer.sha256, train.digest, given.digest], sort_keys=True
-    )
+    version = _oldest_alike_version(job, train + given)
+    content = json.dumps([version, settings, job.tokenizer.sha256, train.digest, given.digest], sort_keys=True)
     return Plan(
+        algorithm_version=job.algorithm_version,
         fingerprint=hashlib.sha256(content.encode()).hexdigest(),
         spec=settings,
         tokenizer=job.tokenizer,
@@ -93,6 +98,7 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
                 lines=tally.lines,
                 bytes=tally.bytes,
                 skipped=dict(sorted(counts.items())),
+                read_as=list(item.choice.descriptions),
             )
             for item, tally, counts in zip(inputs, by_source, skipped, strict=True)
         ],
@@ -102,6 +108,13 @@ def make_plan(job: Job, inputs: Sequence[Input], census: Census) -> Plan:
         held_out_below=held_out.below,
         chunks=[chunk.name for scanned in census.splits for chunk in scanned.chunks],
     )
+
+
+def _oldest_alike_version(job: Job, text: Tally) -> int:
+    """Return the first algorithm that makes these examples of this text, so that their fingerprint stays the same."""
+    policy = job.line_policy
+    is_as_at_first = policy.whole_documents == job.spec.is_packed and not policy.as_spaces
+    return 1 if is_as_at_first or text.lines == text.documents else 2
 
 
 def place_chunks(job: Job, census: Census) -> Iterator[PlacedChunk]:

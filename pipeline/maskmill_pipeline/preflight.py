@@ -15,7 +15,7 @@ from maskmill.environment import CACHE
 from maskmill.errors import InputError
 from maskmill.listing import files_under
 from maskmill.local_folder import LocalFolder
-from maskmill.manifest import TokenizerInfo
+from maskmill.manifest import ALGORITHM_VERSION, TokenizerInfo
 from maskmill.shards import write_shard
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
@@ -27,9 +27,10 @@ from maskmill_pipeline.fitness import pair_problem, require_fit
 from maskmill_pipeline.job import SCANNED, Job
 from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.round_trip import check_round_trip
 from maskmill_pipeline.sampling import Sample, take_sample
 from maskmill_pipeline.scan import Tally, pairable_bytes
-from maskmill_pipeline.tokenizing import encode_sentences, make_encoder
+from maskmill_pipeline.tokenizing.documents import DocumentEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder
 
 _WRITTEN_BLOCKS = 2
@@ -53,19 +54,24 @@ class Forecast:
 
 
 def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_run: bool) -> Forecast:
-    sample = take_sample([item for item in inputs if item.split == "train"], job.reader())
+    trained = [item for item in inputs if item.split == "train"]
+    readers = [job.reader(item.choice) for item in trained]
+    sample = take_sample(trained, readers)
     pieces, spec = sample.joined(), job.spec
+    for item, reader in zip(trained, readers, strict=True) if sample.is_whole else ():
+        reader.faults.losses.require_few(item.name, spec.max_skipped)
     warnings = list(advice.setting_warnings(spec, tokenizer))
     if sample.is_whole or dry_run:
         warnings += _check_shape(job, sample, pieces)
     scale = sample.text_bytes / max(1, len(pieces.text))
 
-    encoder, offsets = make_encoder(tokenizer, job.coding.has_marks, spec.is_packed), offsets_of(pieces.table["bytes"])
-    encode_sentences(encoder, spec, pieces.text[: offsets[:2][-1]], offsets[:2])  # Loading is not timed.
+    encoder = DocumentEncoder(tokenizer, spec, job.line_policy, job.coding.has_marks)
+    if job.algorithm_version == ALGORITHM_VERSION:
+        check_round_trip(job, tokenizer, encoder, pieces)  # It also loads the kernels, which is not to be timed.
     started = time.perf_counter()
-    ids, id_offsets = encode_sentences(encoder, spec, pieces.text, offsets)
-    # `tokenizers` has used all cores already.
-    tokenize_seconds = (time.perf_counter() - started) * (job.workers if isinstance(encoder, LibraryEncoder) else 1)
+    ids, id_offsets = encoder.encode(pieces.text, offsets_of(pieces.table["bytes"]))
+    uses_all_cores = isinstance(encoder.encoder, LibraryEncoder)
+    tokenize_seconds = (time.perf_counter() - started) * (job.workers if uses_all_cores else 1)
     records = exchange.describe_pieces(id_offsets, np.arange(len(pieces.table)), pieces.table["index"] == 0)
     words, _ = exchange.pack(job.coding, ids, records)
     bucket = exchange.open_bucket(job.coding, [words.tobytes()])
@@ -76,7 +82,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
     spill_bytes = words.nbytes * scale * spec.spills
     text_bytes = (len(pieces.text) + len(pieces.table) * PIECE.itemsize) * scale
     read_seconds = sample.seconds * sample.text_bytes / max(1, sample.bytes_read)
-    readers = (
+    at_once = (
         job.workers if sum(len(item.files) for item in inputs) > 1 or sample.bytes_read < 2 * len(pieces.text) else 1
     )
     work_seconds = (tokenize_seconds + build_seconds * spec.dupe_factor) * scale
@@ -88,7 +94,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
         dataset_bytes=round(dataset_bytes),
         peak_bytes=round(_disk_needed(job, text_bytes, spill_bytes, dataset_bytes)),
         free_bytes=job.scratch.free_bytes() or 0,
-        seconds=_START_SECONDS + read_seconds / readers + work_seconds / job.workers,
+        seconds=_START_SECONDS + read_seconds / at_once + work_seconds / job.workers,
         warnings=warnings,
     )
 
@@ -156,4 +162,6 @@ def _text_warnings(job: Job, tokenizer: Tokenizer, pieces: Pieces, bucket: excha
     share = len(excerpt) / max(1, len(pieces.text))
     tokens, unknown = len(bucket.tokens), bucket.count_of(tokenizer.special_ids.unk, job.coding)
     text = excerpt.decode(errors="ignore")
+    if job.algorithm_version == ALGORITHM_VERSION:
+        advice.require_known_tokens(job.spec, tokenizer, text, unknown / max(1, tokens))
     return list(advice.text_warnings(job.spec, tokenizer, text, round(tokens * share), round(unknown * share)))

@@ -15,15 +15,17 @@ from pydantic import BaseModel
 from maskmill.events import Listener, Notice
 from maskmill.local_folder import LocalFolder
 from maskmill.machine import boot_id
+from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, Manifest
 from maskmill.specs import flag_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import Folder
 from maskmill.unfinished import HEARTBEAT, PLAN, RECEIPTS, Outline
 from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.job import ALGORITHM_VERSION, ATTEMPT, DATAFLOW, Job
+from maskmill_pipeline.job import ATTEMPT, DATAFLOW, Destination, Job
 from maskmill_pipeline.output import content_settings
 
 _SCRATCH_LAYOUT = 2  # Raise it with any change to the files that Scan and Tokenize leave.
+_LATER_SETTINGS = ("separator", "header", "quoting")
 
 
 class Attempt(BaseModel):
@@ -37,10 +39,12 @@ class Attempt(BaseModel):
 
 
 def attempt_of(job: Job, inputs: Sequence[Input]) -> Attempt:
-    reading = job.spec.model_dump(include={*CorpusSettings.model_fields} - {"inputs"})
+    reading = job.spec.model_dump(include={*CorpusSettings.model_fields} - {"inputs", "max_skipped"})
+    # Left out while unused, so that an attempt that is older than these settings is still known as the same.
+    reading = {name: value for name, value in reading.items() if value is not None or name not in _LATER_SETTINGS}
     own = {"exchange": "spill" if job.spec.spills else "shuffle", "held_out_inputs": len(job.spec.eval_input)}
     return Attempt(
-        algorithm=ALGORITHM_VERSION,
+        algorithm=job.algorithm_version,
         layout=_SCRATCH_LAYOUT,
         boot=boot_id() if isinstance(job.scratch, LocalFolder) else "",
         settings={**content_settings(job.spec), **reading, **own},
@@ -56,6 +60,15 @@ def attempt_of(job: Job, inputs: Sequence[Input]) -> Attempt:
 
 def is_unchanged(job: Job, attempt: Attempt) -> bool:
     return (earlier := _earlier(job.scratch)) is not None and not _change(earlier, attempt)
+
+
+def stored_algorithm_version(job: Destination) -> int:
+    """Return that of the dataset in the folder, finished or not."""
+    if job.out.exists(MANIFEST):
+        return Manifest.read(job.out).algorithm_version
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return Outline.model_validate_json(job.work.read(PLAN)).algorithm_version
+    return earlier.algorithm if (earlier := _earlier(job.scratch)) else ALGORITHM_VERSION
 
 
 def begin(job: Job, attempt: Attempt, listener: Listener) -> Job:

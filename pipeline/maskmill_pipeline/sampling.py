@@ -4,7 +4,7 @@ import bisect
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,13 +36,15 @@ class Sample:
         )
 
 
-def take_sample(inputs: Sequence[Input], reader: Reader) -> Sample:
+def take_sample(inputs: Sequence[Input], readers: Sequence[Reader]) -> Sample:
+    """Each input has its own reader."""
+    reader_of = {path: reader for item, reader in zip(inputs, readers, strict=True) for path in item.files}
     files = [(path, size) for item in inputs for path, size in item.files.items() if size]
     starts = list(itertools.accumulate((size for _, size in files), initial=0))
     sample, total = Sample(), starts[-1]
     if total <= WINDOWS * WINDOW_BYTES and len(files) <= WINDOWS * _MOST_FILES_A_WINDOW:
         spans = [Span(path, 0, size, whole=True) for path, size in files]
-        sample.text_bytes = total * _read(sample, reader, spans, WINDOWS)
+        sample.text_bytes = total * _read(sample, reader_of, spans, WINDOWS)
         sample.is_whole = sum(len(part.text) for part in sample.parts) == round(sample.text_bytes)
         return sample
 
@@ -57,21 +59,21 @@ def take_sample(inputs: Sequence[Input], reader: Reader) -> Sample:
         if size <= WINDOW_BYTES:
             stop = min(bisect.bisect(starts, starts[index] + WINDOW_BYTES) - 1, index + _MOST_FILES_A_WINDOW)
             spans = [Span(other, 0, length, whole=True) for other, length in files[index:stop]]
-        elif reader.can_start_anywhere(path):
+        elif reader_of[path].can_start_anywhere(path):
             firsts = (min(place, size - WINDOW_BYTES) for place in places)
             spans = [Span(path, first, first + WINDOW_BYTES, whole=False) for first in firsts]
         else:
             spans = [Span(path, 0, size, whole=True)]
-        sample.text_bytes += total * len(places) / WINDOWS * _read(sample, reader, spans, len(places))
+        sample.text_bytes += total * len(places) / WINDOWS * _read(sample, reader_of, spans, len(places))
     return sample
 
 
-def _read(sample: Sample, reader: Reader, spans: Sequence[Span], windows: int) -> float:
+def _read(sample: Sample, reader_of: Mapping[str, Reader], spans: Sequence[Span], windows: int) -> float:
     """Add about so many windows, evenly from what is read. Returns the bytes of text for each byte of file."""
     steps: list[int] = []
     kept: list[Pieces] = []
     stride, size, started = 1, 0, None
-    batches = itertools.chain.from_iterable(reader.read(span, steps.append, glance=True) for span in spans)
+    batches = (batch for span in spans for batch in reader_of[span.path].read(span, steps.append, glance=True))
     numbers = itertools.count()
     for batch in batches:
         started = started or time.perf_counter()

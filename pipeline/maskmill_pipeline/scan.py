@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from maskmill.arrays import Array, offsets_of
 from maskmill.specs.data import ExampleSettings
 from maskmill.storage import Folder
+from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import InputSplit
 from maskmill_pipeline.corpus.pieces import PIECE, PIECE_OVERHEAD, Pieces
 from maskmill_pipeline.corpus.sentences import have_several_sentences
@@ -74,6 +75,7 @@ class ScannedSplit:
     tally: Tally
     chunks: list[Chunk]
     skipped: Counter[str]
+    losses: Losses = dataclasses.field(default_factory=Losses)
 
 
 _SCANNED_SPLIT = TypeAdapter(ScannedSplit)
@@ -92,13 +94,13 @@ def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]
     if job.scratch.exists(name := _census_name(index)):
         advance(sum(span.end - span.start for span in split.spans))
         return
-    reader = job.reader()
+    reader = job.reader(split.choice)
     with contextlib.ExitStack() as open_chunk:
         writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
         for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
             writer.add(pieces)
         writer.flush()
-    scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts)
+    scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
     lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
     arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
     with job.scratch.writer(name) as file:

@@ -22,7 +22,7 @@ from maskmill_pipeline.corpus.files import Input, InputSplit
 from maskmill_pipeline.job import INPUTS, SPLITS, Job
 from maskmill_pipeline.plan import PlacedChunk, Plan, make_plan, place_chunks
 from maskmill_pipeline.scan import read_census, scan
-from maskmill_pipeline.tokenizing import Encoder, make_encoder
+from maskmill_pipeline.tokenizing.documents import DocumentEncoder
 
 _ALL = 0  # The key under which a stage's outputs meet, so that the next one waits for all of them.
 
@@ -49,11 +49,12 @@ class _Stored:
     def plan(self) -> Plan:
         return Plan.model_validate_json(self._job.work.read(PLAN))
 
-    def encoder(self) -> Encoder:
+    def encoder(self) -> DocumentEncoder:
         own = vars(self._threads)
         if "encoder" not in own:
-            own["encoder"] = make_encoder(self.tokenizer, self._job.coding.has_marks, self._job.spec.is_packed)
-        encoder: Encoder = own["encoder"]
+            job = self._job
+            own["encoder"] = DocumentEncoder(self.tokenizer, job.spec, job.line_policy, job.coding.has_marks)
+        encoder: DocumentEncoder = own["encoder"]
         return encoder
 
     def drop_encoders(self) -> None:

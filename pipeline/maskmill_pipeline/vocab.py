@@ -1,6 +1,7 @@
 """Training a WordPiece or byte-level BPE vocabulary on a bounded sample of the corpus."""
 
 import heapq
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -13,12 +14,17 @@ from maskmill.specs.data import VocabSpec
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
-from maskmill_pipeline.corpus.files import Input, Span, find_inputs, total_bytes
-from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.advice import markup_warnings
+from maskmill_pipeline.corpus.files import Input, find_inputs, total_bytes
+from maskmill_pipeline.corpus.pieces import Pieces
+from maskmill_pipeline.corpus.reading import Purpose, Reader
+from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.fitness import empty_corpus
 from maskmill_pipeline.tokenizing.characters import words_of
 
 _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.
+# The trainer's time grows with the square of a word's length, so it gets longer runs in parts.
+_LONGEST_RUN = 128
 
 
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
@@ -27,8 +33,10 @@ def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     inputs = find_inputs(spec.inputs, [], spec.out, listener)
     with out.claim():
         out.require_empty(spec.overwrite)
-        if not (sample := _sample(inputs, spec, listener)):
+        if not (sample := _sample(survey(inputs, spec, listener), spec, listener)):
             raise empty_corpus(spec.inputs)
+        for warning in markup_warnings("\n".join(text[:1024] for text in sample[:256])):
+            listener(Notice(warning, warning=True))
         tokenizer = (_train_bpe if spec.algorithm == "bpe" else _train_wordpiece)(sample, spec, listener)
         tokenizer.save(out)
     if tokenizer.vocab_size < spec.size:
@@ -66,38 +74,46 @@ def _train_bpe(sample: Sequence[str], spec: VocabSpec, listener: Listener) -> To
         initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    # Lines are encoded one by one, so no token should hold a line end.
-    backend.train_from_iterator((text.split("\n") for text in _reported(sample, listener)), trainer)
+    backend.train_from_iterator(_reported(sample, listener), trainer)
     return byte_level_bpe(backend.model, ROBERTA_SPECIAL_TOKENS, *casing)
 
 
 def _sample(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> list[str]:
     """The distinct pieces with the lowest hashes: uniform over the whole corpus, however its files are ordered."""
-    reader, total, done = Reader(spec), total_bytes(inputs), 0
+    kept: dict[int, bytes] = {}
+    highest_first: list[int] = []
+    size, ceiling = 0, 1 << 64
+    for pieces in _read(inputs, spec, listener):
+        ends = np.cumsum(pieces.table["bytes"])
+        for index in np.flatnonzero(pieces.table["hash"] < ceiling):
+            key = int(pieces.table["hash"][index])
+            if key < ceiling and key not in kept:
+                kept[key] = pieces.text[ends[index] - pieces.table["bytes"][index] : ends[index]].tobytes()
+                heapq.heappush(highest_first, -key)
+                size += len(kept[key]) + _PIECE_COST
+                while size > spec.sample_size and len(kept) > 1:
+                    ceiling = -heapq.heappop(highest_first)
+                    size -= len(kept.pop(ceiling)) + _PIECE_COST
+    return [kept.pop(key).decode() for key in sorted(kept)]
+
+
+def _read(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> Iterator[Pieces]:
+    total, done, skipped = total_bytes(inputs), 0, Counter[str]()
 
     def advance(amount: int) -> None:
         nonlocal done
         done += amount
         listener(Progress("Sampling", done, total, "bytes"))
 
-    kept: dict[int, bytes] = {}
-    highest_first: list[int] = []
-    size, ceiling = 0, 1 << 64
-    for path, file_size in (entry for item in inputs for entry in item.files.items()):
-        for pieces in reader.read(Span(path, 0, file_size, whole=True), advance):
-            ends = np.cumsum(pieces.table["bytes"])
-            for index in np.flatnonzero(pieces.table["hash"] < ceiling):
-                key = int(pieces.table["hash"][index])
-                if key < ceiling and key not in kept:
-                    kept[key] = pieces.text[ends[index] - pieces.table["bytes"][index] : ends[index]].tobytes()
-                    heapq.heappush(highest_first, -key)
-                    size += len(kept[key]) + _PIECE_COST
-                    while size > spec.sample_size and len(kept) > 1:
-                        ceiling = -heapq.heappop(highest_first)
-                        size -= len(kept.pop(ceiling)) + _PIECE_COST
-    if skipped := describe_skips(reader.faults.counts):
-        listener(Notice(f"Left out: {skipped}."))
-    return [kept.pop(key).decode() for key in sorted(kept)]
+    for item in inputs:
+        # BPE has tokens for white space, and should learn those of indentation and blank lines.
+        reader = Reader(spec, item.choice, Purpose(keep_layout=spec.algorithm == "bpe"))
+        for span in item.whole_spans():
+            yield from reader.read(span, advance)
+        reader.faults.losses.require_few(item.name, spec.max_skipped)
+        skipped += reader.faults.counts
+    if skipped:
+        listener(Notice(f"Left out: {describe_skips(skipped)}."))
 
 
 def _alphabet(backend: tokenizers.Tokenizer, sample: Sequence[str], room: int) -> tuple[list[str], list[str]]:
@@ -121,9 +137,18 @@ def _alphabet(backend: tokenizers.Tokenizer, sample: Sequence[str], room: int) -
     return sorted(alphabet), sorted(continuations)
 
 
-def _reported(sample: Sequence[str], listener: Listener) -> Iterator[str]:
+def _reported(sample: Sequence[str], listener: Listener) -> Iterator[list[str]]:
     total, done = sum(map(len, sample)), 0
     for text in sample:
-        yield text
+        yield _without_long_runs(text)
         done += len(text)
-        listener(Progress("Learning words", done, total, "bytes"))
+        listener(Progress("Counting words", done, total, "bytes"))
+    listener(Notice("Merging them into tokens."))
+
+
+def _without_long_runs(text: str) -> list[str]:
+    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    bounds = np.flatnonzero(np.diff(codes <= ord(" "), prepend=2, append=2))  # Of the runs of spaces, and of the rest.
+    long = np.flatnonzero(np.diff(bounds) > _LONGEST_RUN)
+    cuts = (cut for run in long for cut in range(bounds[run] + _LONGEST_RUN, bounds[run + 1], _LONGEST_RUN))
+    return [text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)])]

@@ -12,8 +12,9 @@ from transformers import AutoTokenizer
 from maskmill.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer_files import load_tokenizer
+from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.files import Span
-from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.bert import BertEncoder
@@ -51,7 +52,7 @@ def test_every_text_from_the_file_to_the_ids(pair, data):
     assert len(paths) >= 9
     for path in paths:
         span = Span(str(path), 0, path.stat().st_size, whole=True)
-        batches = Reader(CorpusSettings(inputs=[path])).read(span, lambda _: None)
+        batches = Reader(CorpusSettings(inputs=[path]), Choice(), Purpose()).read(span, lambda _: None)
         ours = np.concatenate([encoder.encode(batch.text, offsets_of(batch.table["bytes"]))[0] for batch in batches])
         lines = (
             (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode().split("\n")
@@ -115,7 +116,7 @@ def test_byte_level_bpe_on_every_text_with_its_cuts(byte_level, data, marks, who
     encoders = [kind(byte_level, marks, whole_pieces) for kind in (ByteLevelEncoder, LibraryEncoder)]
     for path in sorted((data / "text").iterdir()):
         span = Span(str(path), 0, path.stat().st_size, whole=True)
-        batches = Reader(CorpusSettings(inputs=[path])).read(span, lambda _: None)
+        batches = Reader(CorpusSettings(inputs=[path]), Choice(), Purpose()).read(span, lambda _: None)
         for batch in itertools.islice(batches, 0, None, 4):
             offsets = offsets_of(batch.table["bytes"])
             cuts = find_cuts(batch.text, offsets)

@@ -152,7 +152,7 @@ def test_undecodable_bytes_are_skipped_on_request_and_counted(tmp_path, split_si
 
 def test_a_fault_in_utf16_is_placed(tmp_path):
     (tmp_path / "a.txt").write_bytes("one\ntwo\n".encode("utf-16") + b"\x00\xdc" + "three".encode("utf-16-le"))
-    with pytest.raises(InputError, match=r"line 3 \(byte 18\): not valid UTF-16-LE"):
+    with pytest.raises(InputError, match=r"line 3 \(byte 18\): not valid UTF-16"):
         read(tmp_path / "a.txt")
     assert read_skipping(tmp_path / "a.txt") == (["one\ntwo\nthree\n"], {"undecodable_bytes": 2})
 

@@ -146,7 +146,11 @@ def test_quotes_are_text_in_a_file_that_quotes_nothing(tmp_path):
     ("name", "content", "message"),
     [
         ("a.jsonl", '{"text": "one"}\n\n{"text": "tw\n{"text": "three"}\n', "a.jsonl, line 3: not valid JSON"),
-        ("a.jsonl", '{"text": "one"}\n{"text": "\\ud83d"}\n{"text": "three"}', "line 2: not valid JSON"),
+        (
+            "a.jsonl",
+            '{"text": "one"}\n{"text": "\\ud83d"}\n{"text": "three"}',
+            "line 2: 'text' holds half a character",
+        ),
         ("a.jsonl", '{"text": "one"}\n{"title": "two"}\n{"text": "three"}', "line 2: the record has no 'text'"),
         ("a.jsonl", '{"text": "one"}\n{"text": 2}\n{"text": "three"}', "line 2: 'text' is 2, not text"),
         ("a.jsonl", '{"text": "one"}\nnull\n{"text": "three"}', "line 2: the record is not a JSON object"),

@@ -30,6 +30,8 @@ RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
     "dna": ("tiles", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic", "reverse_complement": True}),
 }
 _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
+ONE_COLUMN = "none"  # As a separator.
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "none": ONE_COLUMN}
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
 
 
@@ -41,6 +43,13 @@ def _codec_name(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+def _separator_named(value: str) -> str:
+    separator = _SEPARATOR_NAMES.get(value.lower(), value)
+    if separator != ONE_COLUMN and (len(separator) != 1 or separator in '"\r\n' or separator.isalnum()):
+        raise ValueError("not a separator. Give one character such as ';', or tab, or none for a single column")
+    return separator
+
+
 class CorpusSettings(Spec):
     inputs: Locations = Field(min_length=1, description="Files, folders or globs, local or URLs, plain or compressed.")
     input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
@@ -48,6 +57,13 @@ class CorpusSettings(Spec):
     )
     text_field: str | None = Field(
         None, min_length=1, description="The field or column that holds the text. Default: the obvious one."
+    )
+    separator: Annotated[str, AfterValidator(_separator_named)] | None = Field(
+        None, description="Between a table's columns: a character, tab, or none. Default: as its first rows show."
+    )
+    header: bool | None = Field(None, description="A table starts with a header. Default: as its first rows show.")
+    quoting: bool | None = Field(
+        None, description="A table's quotes enclose fields, and are not text. Default: as its first rows show."
     )
     documents: Annotated[Literal["blank-line", "line", "file", "piece"] | None, AnyCase] = Field(
         None,
@@ -59,6 +75,7 @@ class CorpusSettings(Spec):
     on_error: Annotated[Literal["stop", "skip"], AnyCase] = Field(
         "stop", description="What to do at undecodable bytes, a broken record or a cut-off archive. Skips are counted."
     )
+    max_skipped: float = Field(0.1, ge=0, le=1, description="The share of an input that --on-error skip may drop.")
 
 
 class CasingSettings(Spec):
@@ -185,6 +202,7 @@ class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSe
         "spill", description="DirectRunner shuffles through files, or through Beam, which holds all tokens in memory."
     )
     check_disk: bool = Field(True, description="Refuse a job whose estimated size is more than the free disk space.")
+    max_unknown: float = Field(0.5, ge=0, le=1, description="Refuse a corpus with a larger share of unknown tokens.")
     split_size: ByteSize | None = Field(
         None, ge=1 << 10, le=1 << 27, description="Text in one unit of work. It never changes the output."
     )

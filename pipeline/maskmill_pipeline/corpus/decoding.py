@@ -1,49 +1,27 @@
 """A file as a stream of UTF-8, whatever its compression and encoding. Both are recognised by content."""
 
-import bz2
 import codecs
-import gzip
+import io
 import itertools
-import lzma
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from maskmill.errors import InputError
+from xopen import xopen
+
+from maskmill.errors import InputError, MaskmillError
 from maskmill.storage import open_file
-from maskmill.text_files import detect_encoding
+from maskmill.text_files import encoding_of
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, Faults, too_large
+from maskmill_pipeline.corpus.foreign import binary_file, refuse_known_signature
 
 BLOCK_BYTES = 1 << 20
-_MAGIC_BYTES, _HEAD_BYTES, _STEP_BYTES = 16, 1 << 16, 1 << 18
+_HEAD_BYTES, _STEP_BYTES, _CAREFUL_STEP_BYTES = 1 << 16, 1 << 18, 1 << 9
 _UNDECODABLE = "\udc80"  # No decoder gives a lone surrogate for valid input.
-
-
-def _open_zstd(file: BinaryIO) -> Any:
-    import pyarrow as pa
-
-    return pa.CompressedInputStream(file, "zstd")
-
-
-_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,
-}
-_NOT_TEXT = {
-    rb"PK\x03\x04": "a ZIP archive or an Office document",
-    rb"%PDF-": "a PDF",
-    rb"(?s).{257}ustar[ \x00]": "a tar archive",
-    rb"PAR1\x15": "a Parquet file in an archive, or with another --input-format",
-}
-
-
-def _decompressor(head: bytes) -> Callable[[BinaryIO], Any] | None:
-    return next((opener for magic, opener in _COMPRESSIONS.items() if re.match(magic, head)), None)
+_ZSTD_FRAME, _ZSTD_SKIPPABLE_FRAME = b"\x28\xb5\x2f\xfd", re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
+_SURE_GUESS = 0.1  # Below this confidence chardet has seen too little text to tell.
 
 
 def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
@@ -54,24 +32,55 @@ def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("maskmill.mark", _mark_undecodable)
 
 
+class _Unnamed(io.BufferedIOBase):
+    """A file without its name, which xopen would trust more than its content. Browsers unpack files and keep it."""
+
+    def __init__(self, file: Any) -> None:
+        for method in ("read", "read1", "readinto", "seek", "tell", "readable", "seekable"):
+            setattr(self, method, getattr(file, method))
+
+
+def unpacking_memory(magic: bytes) -> int:
+    """Return the window that a zstd file with these first bytes needs in memory, and 0 for any other file."""
+    if not magic.startswith(_ZSTD_FRAME) or len(magic) < 6:
+        return 0
+    if magic[4] & 0x20:  # One segment, whose size stands in the next one to eight bytes.
+        return int.from_bytes(magic[5 : 5 + (1 << (magic[4] >> 6))], "little")
+    return (8 + (magic[5] & 7)) << (7 + (magic[5] >> 3))
+
+
 class Decoder:
     """Reads one file, from its start unless it is restricted."""
 
     def __init__(self, file: BinaryIO, encoding: str | None, faults: Faults) -> None:
-        self.name, self.faults = str(file.name), faults
+        self.name, self.faults, self._file, self._stated = str(file.name), faults, file, encoding
         file.seek(0)
-        opener = _decompressor(file.read(_MAGIC_BYTES))
+        from_pzstd = _ZSTD_SKIPPABLE_FRAME.match(file.read(4))  # xopen does not know that opening.
         file.seek(0)
-        self._stream: Any = opener(file) if opener else file
+        stored: Any = _Unnamed(file)
+        self._stream: Any = xopen(stored, "rb", threads=0, format="zst" if from_pzstd else None)
         self._offset, self._end = 0, sys.maxsize
+        self._step = _CAREFUL_STEP_BYTES if faults.skip and self._stream is not stored else _STEP_BYTES
         self._unread = self._read(_HEAD_BYTES)
-        for magic, kind in _NOT_TEXT.items():
-            if re.match(magic, self._unread):
-                raise InputError(f"{self.name} is {kind}, not text. Extract its text, or leave it out of the input.")
-        self.encoding, self.start = detect_encoding(self._unread, encoding)
+        refuse_known_signature(self.name, self._unread)
+        self.encoding = encoding_of(self._unread, encoding)
+        self.start = len(codecs.BOM_UTF8) if self.encoding == "utf-8-sig" else 0
+        self.encoding = self.encoding.removesuffix("-sig")
         self._unread = self._unread[self.start :]
-        self.head = self._unread.decode(self.encoding, "replace")
-        self.can_seek = not opener and self.encoding == "utf-8"
+        self.head = codecs.getincrementaldecoder(self.encoding)("replace").decode(self._unread)
+        self.can_seek = self._stream is stored and self.encoding == "utf-8"
+
+    def require_text(self) -> None:
+        """Refuse what --encoding or --on-error skip would turn into junk without a word."""
+        if self.encoding.startswith(("utf-16", "utf-32")):
+            return
+        if "\0" in self.head and not _is_utf8(self._unread):
+            raise binary_file(self.name, self._unread)
+        if self.encoding != "utf-8" and not self._unread.isascii() and _is_utf8(self._unread):
+            raise InputError(
+                f"{self.name} is UTF-8, which --encoding {self.encoding} would garble. Leave the flag out, and save "
+                f"any file that is in {self.encoding} as UTF-8 (`iconv -f {self.encoding} -t utf-8`)."
+            )
 
     def restrict(self, start: int, end: int) -> None:
         """Read only this range of bytes. For a decoder that `can_seek`."""
@@ -79,31 +88,38 @@ class Decoder:
         self.start, self._offset, self._end, self._unread = start, start, end, b""
 
     def _read(self, size: int) -> bytes:
-        """In steps, so that a cut-off archive gives what comes before the cut."""
+        """Read in steps, as the step that meets the cut in a cut-off archive gives nothing."""
         parts, stop = [], min(self._offset + size, self._end)
         try:
-            while self._offset < stop and (part := self._stream.read1(min(stop - self._offset, _STEP_BYTES))):
+            while self._offset < stop and (part := self._stream.read1(min(stop - self._offset, self._step))):
                 parts.append(part)
                 self._offset += len(part)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        except (MaskmillError, MemoryError):
+            raise
+        except Exception as error:  # Each codec has its own kinds.
             if getattr(error, "errno", None):  # The disk's fault, not the file's.
                 raise
-            if not self.faults.skip:
-                raise InputError(
-                    f"{self.name} is damaged or cut off after about {self._offset:,} unpacked bytes ({error}). "
-                    "Copy or download it again, or pass --on-error skip to use what comes before."
-                ) from None
-            self.faults.counts["cut_off_files"] += 1
-            self._end = self._offset
+            self._give_up(error)
         return b"".join(parts)
 
+    def _give_up(self, error: Exception) -> None:
+        cause = f"is damaged or cut off after about {self._offset:,} unpacked bytes ({error})"
+        if not self.faults.skip:
+            raise InputError(
+                f"{self.name} {cause}. Copy or download it again, or pass --on-error skip to use what comes before."
+            ) from None
+        reached, size = self._file.tell(), self._file.seek(0, 2)
+        self.faults.counts["cut_off_files"] += 1
+        self.faults.lose("file bytes", size - reached if self._offset else size, f"it {cause}")
+        self._end = self._offset
+
     def _raw_blocks(self) -> Iterator[bytes]:
-        yield self._unread
-        while block := self._read(BLOCK_BYTES):
+        for block in itertools.chain([self._unread], iter(lambda: self._read(BLOCK_BYTES), b"")):
+            self.faults.losses.seen["bytes"] += len(block)
             yield block
 
     def blocks(self) -> Iterator[bytes]:
-        """UTF-8, which is not checked if the file is that already and a fault in it would stop the job."""
+        """Yield UTF-8, which is not checked if the file is that already and a fault in it would stop the job."""
         if self.encoding == "utf-8" and not self.faults.skip:
             return self._raw_blocks()
         return (text.encode(errors="surrogatepass") for text in self.texts())
@@ -115,13 +131,14 @@ class Decoder:
                 text = decoder.decode(block or b"", final=block is None)
             except UnicodeDecodeError as error:
                 raise self.undecodable(self._offset - len(error.object) + error.start) from None
-            if self.faults.skip and _UNDECODABLE in text:
-                self.faults.counts["undecodable_bytes"] += text.count(_UNDECODABLE)
+            if self.faults.skip and (count := text.count(_UNDECODABLE)):
+                self.faults.counts["undecodable_bytes"] += count
+                self.faults.lose("bytes", count, f"it is not valid {self.encoding.upper()}")
                 text = text.replace(_UNDECODABLE, "")
             yield text
 
-    def lines(self) -> Iterator[list[bytes]]:
-        """Batches of valid lines with their ends, for formats whose records are lines."""
+    def lines(self) -> Iterator[str]:
+        """Yield each line with its end."""
         count, rest = 0, b""
         for text in self.texts():
             lines = (rest + text.encode(errors="surrogatepass")).splitlines(keepends=True)
@@ -129,23 +146,59 @@ class Decoder:
                 raise too_large(Place(self, count))
             rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
             count += len(lines)
-            yield lines
-        yield [rest] if rest else []
+            yield from map(bytes.decode, lines)
+        if rest:
+            yield rest.decode()
 
     def line_at(self, offset: int) -> int:
-        """The line of this byte of the unpacked file. It is counted only for an error, as a split starts anywhere."""
+        """Count the lines up to this byte of the unpacked file. Only an error needs it, as a split starts anywhere."""
         with open_file(self.name) as file:
-            again = Decoder(file, self.encoding, Faults(skip=True))
+            again = Decoder(file, self._stated, Faults(skip=True))
             again._unread, again._end = again._unread[: max(0, offset - again.start)], offset
             counts = [(text.count("\n"), text.count("\r")) for text in again.texts()]
         line_feeds, returns = map(sum, zip(*counts, strict=True))
         return 1 + int(line_feeds or returns)
 
     def undecodable(self, offset: int) -> InputError:
-        return InputError(
-            f"{self.name}, line {self.line_at(offset):,} (byte {offset:,}): not valid {self.encoding.upper()}. Name "
-            "the file's encoding, as in --encoding cp1252, or pass --on-error skip to leave such bytes out."
+        place = f"{self.name}, line {self.line_at(offset):,} (byte {offset:,})"
+        return InputError(f"{place}: not valid {self.encoding.upper()}. {self._fix_for(offset)}")
+
+    def _fix_for(self, offset: int) -> str:
+        """Name the one fix that suits this file, as the other would garble it."""
+        with open_file(self.name) as file:
+            again = Decoder(file, self._stated, Faults(skip=True))
+            nearby, end = b"", again.start
+            for block in again._raw_blocks():
+                nearby, end = nearby[-_HEAD_BYTES:] + block, end + len(block)
+                if end > offset + _HEAD_BYTES:
+                    break
+        at = offset - (end - len(nearby))
+        sample = nearby[max(0, at - _HEAD_BYTES) : at + _HEAD_BYTES]
+        if self.encoding.startswith(("utf-16", "utf-32")) or _is_mostly(self.encoding, sample):
+            return "The text around it is sound. Repair it, or pass --on-error skip to leave such bytes out."
+        import chardet
+
+        telling = b"\n".join(re.findall(rb"[^\n]{0,80}[\x80-\xff][^\n]{0,400}", sample))
+        guess = chardet.detect(telling, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+        name = codecs.lookup(guess["encoding"]).name if guess["encoding"] and guess["confidence"] > _SURE_GUESS else ""
+        name = name if name and not name.startswith("utf") else "cp1252"
+        excerpt = nearby[:at].rpartition(b"\n")[2] + nearby[at : at + 30].partition(b"\n")[0]
+        return (
+            f"With --encoding {name} it reads {excerpt.decode(name, 'replace').strip()[-60:]!r}. If that is wrong, "
+            "name the file's own encoding; --on-error skip would leave such bytes out."
         )
+
+
+def _is_utf8(head: bytes) -> bool:
+    """The last character may be cut short."""
+    return "\udc80" not in codecs.getincrementaldecoder("utf-8")("maskmill.mark").decode(head)
+
+
+def _is_mostly(encoding: str, data: bytes) -> bool:
+    """Whether far more of the characters beyond ASCII decode than not."""
+    text = data.decode(encoding, "maskmill.mark")
+    failed, beyond_ascii = text.count(_UNDECODABLE), len(text) - len(text.encode("ascii", "ignore"))
+    return beyond_ascii >= (2 if encoding == "utf-8" else 1000) * failed
 
 
 @dataclass(frozen=True)

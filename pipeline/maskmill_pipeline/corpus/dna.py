@@ -16,6 +16,7 @@ from maskmill import draws
 from maskmill.arrays import Array, offsets_of
 from maskmill.kernels import copy, inlined, kernel
 from maskmill_pipeline.corpus.faults import Faults
+from maskmill_pipeline.corpus.foreign import not_a_base
 from maskmill_pipeline.corpus.lines import CR, LF, Text
 from maskmill_pipeline.corpus.records import Records
 
@@ -31,12 +32,12 @@ _KINDS[list(" \t\x1a\xa0\ufeff".encode())] = _SPACE
 _KINDS[[LF, CR]] = _LINE_END
 _KINDS[list(b">;")] = _HEADER
 
-_COUNTS = ("ambiguous_bases", "short_runs", "leftover_bases", "broken_records")
+_COUNTS = ("ambiguous_bases", "short_runs", "leftover_bases")
 _STATE = np.dtype(
     [
         *((name, "<i8") for name in (*_COUNTS, "k", "written", "run_start", "overlap", "runs", "size", "last_size")),
-        *((name, "<i8") for name in ("stride", "line_bases", "case_bit", "headers")),
-        *((name, "?") for name in ("fasta", "in_line", "ignoring", "skip")),
+        *((name, "<i8") for name in ("stride", "line_bases", "case_bit", "headers", "broken", "dropped")),
+        *((name, "?") for name in ("fasta", "in_line", "ignoring", "dropping", "skip")),
         *((name, "u1", _LONGEST_WORD) for name in ("word", "last_word")),
     ]
 )
@@ -124,13 +125,17 @@ class DnaCleaner:
             character = block[at : at + 4].decode(errors="replace")[:1]
             cause = "its words are not overlapping k-mers (a sequence with spaces in it needs a FASTA header)"
             if _KINDS[raw[at]] in (_FOREIGN, _HEADER):
-                cause = f"{character!r} is not a base of DNA"
+                cause = not_a_base(character)
             raise NotDnaError(self._lines_read + block.count(b"\n", 0, at), cause)
         self._lines_read += block.count(b"\n")
         self._runs += int(state["runs"])
         for name in _COUNTS:
             self._faults.counts[name] += int(state[name])
             state[name] = 0
+        # A line of FASTA is only a part of its record.
+        self._faults.counts["broken_lines" if state["fasta"] else "broken_records"] += int(state["broken"])
+        self._faults.lose("bytes", int(state["dropped"]), "it holds what is not DNA")
+        state["broken"] = state["dropped"] = 0
         self._open_run = out[state["run_start"] : state["written"]]
         return out[: state["run_start"]], ends[: state["runs"]], headers[: state["headers"]]
 
@@ -187,6 +192,7 @@ def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, head
     for at in range(len(raw)):
         kind, valid = _KINDS[raw[at]], True
         if state["ignoring"] and kind != _LINE_END:
+            state["dropped"] += state["dropping"]
             continue
         if kind in (_SPACE, _LINE_END):
             valid = state["fasta"] or state["ignoring"] or _end_word(state, out, ends)
@@ -207,11 +213,12 @@ def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, head
         if not valid:
             if not state["skip"]:
                 return at
-            state["broken_records"] += 1
-            state["ignoring"] = True
+            state["broken"] += 1
+            state["dropped"] += 1
+            state["ignoring"] = state["dropping"] = True
             _end_run(state, out, ends)
         if kind == _LINE_END:
-            state["in_line"] = state["ignoring"] = False
+            state["in_line"] = state["ignoring"] = state["dropping"] = False
             state["size"] = state["last_size"] = 0
             if not state["fasta"]:
                 _end_run(state, out, ends)

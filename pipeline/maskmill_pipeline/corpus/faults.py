@@ -1,4 +1,4 @@
-"""What is left out of a corpus. Nothing is left out without being counted."""
+"""What is left out of a corpus. Nothing is left out without being counted, and never much of it."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,15 +14,55 @@ class BrokenRecordError(Exception):
 
 
 @dataclass
+class Losses:
+    """How much --on-error skip has dropped, in "records", unpacked "bytes" and "file bytes" that were not reached."""
+
+    seen: Counter[str] = field(default_factory=Counter)  # Dropped or not.
+    lost: Counter[str] = field(default_factory=Counter)
+    first_cause: str = ""
+
+    def add(self, later: "Losses") -> None:
+        self.seen += later.seen
+        self.lost += later.lost
+        self.first_cause = self.first_cause or later.first_cause
+
+    def require_few(self, name: str, most: float) -> None:
+        """Refuse the input `name` if it loses more than this share by any measure."""
+        share = max((min(1, lost / max(1, self.seen[unit])) for unit, lost in self.lost.items()), default=0)
+        if share > most:
+            raise InputError(
+                f"{name}: --on-error skip would leave out {share:.0%} of it, and the limit is {most:.0%}. The first "
+                f"fault is in {self.first_cause}. Run without --on-error skip to see its place and its fix. If the "
+                "rest is sound, raise --max-skipped."
+            )
+
+
+@dataclass
 class Faults:
     skip: bool
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)  # For the summary.
+    losses: Losses = field(default_factory=Losses)
+    path: str = ""  # Of the file that is being read.
 
-    def broken(self, place: object, cause: object) -> None:
-        """Count a broken record, or stop the job. `place` is made a string only then, as that may take a while."""
+    def broken(self, place: object, cause: object, size: int = 0) -> None:
+        """Count a broken record of `size` bytes, or stop the job.
+
+        `place` is made a string only to stop the job, as finding a line's number may take a while.
+        """
         if not self.skip:
             raise InputError(f"{place}: {cause}. Repair it, or pass --on-error skip to leave out what is broken.")
-        self.counts["broken_records"] += 1
+        self.lose_records(1, cause)
+        self.lose("bytes", size, cause)
+
+    def lose_records(self, count: int, cause: object) -> None:
+        self.counts["broken_records"] += count
+        self.losses.seen["records"] += count
+        self.lose("records", count, cause)
+
+    def lose(self, unit: str, amount: int, cause: object) -> None:
+        if amount:
+            self.losses.lost[unit] += amount
+            self.losses.first_cause = self.losses.first_cause or f"{self.path}: {cause}"
 
 
 def too_large(place: object) -> InputError:

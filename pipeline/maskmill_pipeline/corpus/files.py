@@ -1,21 +1,18 @@
 """Which files the inputs name, and how they are divided into even units of work."""
 
 import itertools
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.listing import expand, expand_url
 from maskmill.storage import absolute, is_url
-from maskmill_pipeline.corpus.formats import format_of_name
+from maskmill_pipeline.corpus.choices import Choice
+from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
 
-_PAPERWORK = re.compile(
-    r"(?i)(readme|licen[cs]e|md5sum|checksums?)(\.(md|txt|rst))?|dataset_infos?\.json|_(common_)?metadata"
-)
 _OPENING_COST = 4096  # In bytes of reading, so that a split of tiny files is as much work as any other.
 
 
@@ -27,6 +24,10 @@ class Input:
     split: str
     files: dict[str, int]
     stamps: dict[str, str]  # What changes when a file does.
+    choice: Choice = field(default_factory=Choice)  # The survey fills it in.
+
+    def whole_spans(self) -> Iterable["Span"]:
+        return (Span(path, 0, size, whole=True) for path, size in self.files.items())
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,29 @@ class Span:
 class InputSplit:
     source: int
     spans: list[Span]
+    choice: Choice = field(default_factory=Choice)
 
 
 def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listener: Listener) -> list[Input]:
     """Training inputs, then held-out ones. A file is read once, and a held-out file is never trained on."""
+    skipped: set[str] = set()
+
+    def without_paperwork(files: list[Path]) -> list[Path]:
+        paperwork = paperwork_among(files)
+        skipped.update(file.name for file in paperwork)
+        return [file for file in files if file not in paperwork]
+
+    listed = {name: _files_named(name, out, without_paperwork) for name in (*held_out, *train)}
+    sidecars = sidecars_among({path for paths in listed.values() for path in paths})
+    if names := sorted(skipped | {path.rpartition("/")[2] for path in sidecars}):
+        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+        listener(Notice(f"Skipping {', '.join(names[:10])}{more}: not part of the corpus."))
+
     seen: set[str] = set()
     found: dict[str, list[Input]] = {"train": [], "eval": []}
-    for split, names in (("eval", held_out), ("train", train)):
+    for split, names in (("eval", list(held_out)), ("train", list(train))):
         for name in names:
-            paths = _files_named(name, out, lambda found: _without_paperwork(found, listener))
+            paths = {path: entry for path, entry in listed[name].items() if path not in sidecars}
             files = {path: size for path, (size, _) in paths.items() if path not in seen}
             if len(files) < len(paths):
                 listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
@@ -68,15 +83,6 @@ def _files_named(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) 
         return expand_url(name, absolute(out), sift)
     statuses = ((path, Path(path).stat()) for path in expand(name, Path(absolute(out)).resolve(), sift))
     return {path: (status.st_size, str(status.st_ctime_ns)) for path, status in statuses}
-
-
-def _without_paperwork(files: list[Path], listener: Listener) -> list[Path]:
-    """A folder of tables or genomes comes with a README and the like. In a folder of text, that is text too."""
-    paperwork = {file for file in files if _PAPERWORK.fullmatch(file.name)}
-    if not paperwork or not any(format_of_name(file) for file in files if file not in paperwork):
-        return files
-    listener(Notice(f"Skipping {', '.join(sorted({file.name for file in paperwork}))}: not part of the corpus."))
-    return [file for file in files if file not in paperwork]
 
 
 def total_bytes(inputs: Sequence[Input]) -> int:
@@ -97,7 +103,7 @@ def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_s
                 span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
                 cost = span.end - span.start + _OPENING_COST
                 if load + cost > split_size:
-                    splits.append(InputSplit(source, []))
+                    splits.append(InputSplit(source, [], item.choice))
                     load = 0
                 splits[-1].spans.append(span)
                 load += cost

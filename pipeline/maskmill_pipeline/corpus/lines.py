@@ -1,4 +1,8 @@
-"""Normalised text: valid UTF-8, each line stripped and ended by one LF, no blank line, and where documents end."""
+"""Normalised text: valid UTF-8 with each line ended by one LF, and where its documents end.
+
+Lines are stripped and blank ones left out, unless the layout is kept. Then a document loses only the blank lines
+before it and the white space after it.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +17,7 @@ from maskmill_pipeline.corpus.utf8 import checked_size, is_continuation, is_spac
 
 LF, CR = 0x0A, 0x0D
 WHITESPACE_LIMIT = 1 << 20
+_BYTE_ORDER_MARK = 0xFEFF
 _IN_LINE, _IN_DOCUMENT, _LINES = 0, 1, 2
 
 
@@ -39,9 +44,9 @@ class EndlessWhitespaceError(Exception):
 class LineCleaner:
     """Normalises one stream. The result does not depend on how the stream is cut into blocks."""
 
-    def __init__(self, documents: str, faults: Faults) -> None:
+    def __init__(self, documents: str, faults: Faults, keep_layout: bool = False) -> None:
         """`documents` is where one ends besides at the stream's end: "line", "blank-line", "record" or "file"."""
-        self._ends_at = (documents == "line", documents == "blank-line")
+        self._rules = (keep_layout, documents == "line", documents == "blank-line")
         self._joins_records = documents == "file"
         self._state = np.zeros(3, np.int64)
         self._faults = faults
@@ -52,7 +57,7 @@ class LineCleaner:
         raw = np.frombuffer(self._undecided + block, np.uint8)
         out, ends = np.empty(len(raw) + 1, np.uint8), np.empty(len(raw) // 2 + 2, np.int64)
         self._state[_LINES] = 0
-        used, written, documents, valid = _clean(raw, final, *self._ends_at, True, self._state, out, ends)
+        used, written, documents, valid = _clean(raw, final, *self._rules, True, self._state, out, ends)
         self._offset += used
         if not valid:
             raise InvalidUtf8Error(self._offset)
@@ -67,7 +72,7 @@ class LineCleaner:
         yields = np.empty((count, 2), np.int64)
         self._state[_LINES] = 0
         _clean_records(
-            records.data, records.offsets, *self._ends_at, not self._joins_records, self._state, out, ends, yields
+            records.data, records.offsets, *self._rules, not self._joins_records, self._state, out, ends, yields
         )
         self._faults.counts["empty_records"] += int(np.count_nonzero(yields[:, 0] == 0))
         written, documents = yields.sum(axis=0)
@@ -128,10 +133,11 @@ def _line_breaks(raw: Array, at: Any, final: bool) -> tuple[Any, Any]:
     return (after - at if final or after < len(raw) else 0), after
 
 
-@kernel
+@inlined
 def _clean(
     raw: Array,
     final: bool,
+    keep_layout: bool,
     end_at_line: bool,
     end_at_blank: bool,
     end_at_finish: bool,
@@ -140,6 +146,16 @@ def _clean(
     ends: Array,
 ) -> tuple[Any, Any, int, bool]:
     """Returns the bytes used (or the offset of invalid ones), bytes in `out`, entries in `ends`, and validity."""
+    if keep_layout:
+        return _copy_with_layout(raw, final, (end_at_line, end_at_blank, end_at_finish), state, out, ends)
+    return _copy_stripped_lines(raw, final, (end_at_line, end_at_blank, end_at_finish), state, out, ends)
+
+
+@kernel
+def _copy_stripped_lines(
+    raw: Array, final: bool, end_at: tuple[bool, bool, bool], state: Array, out: Array, ends: Array
+) -> tuple[Any, Any, int, bool]:
+    end_at_line, end_at_blank, end_at_finish = end_at
     at, written, documents = np.int64(0), np.int64(0), 0
     while True:
         stop, valid = _find_line_end(raw, at)
@@ -168,10 +184,81 @@ def _clean(
             return at, written, documents, True
 
 
+@inlined
+def _skip_gap(raw: Array, at: Any) -> tuple[Any, Any, Any]:
+    """Pass over white space. Returns its end, the start of its last line, and the line ends in it."""
+    line_start, breaks = at, 0
+    while at < len(raw):
+        if raw[at] == LF or raw[at] == CR:
+            count, at = _line_breaks(raw, at, True)
+            line_start, breaks = at, breaks + count
+            continue
+        size = 1 if raw[at] < 0x80 else checked_size(raw, at)
+        if size <= 0 or not is_space(read_character(raw, at)[0]):
+            break
+        at += size
+    return at, line_start, breaks
+
+
+@inlined
+def _copy_gap(raw: Array, at: Any, stop: Any, out: Array, written: Any) -> Any:
+    """Copy white space with each line end as one LF, and without byte-order marks. Returns its end in `out`."""
+    while at < stop:
+        if raw[at] == CR:
+            count, at = _line_breaks(raw, at, True)
+            out[written : written + count] = LF
+            written += count
+            continue
+        code, size = read_character(raw, at)
+        if code != _BYTE_ORDER_MARK:
+            copy(out, written, raw, at, size)
+            written += size
+        at += size
+    return written
+
+
+@kernel
+def _copy_with_layout(
+    raw: Array, final: bool, end_at: tuple[bool, bool, bool], state: Array, out: Array, ends: Array
+) -> tuple[Any, Any, int, bool]:
+    """White space is written only once more text of the same document is seen to follow it."""
+    end_at_line, end_at_blank, end_at_finish = end_at
+    at, written, documents = np.int64(0), np.int64(0), 0
+    while True:
+        start, line_start, breaks = _skip_gap(raw, at)
+        stop, valid = _find_line_end(raw, start)
+        if not valid or (final and stop < len(raw) and raw[stop] >= 0x80):
+            return stop, written, documents, False
+        finished = start == stop
+        if finished and not final:
+            return at, written, documents, True
+        parted = (end_at_line and breaks > 0) or (end_at_blank and breaks > 1)
+        if state[_IN_LINE] and (finished or parted):
+            out[written] = LF
+            written += 1
+            state[_IN_LINE] = 0
+        if state[_IN_DOCUMENT] and (parted or (finished and end_at_finish)):
+            ends[documents] = written
+            documents += 1
+            state[_IN_DOCUMENT] = 0
+        if finished:
+            return stop, written, documents, True
+        if breaks or not state[_IN_LINE]:
+            written = _copy_gap(raw, at if state[_IN_LINE] else line_start, start, out, written)
+            state[_LINES] += 1
+        else:  # The last block ended inside this line.
+            start = at
+        _, at = _strip(raw, start, stop, False)
+        copy(out, written, raw, start, at - start)
+        written += at - start
+        state[_IN_LINE] = state[_IN_DOCUMENT] = 1
+
+
 @kernel
 def _clean_records(
     data: Array,
     offsets: Array,
+    keep_layout: bool,
     end_at_line: bool,
     end_at_blank: bool,
     end_at_record: bool,
@@ -185,7 +272,7 @@ def _clean_records(
     for record in range(len(offsets) - 1):
         raw = data[offsets[record] : offsets[record + 1]]
         _, size, count, _ = _clean(
-            raw, True, end_at_line, end_at_blank, end_at_record, state, out[written:], ends[documents:]
+            raw, True, keep_layout, end_at_line, end_at_blank, end_at_record, state, out[written:], ends[documents:]
         )
         for document in range(documents, documents + count):
             ends[document] += written

@@ -8,9 +8,8 @@ and where word starts are marked, a token that continues a word is its id + V + 
 from typing import Protocol
 
 from maskmill.arrays import Array
-from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer import Tokenizer
-from maskmill_pipeline.corpus.sentences import NO_CUTS, find_cuts
+from maskmill_pipeline.corpus.sentences import NO_CUTS
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder
 from maskmill_pipeline.tokenizing.kmers import KmerEncoder
@@ -30,8 +29,3 @@ def make_encoder(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool =
     if ByteLevelEncoder.supports(tokenizer):
         return ByteLevelEncoder(tokenizer, marks, whole_pieces)
     return LibraryEncoder(tokenizer, marks, whole_pieces)
-
-
-def encode_sentences(encoder: Encoder, settings: ExampleSettings, text: Array, offsets: Array) -> tuple[Array, Array]:
-    has_sentences = settings.split_sentences and not (settings.is_dna or settings.is_packed)
-    return encoder.encode(text, offsets, find_cuts(text, offsets) if has_sentences else NO_CUTS)

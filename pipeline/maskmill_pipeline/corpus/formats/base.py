@@ -1,0 +1,80 @@
+"""What a format of corpus files declares, and an open file of any of them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import BinaryIO
+
+from maskmill.specs.data import CorpusSettings
+from maskmill_pipeline.corpus.choices import Choice, TableShape
+from maskmill_pipeline.corpus.decoding import Decoder
+from maskmill_pipeline.corpus.faults import Faults
+from maskmill_pipeline.corpus.fields import Samples
+from maskmill_pipeline.corpus.records import Records
+
+_MAGIC_BYTES = 128
+
+
+class CorpusFile:
+    def __init__(self, raw: BinaryIO, settings: CorpusSettings, faults: Faults) -> None:
+        self.raw, self.name, self.settings, self.faults = raw, str(raw.name), settings, faults
+        self.magic = raw.read(_MAGIC_BYTES)
+        faults.path = self.name
+
+    @cached_property
+    def text(self) -> Decoder:
+        return Decoder(self.raw, self.settings.encoding, self.faults)
+
+    def from_start(self, raw: BinaryIO) -> Decoder:
+        """Return a second decoder, for a look that neither stops at a fault nor counts it."""
+        return Decoder(raw, self.settings.encoding, Faults(skip=True))
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """What the start of a file shows."""
+
+    samples: Samples = field(default_factory=dict)  # Each field's first values.
+    table: TableShape | None = None
+    quotes: Counter[str] = field(default_factory=Counter)  # The signs of how a table uses them.
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which records of a file are wanted, and which of their fields."""
+
+    choice: Choice
+    group_field: str | None
+    owned: range  # Of the file's bytes.
+    reach: Callable[[int], None]  # Is told roughly where in the file the reading is.
+
+
+class Format:
+    """A format without fields is read as one stream of text. The others yield records."""
+
+    title: str
+    suffixes: tuple[str, ...] = ()
+    magic: bytes | None = None  # The first bytes of a binary format.
+    opening: str | None = None  # A pattern for the start of a format of text.
+    has_fields = False
+    is_table = False
+    is_dna = False
+
+    def can_start_anywhere(self, file: CorpusFile) -> bool:
+        """Whether reading can begin at any document's start, without what comes before."""
+        return False
+
+    def is_divisible(self, file: CorpusFile) -> bool:
+        """Whether several workers can share the file."""
+        return self.can_start_anywhere(file)
+
+    def check(self, file: CorpusFile) -> None:
+        """Refuse a file that only looks like this format."""
+
+    def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
+        """Look at the file's start. `so_far` is what the input's earlier files have settled."""
+        return Glimpse()
+
+    def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
+        raise NotImplementedError

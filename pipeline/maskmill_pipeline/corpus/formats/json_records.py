@@ -1,0 +1,158 @@
+"""JSON Lines, and the other shapes in which JSON holds records. Only JSON Lines is shared among workers."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from maskmill.storage import open_file
+from maskmill_pipeline.corpus.choices import Choice
+from maskmill_pipeline.corpus.decoding import Decoder
+from maskmill_pipeline.corpus.faults import BrokenRecordError
+from maskmill_pipeline.corpus.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
+from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill_pipeline.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
+from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
+
+_BARE = "value"  # The field of a record that is only a string, or a list of them.
+_MISSING = object()
+_SAMPLE_CHARACTERS = 2 << 20
+_DEEPEST, _MOST_COLUMNS = 32, 20
+
+
+class Json(Format):
+    title = "JSON"
+    suffixes = (".jsonl", ".ndjson", ".json")
+    opening = r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
+    has_fields = True
+
+    def can_start_anywhere(self, file: CorpusFile) -> bool:
+        return file.text.can_seek and has_one_record_a_line(file.text.head)
+
+    def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
+        return Glimpse(_samples(file.text, [file.settings.text_field or "text"]))
+
+    def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
+        return batched(_texts(file, request))
+
+
+def _texts(file: CorpusFile, request: Request) -> Iterator[Record]:
+    walk, field, group = JsonWalk(file.text), "", None
+    for path, value in walk:
+        try:
+            if not field:
+                field, group = _fields(file, request, value)
+            if not (path or group) and type(value) is dict and type(text := value.get(field)) is str:
+                yield text_of(text, field), None
+            elif not path or f"{field}.".startswith(f"{path}."):
+                yield from _texts_in(_as_record(path, value), field, group, walk, file)
+        except BrokenRecordError as error:
+            file.faults.broken(walk, error, walk.record_size)
+
+
+def _fields(file: CorpusFile, request: Request, first: Any) -> tuple[str, str | None]:
+    """Return this file's spelling of the text field and the group field."""
+    chosen, group = request.choice.text_fields, request.group_field
+    if len(chosen) == 1 and isinstance(first, dict) and chosen[0] in first and (not group or group in first):
+        return chosen[0], group
+    with open_file(file.name) as raw:  # From the file's start, so that all splits of it agree.
+        names = _samples(file.from_start(raw), chosen)
+    if not names:
+        raise BrokenRecordError("the record has no fields")
+    return chosen_field(file.name, names, chosen), group and required_field(file.name, names, group, "--split-by")
+
+
+def _texts_in(record: Any, field: str, group: str | None, walk: JsonWalk, file: CorpusFile) -> Iterator[Record]:
+    """One value holds many records if the field lies inside an array."""
+    texts = _values_at(record, field)
+    groups = _values_at(record, group) if group else [None]
+    if len(groups) != len(texts):
+        groups = (groups if len(groups) == 1 else [_MISSING]) * len(texts)
+    for number, (text, owner) in enumerate(zip(texts, groups, strict=True), 1):
+        try:
+            for name, value in ((field, text), (group, owner)):
+                if value is _MISSING:
+                    raise BrokenRecordError(f"the record has no {name!r}")
+            yield text_of(text, field), group_of(owner, group) if group else None
+        except BrokenRecordError as error:
+            cause = f"in its record {number:,}, {error}" if len(texts) > 1 else error
+            file.faults.broken(walk, cause, walk.record_size // len(texts))
+
+
+class _Columns(dict[str, Any]):
+    """One record whose fields go by number. Any other object with numbers as keys holds rows."""
+
+
+def _as_record(path: str, value: Any) -> Any:
+    """Give a value the shape in which a dotted name finds its fields."""
+    if isinstance(value, list) and not _rows_of(value):
+        columns = _Columns((str(number), cell) for number, cell in enumerate(value[:_MOST_COLUMNS], 1))
+        value = {_BARE: value, **columns} if all(isinstance(cell, str) for cell in value) else columns
+    if path:
+        return {path: value}
+    if isinstance(value, str):
+        return {_BARE: value}
+    if not isinstance(value, dict | list):
+        raise BrokenRecordError("the record is not a JSON object")
+    if isinstance(value, list):
+        return value
+    names, rows = value.get("columns"), value.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
+        return [_Columns(zip(map(str, names), row, strict=False)) for row in rows]  # pandas' orient="split".
+    if (cells := _rows_of(value)) and not any(isinstance(cell, dict) for cell in cells):
+        return _Columns(value) if len(cells) <= _MOST_COLUMNS else {_BARE: value}
+    return value
+
+
+def _rows_of(value: Any) -> Collection[Any] | None:
+    """Return the members of an array of objects, or of an object whose keys number its rows, as pandas writes."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return value
+    if type(value) is dict and value and all(map(str.isdigit, value)):
+        return value.values()
+    return None
+
+
+def _values_at(value: Any, field: str, depth: int = 0) -> list[Any]:
+    if depth > _DEEPEST:
+        return [_MISSING]
+    if isinstance(value, dict) and field:
+        for key in [field] if field in value else value:
+            if f"{field}.".startswith(f"{key}."):
+                return _values_at(value[key], field[len(key) + 1 :], depth + 1)
+    if (rows := _rows_of(value)) is not None:
+        return [found for row in rows for found in _values_at(row, field, depth + 1)]
+    if field:
+        return [] if value == [] else [_MISSING]
+    return [value]
+
+
+def _leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    if depth > _DEEPEST:
+        return
+    if (rows := _rows_of(value)) is not None:
+        for row in itertools.islice(rows, SAMPLE_RECORDS):
+            yield from _leaves(row, path, depth + 1)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}" if path else key, depth + 1)
+    else:
+        yield path, value
+
+
+def _samples(decoder: Decoder, hoped_for: Collection[str]) -> dict[str, list[Any]]:
+    """Return the first values of each field. Where one huge object holds the columns in turn, all are passed."""
+    samples: dict[str, list[Any]] = defaultdict(list)
+    walk, taken, sizes = JsonWalk(decoder), defaultdict[str, int](int), defaultdict[str, int](int)
+    for path, value in walk:
+        if taken[path] < SAMPLE_RECORDS and sizes[path] < _SAMPLE_CHARACTERS:
+            try:
+                for name, leaf in _leaves(_as_record(path, value)):
+                    samples[name].append(leaf)
+            except BrokenRecordError:
+                continue
+            taken[path] += 1
+            sizes[path] += walk.record_size
+        elif not path or isinstance(value, dict) or any(field_named([path], name) for name in hoped_for):
+            break
+    return samples

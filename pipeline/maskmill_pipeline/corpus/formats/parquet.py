@@ -1,0 +1,207 @@
+"""Parquet, a few rows at a time. Text goes from Arrow's buffers to the kernels without becoming Python strings."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from maskmill.errors import InputError
+from maskmill_pipeline.corpus.choices import Choice
+from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
+from maskmill_pipeline.corpus.fields import SAMPLE_RECORDS, chosen_field, required_field
+from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
+
+_USUAL_BATCH_BYTES, _MOST_BATCH_BYTES, _MOST_BATCH_ROWS = 1 << 20, 32 << 20, 1024
+_FEW_ROWS = 16  # Where a value may repeat the one before it, and nothing tells how long that is.
+
+
+class Parquet(Format):
+    title = "Parquet"
+    suffixes = (".parquet",)
+    magic = b"PAR1\x15"
+    has_fields = True
+
+    def is_divisible(self, file: CorpusFile) -> bool:
+        return True
+
+    def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
+        """Values are read only if the names leave the choice open, as other columns may be images or vectors."""
+        samples: dict[str, list[Any]] = {}
+        with _noting_damage(file):
+            table = _Table(file)
+            if filled := [index for index, group in enumerate(table.groups) if group.num_rows]:
+                samples = {field.name: ["?"] if _is_text(field.type) else [] for field in table.fields}
+            texts = [name for name, values in samples.items() if values]
+            for name in texts if not file.settings.text_field and "text" not in samples and len(texts) > 1 else ():
+                samples[name] = _first_values(table, filled[0], name)
+        return Glimpse(samples)
+
+    def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
+        """Read the row groups that start in the owned bytes. A damaged one costs only its own rows."""
+        size, table = file.raw.seek(0, 2), None
+        with _noting_damage(file, lost_bytes=len(request.owned), counts=request.owned.start == 0):
+            table = _Table(file)
+        if not table or not (total := sum(group.num_rows for group in table.groups)):
+            return
+        names = [field.name for field in table.fields]
+        text = chosen_field(file.name, names, request.choice.text_fields)
+        group_field = request.group_field and required_field(file.name, names, request.group_field, "--split-by")
+        end = 0
+        for index, group in enumerate(table.groups):
+            row, end = end, end + group.num_rows
+            if row * size // total not in request.owned:
+                continue
+            with _noting_damage(file, counts=False):
+                for columns in table.batches(index, [text, group_field or text]):
+                    yield from _records(file, row, columns, text, group_field)
+                    row += len(columns[text])
+                    request.reach(row * size // total)
+            file.faults.lose_records(end - row, f"row group {index + 1:,} is damaged")
+
+
+@contextlib.contextmanager
+def _noting_damage(file: CorpusFile, lost_bytes: int = 0, counts: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):  # The machine's fault, not the file's.
+            raise
+        cause = f"is damaged or cut off ({str(error).splitlines()[0].rstrip('.')})"
+        if not file.faults.skip:
+            raise InputError(
+                f"{file.name} {cause}. Copy or download it again, or pass --on-error skip to leave out what cannot "
+                "be read."
+            ) from None
+        file.faults.counts["cut_off_files"] += counts
+        file.faults.lose("file bytes", lost_bytes, f"it {cause}")
+
+
+class _Table:
+    def __init__(self, file: CorpusFile) -> None:
+        self._file = file
+        self._source = self._open()
+        self.groups = [self._source.metadata.row_group(index) for index in range(self._source.num_row_groups)]
+        self.fields = _flat(self._source.schema_arrow.empty_table()).schema
+
+    def _open(self, **options: Any) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._file.raw, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True, **options
+        )
+
+    def batches(self, index: int, names: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+        """Yield a row group's columns in batches that are bounded however well the file compresses them."""
+        group, names = self.groups[index], list(dict.fromkeys(names))
+        prefixes = tuple(f"{name}." for name in names)
+        chunks = [group.column(at) for at in range(group.num_columns)]
+        chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+        if not group.num_rows:
+            return
+        row_bytes = sum(chunk.total_uncompressed_size + 4 * chunk.num_values for chunk in chunks) // group.num_rows
+        if row_bytes > RECORD_LIMIT + (1 << 16):
+            raise too_large(f"{self._file.name}, row group {index + 1:,}")
+        rows = min(_USUAL_BATCH_BYTES // (row_bytes + 1), _MOST_BATCH_ROWS)
+        for chunk in chunks:
+            rows = self._safe_rows(index, chunk, rows)
+        # One row of lists may repeat a long value without end, so those stay coded until their size is known.
+        coded = [chunk.path_in_schema for chunk in chunks if chunk.num_values > group.num_rows and _is_coded(chunk)]
+        source = self._open(metadata=self._source.metadata, read_dictionary=coded) if coded else self._source
+        for batch in source.iter_batches(max(1, rows), [index], names, use_threads=False):
+            table = _flat(pa.Table.from_batches([batch]))
+            yield {name: table[name].combine_chunks() for name in names}
+
+    def _safe_rows(self, index: int, chunk: Any, rows: int) -> int:
+        """Lower a batch's rows to what fits in memory if each of them is the chunk's longest value."""
+        if "BYTE_ARRAY" not in chunk.physical_type or rows * chunk.total_uncompressed_size <= _MOST_BATCH_BYTES:
+            return rows
+        if "DELTA_BYTE_ARRAY" in chunk.encodings or chunk.physical_type != "BYTE_ARRAY":
+            return min(rows, _FEW_ROWS)
+        if not _is_coded(chunk) or chunk.num_values > self.groups[index].num_rows:
+            return rows
+        coded = self._open(metadata=self._source.metadata, read_dictionary=[chunk.path_in_schema])
+        first = next(coded.iter_batches(1, [index], [chunk.path_in_schema], use_threads=False))
+        column = _flat(pa.Table.from_batches([first])).column(0).chunk(0)
+        if not pa.types.is_dictionary(column.type):
+            return rows
+        return min(rows, _MOST_BATCH_BYTES // (pc.max(pc.binary_length(column.dictionary)).as_py() or 1))
+
+
+def _is_coded(chunk: Any) -> bool:
+    return bool(chunk.has_dictionary_page) and not any(name.startswith("DELTA") for name in chunk.encodings)
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return _is_text(kind.value_type)
+    return str(kind) in ("string", "large_string", "string_view")
+
+
+def _first_values(table: _Table, index: int, name: str) -> list[Any]:
+    values: list[Any] = []
+    for scalar in next(table.batches(index, [name]))[name][:SAMPLE_RECORDS]:
+        with contextlib.suppress(UnicodeDecodeError):
+            value = scalar.values[:8].to_pylist() if getattr(scalar, "values", None) else scalar.as_py()
+            values.append(value[:400] if isinstance(value, str) else value)
+    return values
+
+
+def _records(
+    file: CorpusFile, first_row: int, columns: dict[str, pa.Array], text: str, group: str | None
+) -> Iterator[Records]:
+    column = columns[text]
+    if str(column.type) not in ("string", "large_string") or group or not _is_valid(column):
+        yield from batched(_row_by_row(file, first_row, columns, text, group))
+        return
+    _, offsets, data = column.buffers()
+    width = np.int32 if column.type == pa.string() else np.int64
+    bounds = np.frombuffer(offsets, width)[column.offset :][: len(column) + 1].astype(np.int64)
+    if (oversized := np.flatnonzero(np.diff(bounds) > RECORD_LIMIT)).size:
+        raise too_large(f"{file.name}, row {first_row + oversized[0] + 1:,}")
+    yield Records(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, None)
+
+
+def _is_valid(column: pa.Array) -> bool:
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _coded_size(scalar: Any) -> int:
+    """Return the bytes that a list of coded values stands for, and 0 for any other value."""
+    values = getattr(scalar, "values", None)
+    if values is None or not pa.types.is_dictionary(values.type):
+        return 0
+    ends = np.frombuffer(values.dictionary.buffers()[1], np.int32)
+    indices = values.indices.drop_null().to_numpy()
+    return int((ends[indices + 1] - ends[indices]).sum())
+
+
+def _row_by_row(
+    file: CorpusFile, first_row: int, columns: dict[str, pa.Array], text: str, group: str | None
+) -> Iterator[Record]:
+    for row, scalar in enumerate(columns[text]):
+        place = f"{file.name}, row {first_row + row + 1:,}"
+        try:
+            if _coded_size(scalar) > RECORD_LIMIT:
+                raise too_large(place)
+            value = scalar.as_py()
+            data = text_of(value.decode() if isinstance(value, bytes) else value, text)
+            if len(data) > RECORD_LIMIT:
+                raise too_large(place)
+            yield data, group_of(columns[group][row].as_py(), group) if group else None
+        except BrokenRecordError as error:
+            file.faults.broken(place, error)
+        except UnicodeDecodeError:
+            file.faults.broken(place, "the value is not valid UTF-8")

@@ -1,0 +1,25 @@
+"""Plain text and FASTA, which have no fields. Their lines go to the kernels as they are."""
+
+from maskmill_pipeline.corpus.foreign import refuse_fastq, refuse_proteins
+from maskmill_pipeline.corpus.formats.base import CorpusFile, Format
+
+
+class PlainText(Format):
+    title = "plain text"
+
+    def can_start_anywhere(self, file: CorpusFile) -> bool:
+        return file.text.can_seek
+
+    def check(self, file: CorpusFile) -> None:
+        refuse_fastq(file.name, file.text.head)
+
+
+class Fasta(Format):
+    title = "FASTA"
+    suffixes = (".fa", ".fasta", ".fna", ".ffn", ".fas", ".fsa", ".faa")
+    opening = r"\s*>[^\r\n]*\s+((?i:[ACGTUN]{20})|[A-Z]{30})"
+    is_dna = True
+
+    def check(self, file: CorpusFile) -> None:
+        refuse_fastq(file.name, file.text.head)
+        refuse_proteins(file.name, file.text.head)

@@ -1,0 +1,195 @@
+"""Choosing once how each input is read, from a look at some of its files, and telling the user."""
+
+import dataclasses
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from maskmill.errors import InputError
+from maskmill.events import Listener, Notice
+from maskmill.specs import flag_of
+from maskmill.specs.data import CorpusSettings
+from maskmill.storage import open_file
+from maskmill_pipeline.corpus.choices import Choice, TableShape
+from maskmill_pipeline.corpus.decoding import unpacking_memory
+from maskmill_pipeline.corpus.faults import Faults
+from maskmill_pipeline.corpus.fields import listing, obvious_field, required_field
+from maskmill_pipeline.corpus.files import Input
+from maskmill_pipeline.corpus.formats import format_of, suffix_of
+from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse
+from maskmill_pipeline.corpus.formats.table_rows import PADDED, quoting_of
+
+_FILES_A_SUFFIX, _MOST_SUFFIXES = 12, 12
+_BEST_COMPRESSION = 100  # Text seldom packs better, so a small file cannot fill a large window.
+_TABLE_HEADER = re.compile(r'(?i)\s*("?\w*"?[,;|])+"?text"?[,;|\r\n]|\s*"?text"?[,;|]\w')
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What one file showed."""
+
+    path: str
+    format: Format
+    encoding: str | None
+    unpacking_bytes: int
+    has_table_header: bool
+    fields: tuple[str, ...]
+    text_field: str | None
+    table: TableShape | None
+    quotes: Counter[str]
+
+
+def survey(inputs: Sequence[Input], settings: CorpusSettings, listener: Listener) -> list[Input]:
+    """Return the inputs with their choices, which are printed. Where two readings are possible, ask."""
+    with ThreadPoolExecutor(8) as pool:
+        looks = list(pool.map(lambda item: _look_at_input(item, settings), inputs))
+    everything = [look for own in looks for look in own]
+    _require_one_field(everything, across_inputs=True)
+    chosen = [
+        dataclasses.replace(item, choice=_choose(own, settings)) for item, own in zip(inputs, looks, strict=True)
+    ]
+
+    names = defaultdict(list)
+    for item in chosen:
+        if item.choice.descriptions:
+            names[item.choice.descriptions].append(item.name)
+    for descriptions, own in names.items():
+        more = f" and {len(own) - 3:,} more" if len(own) > 3 else ""
+        listener(Notice(f"Reading {', '.join(own[:3])}{more} as {'; and as '.join(descriptions)}."))
+    for warning in _flag_warnings(everything, settings):
+        listener(Notice(warning, warning=True))
+    return chosen
+
+
+def _sampled_files(item: Input) -> list[str]:
+    """Take some of each suffix from all over, with the smallest and the largest, which are likeliest to be odd."""
+    by_suffix = defaultdict(list)
+    for path, size in item.files.items():
+        if size:
+            by_suffix[suffix_of(path)].append(path)
+    sampled = set()
+    for paths in sorted(by_suffix.values(), key=len, reverse=True)[:_MOST_SUFFIXES]:
+        sampled |= {*paths[:: -(-len(paths) // _FILES_A_SUFFIX)]}
+        sampled |= {min(paths, key=item.files.__getitem__), max(paths, key=item.files.__getitem__)}
+    return sorted(sampled)
+
+
+def _look_at_input(item: Input, settings: CorpusSettings) -> list[_Look]:
+    looks: list[_Look] = []
+    for path in _sampled_files(item):
+        with open_file(path) as raw:
+            file = CorpusFile(raw, settings, Faults(skip=True))  # The job itself will meet and place each fault.
+            kind = format_of(file)
+            glimpse = kind.glimpse(file, _table_choice(looks))
+            text = None if kind.magic else file.text
+            looks.append(
+                _Look(
+                    path=path,
+                    format=kind,
+                    encoding=text.encoding if text else None,
+                    unpacking_bytes=min(unpacking_memory(file.magic), _BEST_COMPRESSION * item.files[path]),
+                    has_table_header=bool(text and not kind.has_fields and _TABLE_HEADER.match(text.head)),
+                    fields=tuple(glimpse.samples),
+                    text_field=_text_field(path, glimpse, settings.text_field),
+                    table=glimpse.table,
+                    quotes=glimpse.quotes,
+                )
+            )
+    return looks
+
+
+def _text_field(path: str, glimpse: Glimpse, stated: str | None) -> str | None:
+    if not glimpse.samples:
+        return None
+    if not stated:
+        return obvious_field(path, glimpse.samples)
+    columns = glimpse.table.columns if glimpse.table else ()
+    if stated.isdecimal() and stated not in columns and 0 < int(stated[:9]) <= len(columns):
+        return columns[int(stated) - 1]
+    return required_field(path, glimpse.samples, stated, "--text-field")
+
+
+def _require_one_field(looks: Sequence[_Look], across_inputs: bool = False) -> None:
+    """Files may have different fields. But one must not be read by a field that another has and passes over."""
+    distinct = {(look.fields, look.text_field): look for look in reversed(looks) if look.text_field}
+    for one in distinct.values():
+        for other in distinct.values():
+            is_alike = set(one.fields) == set(other.fields) or not across_inputs
+            if is_alike and other.text_field != one.text_field and other.text_field in one.fields:
+                raise InputError(
+                    f"The text seems to be in {one.text_field!r} in {one.path}, and in {other.text_field!r} in "
+                    f"{other.path}. Name one field for both with --text-field: {listing(one.fields)}."
+                )
+
+
+def _table_choice(looks: Sequence[_Look]) -> Choice:
+    """Return how the tables seen so far are known again: by a name in their header, or by their columns."""
+    names, headerless = [], []
+    for look in looks:
+        if look.table and look.table.has_header:
+            own = [name for name in (look.text_field, *look.table.columns) if name]
+            names.append(next((name for name in own if not name.isdigit()), own[0]))
+        elif look.table:
+            headerless.append(look.table)
+    return Choice(header_names=tuple(dict.fromkeys(names)), headerless=next(iter(headerless), None))
+
+
+def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
+    _require_one_field(looks)
+    tables = [(look, look.table) for look in looks if look.table]
+    signs = sum((look.quotes for look, _ in tables), Counter[str]())
+    quoting = settings.quoting
+    if quoting is None and tables:
+        telling, shape = max(tables, key=lambda table: table[0].quotes.total())
+        if (quoting := quoting_of(signs, shape.separator)) is None:
+            raise InputError(
+                f"{telling.path}: its quotes may enclose fields, and so join lines, or be part of the text. Say which "
+                "with --quoting or --no-quoting."
+            )
+    return dataclasses.replace(
+        _table_choice(looks),
+        text_fields=tuple(dict.fromkeys(look.text_field for look in looks if look.text_field)),
+        quoting=bool(quoting),
+        spaces_after_quotes=bool(signs[PADDED]),
+        unpacking_bytes=max((look.unpacking_bytes for look in looks), default=0),
+        descriptions=tuple(dict.fromkeys(_describe(look, bool(quoting)) for look in looks)),
+    )
+
+
+def _describe(look: _Look, quoting: bool) -> str:
+    parts = [look.format.title]
+    if look.encoding not in (None, "utf-8"):
+        parts.append(f"in {look.encoding}")
+    if table := look.table:
+        shown = "tabs" if table.separator == "\t" else repr(table.separator)
+        parts.append("one column" if table.is_one_column else f"separated by {shown}")
+        if table.has_header:
+            parts.append(f"header on line {table.first_line + 1} ({listing(table.columns[:6])})")
+        else:
+            parts.append(f"no header, from line {table.first_line + 1}" if table.first_line else "no header")
+        if not quoting:
+            parts.append("quotes as text")
+    if look.text_field:
+        is_number = table and look.text_field.isdigit()
+        parts.append(f"text in column {look.text_field}" if is_number else f"text in {look.text_field[:40]!r}")
+    return ", ".join(parts)
+
+
+def _flag_warnings(looks: Sequence[_Look], settings: CorpusSettings) -> Iterator[str]:
+    """Warn of each flag that has no effect on any input."""
+    is_text = not any(look.format.has_fields for look in looks)
+    fix = "Leave it out, or name the input's format, as in --input-format csv."
+    if settings.text_field and is_text:
+        yield f"--text-field has no effect, as no input is read as a table or as JSON. {fix}"
+    elif not settings.input_format and (table := next((look for look in looks if look.has_table_header), None)):
+        yield f"{table.path} starts as a table does, and is read as plain text. If it is one, pass --input-format csv."
+    for name in () if any(look.format.is_table for look in looks) else ("separator", "header", "quoting"):
+        if (value := getattr(settings, name)) is not None:
+            flag = flag_of(name if value else f"no_{name}")
+            yield f"{flag} has no effect, as no input is read as CSV or TSV. {fix}"
+    if settings.encoding and not any((look.encoding or "").startswith(settings.encoding) for look in looks):
+        yield "--encoding has no effect, as the inputs state their own. Leave it out."
+    if settings.on_error != "skip" and settings.max_skipped != CorpusSettings.model_fields["max_skipped"].default:
+        yield "--max-skipped has no effect without --on-error skip. Add that, or leave it out."
