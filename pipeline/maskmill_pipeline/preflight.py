@@ -58,8 +58,9 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
     readers = [job.reader(item.choice) for item in trained]
     sample = take_sample(trained, readers)
     pieces, spec = sample.joined(), job.spec
-    for item, reader in zip(trained, readers, strict=True) if sample.is_whole else ():
-        reader.faults.losses.require_few(item.name, spec.max_skipped)
+    for item, reader in zip(trained, readers, strict=True):
+        if sample.is_whole:
+            reader.faults.losses.require_few(item.name, spec.max_skipped)
     warnings = list(advice.setting_warnings(spec, tokenizer))
     if sample.is_whole or dry_run:
         warnings += _check_shape(job, sample, pieces)

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -17,8 +17,9 @@ from maskmill.arrays import Array, offsets_of
 from maskmill.specs.data import ExampleSettings
 from maskmill.storage import Folder
 from maskmill_pipeline.corpus.faults import Losses
-from maskmill_pipeline.corpus.files import InputSplit
+from maskmill_pipeline.corpus.files import InputSplit, Span
 from maskmill_pipeline.corpus.pieces import PIECE, PIECE_OVERHEAD, Pieces
+from maskmill_pipeline.corpus.reading import Reader
 from maskmill_pipeline.corpus.sentences import have_several_sentences
 from maskmill_pipeline.held_out import LowestHashes
 from maskmill_pipeline.job import SCANNED, TEXT, Job
@@ -95,16 +96,31 @@ def scan(job: Job, index: int, split: InputSplit, advance: Callable[[int], None]
         advance(sum(span.end - span.start for span in split.spans))
         return
     reader = job.reader(split.choice)
-    with contextlib.ExitStack() as open_chunk:
-        writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
-        for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in split.spans):
-            writer.add(pieces)
-        writer.flush()
+    writer = _store_text(job, index, reader, split.spans, advance)
+    if damaged := reader.faults.damaged:  # Some of their text has been stored, so the split is read again.
+        reader = job.reader(split.choice)
+        for span in split.spans:
+            if span.path in damaged:
+                reader.faults.losses.seen["file bytes"] += span.end
+                reader.faults.lose_file(span.path, span.end, damaged[span.path])
+        sound = [span for span in split.spans if span.path not in damaged]
+        writer = _store_text(job, index, reader, sound, lambda _: None)
     scanned = ScannedSplit(split.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
     lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
     arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
     with job.scratch.writer(name) as file:
         np.savez(file, split=np.frombuffer(_SCANNED_SPLIT.dump_json(scanned), np.uint8), **arrays)
+
+
+def _store_text(
+    job: Job, index: int, reader: Reader, spans: Sequence[Span], advance: Callable[[int], None]
+) -> "_ChunkWriter":
+    with contextlib.ExitStack() as open_chunk:
+        writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
+        for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in spans):
+            writer.add(pieces)
+        writer.flush()
+    return writer
 
 
 def _census_name(index: int) -> str:

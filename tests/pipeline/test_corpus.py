@@ -35,8 +35,24 @@ def plain_documents(text, mode="blank-line"):
     return ["".join(f"{line}\n" for line in group) for group in groups if group]
 
 
-def cut(data, block_size, mode="blank-line"):
-    cleaner, cutter = LineCleaner(mode, Faults(skip=False)), PieceCutter()
+def plain_documents_with_layout(text, mode):
+    """What the kernel must compute where blank lines and indentation stay."""
+    documents, gap = [], ""
+    for line in re.split(r"\r*\n|\r", text):
+        if not (content := line.strip(SPACES)):
+            gap += f"{line}\n"
+            continue
+        indent, _, trailing = line.partition(content)
+        if not documents or mode == "line" or (mode == "blank-line" and gap.count("\n") > 1):
+            documents.append("")
+            gap = ""
+        documents[-1] += (gap + indent).replace("\ufeff", "") + content
+        gap = f"{trailing}\n"
+    return [f"{document}\n" for document in documents]
+
+
+def cut(data, block_size, mode="blank-line", keep_layout=False):
+    cleaner, cutter = LineCleaner(mode, Faults(skip=False), keep_layout), PieceCutter()
     batches = [cutter.feed(cleaner.feed(data[at : at + block_size])) for at in range(0, len(data), block_size)]
     return [*batches, cutter.feed(cleaner.feed(b"", final=True))]
 
@@ -48,17 +64,25 @@ def test_normalised_text_matches_the_plain_twin_for_any_block_size(text, block_s
     assert sum(batch.lines for batch in batches) == "".join(expected).count("\n")
 
 
+@given(messy_text, st.integers(1, 40), modes)
+def test_text_with_its_layout_matches_the_plain_twin_for_any_block_size(text, block_size, mode):
+    batches = cut(text.encode(), block_size, mode, keep_layout=True)
+    assert documents_of(batches) == plain_documents_with_layout(text, mode)
+    assert sum(batch.lines for batch in batches) == "".join(plain_documents(text, mode)).count("\n")
+
+
 @given(
     st.lists(st.sampled_from(b"a\n\x80\x8f\x90\x9f\xa0\xbf\xc0\xc2\xe0\xe1\xed\xf0\xf4\xf5"), max_size=6).map(bytes),
     st.integers(1, 9),
+    st.booleans(),
 )
-def test_utf8_is_judged_as_python_judges_it(data, block_size):
+def test_utf8_is_judged_as_python_judges_it(data, block_size, keep_layout):
     try:
         data.decode()
     except UnicodeDecodeError as error:
         offset = error.start
         with pytest.raises(InvalidUtf8Error) as caught:
-            cut(data, block_size)
+            cut(data, block_size, keep_layout=keep_layout)
         assert caught.value.offset == offset
     else:
         assert documents_of(cut(data, block_size)) == plain_documents(data.decode())

@@ -103,14 +103,18 @@ class Decoder:
         return b"".join(parts)
 
     def _give_up(self, error: Exception) -> None:
-        cause = f"is damaged or cut off after about {self._offset:,} unpacked bytes ({error})"
+        """What comes before a cut is sound. But damage may be noticed only at the end, by a checksum."""
+        is_cut = self._offset > 0 and (isinstance(error, EOFError) or str(error).startswith("Not a gzipped"))
         if not self.faults.skip:
+            effect = "use what comes before" if is_cut else "leave the file out"
             raise InputError(
-                f"{self.name} {cause}. Copy or download it again, or pass --on-error skip to use what comes before."
+                f"{self.name} is damaged or cut off after about {self._offset:,} unpacked bytes ({error}). Copy or "
+                f"download it again, or pass --on-error skip to {effect}."
             ) from None
-        reached, size = self._file.tell(), self._file.seek(0, 2)
-        self.faults.counts["cut_off_files"] += 1
-        self.faults.lose("file bytes", size - reached if self._offset else size, f"it {cause}")
+        if is_cut:
+            self.faults.counts["cut_off_files"] += 1
+        else:
+            self.faults.lose_file(self.name, self._file.seek(0, 2), str(error))
         self._end = self._offset
 
     def _raw_blocks(self) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ class BrokenRecordError(Exception):
 
 @dataclass
 class Losses:
-    """How much --on-error skip has dropped, in "records", unpacked "bytes" and "file bytes" that were not reached."""
+    """How much --on-error skip has dropped, in "records", unpacked "bytes" and "file bytes" of whole files."""
 
     seen: Counter[str] = field(default_factory=Counter)  # Dropped or not.
     lost: Counter[str] = field(default_factory=Counter)
@@ -43,6 +43,7 @@ class Faults:
     counts: Counter[str] = field(default_factory=Counter)  # For the summary.
     losses: Losses = field(default_factory=Losses)
     path: str = ""  # Of the file that is being read.
+    damaged: dict[str, str] = field(default_factory=dict)  # The cause for each file of which nothing can be trusted.
 
     def broken(self, place: object, cause: object, size: int = 0) -> None:
         """Count a broken record of `size` bytes, or stop the job.
@@ -53,6 +54,11 @@ class Faults:
             raise InputError(f"{place}: {cause}. Repair it, or pass --on-error skip to leave out what is broken.")
         self.lose_records(1, cause)
         self.lose("bytes", size, cause)
+
+    def lose_file(self, path: str, size: int, cause: str) -> None:
+        self.path, self.damaged[path] = path, cause
+        self.counts["damaged_files"] += 1
+        self.lose("file bytes", size, f"it is damaged ({cause})")
 
     def lose_records(self, count: int, cause: object) -> None:
         self.counts["broken_records"] += count

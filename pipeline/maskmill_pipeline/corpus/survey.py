@@ -92,7 +92,7 @@ def _look_at_input(item: Input, settings: CorpusSettings) -> list[_Look]:
                     unpacking_bytes=min(unpacking_memory(file.magic), _BEST_COMPRESSION * item.files[path]),
                     has_table_header=bool(text and not kind.has_fields and _TABLE_HEADER.match(text.head)),
                     fields=tuple(glimpse.samples),
-                    text_field=_text_field(path, glimpse, settings.text_field),
+                    text_field=_text_field(path, glimpse, settings.text_field, looks),
                     table=glimpse.table,
                     quotes=glimpse.quotes,
                 )
@@ -100,11 +100,16 @@ def _look_at_input(item: Input, settings: CorpusSettings) -> list[_Look]:
     return looks
 
 
-def _text_field(path: str, glimpse: Glimpse, stated: str | None) -> str | None:
+def _text_field(path: str, glimpse: Glimpse, stated: str | None, earlier: Sequence[_Look]) -> str | None:
     if not glimpse.samples:
         return None
     if not stated:
-        return obvious_field(path, glimpse.samples)
+        try:
+            return obvious_field(path, glimpse.samples)
+        except InputError:
+            if settled := next((look.text_field for look in earlier if look.text_field in glimpse.samples), None):
+                return settled
+            raise
     columns = glimpse.table.columns if glimpse.table else ()
     if stated.isdecimal() and stated not in columns and 0 < int(stated[:9]) <= len(columns):
         return columns[int(stated) - 1]

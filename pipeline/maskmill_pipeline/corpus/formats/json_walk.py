@@ -17,7 +17,7 @@ _KEY = r'"(?:[^"\\\n]|\\.){0,200}"'
 _FIRST_KEY = re.compile(rf"\{{\s*({_KEY})")
 _LINE_END, _UNINDENTED_OBJECT = re.compile(r"[\r\n]"), re.compile(r"[\r\n](?=\{)")
 _REST_OF_LINE = re.compile(r"[ \t,]*([\r\n]|\Z)")
-_FURTHER_LINE = re.compile(r"[\r\n]\s*\S")
+_FURTHER_LINE, _FURTHER_OBJECT = re.compile(r"[\r\n]\s*\S"), re.compile(r"[^,\[\s][ \t]*[\r\n]+\{")
 _OVERLAP = 4096  # Of one window with the next, so that no match is lost between them.
 
 
@@ -31,7 +31,7 @@ class _OversizedError(Exception):
 
 def has_one_record_a_line(head: str) -> bool:
     is_list_a_line = re.match(r"\s*\[[^{\n][^\n]*\]\s*\n\s*\[", head)
-    return bool(is_list_a_line) or not re.match(r"\s*(\[|\{\s*[\r\n])", head)
+    return bool(is_list_a_line) or not re.match(r"\s*(\[|\{\s*[\r\n]|\{[^\r\n]*:\s*\[[ \t]*[\r\n])", head)
 
 
 class JsonWalk:
@@ -63,15 +63,17 @@ class JsonWalk:
                         raise _MalformedError("not valid JSON (Extra data)")
                     yield "", value
                 except (_MalformedError, _OversizedError) as error:
-                    if is_first and character == "{" and not (by_line and _FURTHER_LINE.search(self._text, self._at)):
-                        yield from self._members("")  # It may hold all of the file's records.
+                    further = _FURTHER_LINE if by_line else _FURTHER_OBJECT
+                    if is_first and character == "{" and not further.search(self._text, self._at):
+                        # It may hold all of the file's records. If it is a broken record itself, none of it is kept.
+                        yield from self._members("", only_rows=isinstance(error, _MalformedError))
                     else:
                         self._skip(error, _LINE_END if by_line else _UNINDENTED_OBJECT)
                 is_first = False
         except (_OversizedError, RecursionError):
             raise too_large(self) from None
 
-    def _members(self, path: str) -> Iterator[tuple[str, Any]]:
+    def _members(self, path: str, only_rows: bool = False) -> Iterator[tuple[str, Any]]:
         """Go through the array or the object that starts here. Keys that are numbers, as pandas writes, are rows."""
         closer, first_keys, last = _CLOSERS[self._text[self._at]], set[str](), ""
         self._at += 1
@@ -88,9 +90,11 @@ class JsonWalk:
                 key = self._key() if closer == "}" else "0"
                 inner = path if key.isdigit() else f"{path}.{key}".removeprefix(".")
                 if not key.isdigit() and self._peek() in _CLOSERS:
-                    yield from self._members(inner)
+                    yield from self._members(inner, only_rows)
                 else:
-                    yield inner, self._value()
+                    value = self._value()
+                    if key.isdigit() or not only_rows:
+                        yield inner, value
                 last = character
             except _MalformedError as error:
                 self._skip(error, _next_member(closer, last or character, first_keys))
