@@ -13,7 +13,9 @@ from maskmill.dataset import Dataset
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_cli.main import main
 from maskmill_pipeline import prepare, train_vocab
+from maskmill_pipeline.runners.supervisor import runner_process
 from tests.samples import VOCABULARY, numbered_documents, write_corpus
+from tests.stages import running_on, this_process
 
 for name in [name for name in os.environ if name.startswith("MASKMILL_") and name != "MASKMILL_TEST_DATA"]:
     del os.environ[name]  # No test may reach the user's own service or database.
@@ -37,6 +39,22 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["MASKMILL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stages_without_beam():
+    with running_on(this_process):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _beam_where_marked(request):
+    """Starting Beam takes seconds, so only the tests of how jobs run, and the slow tests, pay for it."""
+    is_marked = (
+        any(map(request.node.get_closest_marker, ("beam", "acceptance"))) or request.path.parent.name == "scaling"
+    )
+    with running_on(runner_process) if is_marked else contextlib.nullcontext():
+        yield
 
 
 class Outcome(NamedTuple):

@@ -1,13 +1,13 @@
 """Preparing a dataset with the real stages, one after another in this process, which saves starting Beam."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from unittest import mock
 
 from maskmill import PrepareSpec
 from maskmill.dataset import Dataset
 from maskmill.events import ignore
-from maskmill_pipeline import prepare, stages
+from maskmill_pipeline import prepare, reporting, stages
 from maskmill_pipeline.reporting import AlreadyPreparedError
 
 
@@ -20,11 +20,12 @@ def _grouped(stage, job, groups):
 
 
 @contextlib.contextmanager
-def _runner_process(job):
+def this_process(job):
     def run(listener):
         exchange = (stages.spill_chunk, stages.list_buckets) if job.spec.spills else (stages.shuffle_chunk,)
         groups = {number: [None] for number in range(job.width)}
         try:
+            stack.enter_context(mock.patch.multiple(reporting, send=listener, _done=Counter()))
             for stage in (
                 stages.scan_split,
                 stages.plan_dataset,
@@ -37,14 +38,16 @@ def _runner_process(job):
             return "unchanged"
         return "prepared"
 
-    yield run
+    with contextlib.ExitStack() as stack:
+        yield run
 
 
-def without_beam():
-    return mock.patch("maskmill_pipeline.preparation.runner_process", _runner_process)
+@contextlib.contextmanager
+def running_on(runner):
+    with mock.patch("maskmill_pipeline.preparation.runner_process", runner):
+        yield
 
 
 def prepared(out, *inputs, listener=ignore, **settings):
-    with without_beam():
-        prepare(PrepareSpec(inputs=inputs, out=out, **settings), listener)
+    prepare(PrepareSpec(inputs=inputs, out=out, **settings), listener)
     return Dataset(str(out))

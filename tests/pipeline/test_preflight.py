@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -133,3 +134,35 @@ def test_heavy_duplication_is_warned_of(expect, cli, vocab, tmp_path):
 def test_a_tokenizer_that_the_recipe_cannot_use_is_refused(expect, settings, message):
     with pytest.raises(InputError, match=message):
         expect("ACGTACGT", **settings)
+
+
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [
+        (["zebra", "quokka", "emu"], "train one with `maskmill vocab`"),
+        (["ACGTTGCAAC" * 3], "The text is DNA: pass --tokenizer dna6"),
+        (["cat" * 50], "maskmill vocab --algorithm bpe"),
+    ],
+)
+def test_a_corpus_of_mostly_unknown_tokens_is_refused(expect, words, fix):
+    text = as_text([[" ".join(words)] * 2] * 20)
+    with pytest.raises(InputError, match=f"100% of the sample's tokens are unknown.*{fix}.*--max-unknown"):
+        expect(text, recipe="roberta")
+    assert expect(text, recipe="roberta", max_unknown=1).examples > 0
+
+
+@pytest.mark.parametrize(
+    ("markup", "kind"),
+    [('<doc id="12" title="Red">', "HTML or XML tags"), ("<br /><br />", "HTML"), ("[[red|blue]]", "wiki markup")],
+)
+def test_markup_is_warned_of(expect, markup, kind):
+    text = as_text([[markup, *lines] for lines in numbered_documents(50)])
+    assert f"of the sample is {kind}" in "\n".join(expect(text).warnings)
+
+
+def test_pairs_that_mostly_have_one_label_are_warned_of(cli, vocab, tmp_path):
+    documents = [part for lines in numbered_documents(60) for part in (lines[:1], lines[:4])]
+    result = cli("prepare", write_corpus(tmp_path / "a.txt", documents), "--tokenizer", vocab, "--out", tmp_path / "d")
+    share = re.search(r"Pairs labelled 1 +([\d.]+)%", result.out)[1]
+    assert f"Warning: {float(share):.0f}% of the pairs have label 1" in result.err
+    assert "--recipe roberta" in result.err

@@ -56,6 +56,7 @@ def reference(tmp_path_factory, vocab):
         (3, "1KiB", "shuffle"),
     ],
 )
+@pytest.mark.beam
 def test_bytes_do_not_depend_on_workers_splits_or_carrier(make, reference, workers, split_size, exchange):
     corpus, expected = reference
     made = make(corpus, workers=workers, split_size=split_size, exchange=exchange, **SETTINGS)

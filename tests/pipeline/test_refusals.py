@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.runs import flip_a_byte
 from tests.samples import VOCABULARY, files_of, numbered_documents, write_corpus
 
 SAME = ["--max-seq-length", 48, "--dupe-factor", 3, "--whole-word", "--eval-fraction", 0.1]
@@ -9,7 +10,7 @@ SAME = ["--max-seq-length", 48, "--dupe-factor", 3, "--whole-word", "--eval-frac
 
 @pytest.fixture
 def no_pipeline(monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.runners.supervisor._run", lambda *_: pytest.fail("The pipeline started."))
+    monkeypatch.setattr("maskmill_pipeline.stages.scan_split", lambda *_: pytest.fail("The pipeline started."))
 
 
 @pytest.fixture
@@ -55,6 +56,7 @@ def test_refused_before_the_pipeline_starts(cli, vocab, corpus, tmp_path, monkey
     ("text", "message"),
     [(b"cat\ndog\n\ncat\ndog\n", "is one document"), (b"cat\n\nd\xffg\n", "line 3 (byte 6)")],
 )
+@pytest.mark.beam
 def test_a_corpus_that_scan_refuses_does_not_cost_the_old_dataset(cli, vocab, existing, tmp_path, text, message):
     (tmp_path / "a.txt").write_bytes(text)
     before = files_of(existing)
@@ -86,3 +88,20 @@ def test_overwriting_replaces_our_files_and_keeps_the_users(cli, vocab, corpus, 
     assert cli("prepare", corpus, "--tokenizer", vocab, "--out", existing, *options).status == 0
     shards = sorted(name for name in files_of(existing) if name.startswith(("train", "eval")))
     assert shards == ["train/notes.txt", "train/part-00000-of-00001.tfrecord"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: next(data.glob("train/*")).unlink(),
+        lambda data: flip_a_byte(next(data.glob("eval/*")), 50),
+        lambda data: (data / "tokenizer/tokenizer.json").unlink(),
+    ],
+    ids=["missing shard", "flipped bit", "missing tokenizer"],
+)
+def test_preparing_again_repairs_a_dataset(cli, vocab, corpus, existing, spoil):
+    before = files_of(existing)
+    spoil(existing)
+    result = cli("prepare", corpus, "--tokenizer", vocab, "--out", existing, *SAME)
+    assert (result.status, "Building the dataset again" in result.err) == (0, True)
+    assert files_of(existing) == before

@@ -48,6 +48,7 @@ def settings(corpus, vocab, tmp_path):
     return {"inputs": inputs, "tokenizer": vocab, "format": "tfrecord", "split_size": "2kB", "shard_size": "10kB"}
 
 
+@pytest.mark.beam
 def test_each_stage_goes_on_where_it_was_and_a_damaged_shard_is_made_again(tmp_path, settings):
     run(tmp_path / "unbroken", **settings)
     out, work = tmp_path / "resumed", {}
@@ -82,7 +83,7 @@ def test_a_finished_dataset_is_not_read_again_until_a_file_has_changed(tmp_path,
     out = tmp_path / "out"
     run(out, **settings)
     before = {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.rglob("*.*")}
-    assert run(out, **settings) == f"{out} already holds this dataset, and was left as it is."
+    assert run(out, **settings).strip() == f"{out} already holds this dataset, and was left as it is."
     (tmp_path / "corpus.txt").touch()
     compared = run(out, **settings)
     assert ("Expecting" in compared, "already holds this dataset" in compared) == (True, True)

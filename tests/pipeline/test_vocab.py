@@ -3,6 +3,7 @@ import pytest
 from maskmill import InputError, VocabSpec
 from maskmill.tokenizer_files import load_tokenizer
 from maskmill_pipeline import train_vocab
+from maskmill_pipeline.vocab import _without_long_runs
 from tests.samples import files_of, write_corpus
 
 
@@ -61,3 +62,19 @@ def test_byte_level_bpe_has_robertas_special_ids_and_spells_anything(corpus, tmp
     assert tokenizer.backend.decode(tokenizer.backend.encode("Möchte 字 😀").ids) == "Möchte 字 😀"
     with pytest.raises(InputError, match="at least 261"):
         VocabSpec.parse({"inputs": [corpus], "out": tmp_path / "third", "algorithm": "bpe", "size": 100})
+
+
+def test_a_run_without_spaces_reaches_the_trainer_in_short_parts():
+    """Its time grows with the square of a word's length."""
+    text = f"short words\n{'ab字' * 1000} end{' ' * 300}x"
+    parts = _without_long_runs(text)
+    assert ("".join(parts), max(map(len, parts))) == (text, len("short words\n") + 128)
+    assert _without_long_runs("short words\n" * 1000) == ["short words\n" * 1000]
+
+
+def test_byte_level_bpe_learns_indentation(tmp_path):
+    (tmp_path / "a.txt").write_text("".join(f"if a{n}:\n        return b\n\n" for n in range(50)))
+    train_vocab(VocabSpec(inputs=[tmp_path / "a.txt"], out=tmp_path / "out", algorithm="bpe", size=300))
+    assert (
+        len(load_tokenizer(str(tmp_path / "out")).backend.encode(":\n        return", add_special_tokens=False)) == 3
+    )
