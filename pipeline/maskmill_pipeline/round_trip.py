@@ -26,9 +26,9 @@ def check_round_trip(job: Job, tokenizer: Tokenizer, encoder: DocumentEncoder, p
         return
     encoded = [f"{text}\n".encode() for text in expected]
     data, offsets = np.frombuffer(b"".join(encoded), np.uint8).copy(), offsets_of(np.array([*map(len, encoded)]))
-    ids, id_offsets = encoder.encode(data, offsets)
+    our_ids, id_offsets = encoder.encode(data, offsets)
     records = exchange.describe_pieces(id_offsets, np.arange(len(expected)), np.ones(len(expected), bool))
-    bucket = exchange.open_bucket(job.coding, [exchange.pack(job.coding, ids, records)[0].tobytes()])
+    bucket = exchange.open_bucket(job.coding, [exchange.pack(job.coding, our_ids, records)[0].tobytes()])
 
     tokens = bucket.tokens % (tokenizer.vocab_size + 1)  # Without their marks.
     documents = np.split(tokens, bucket.line_offsets[bucket.piece_offsets[1:-1]])

@@ -18,7 +18,7 @@ GLUED = "last word is glued to the next line's first. Prepare it again"
 
 @pytest.fixture(autouse=True)
 def cut_off(tmp_path, monkeypatch):
-    """Two runs that c7fe48b was stopped in at step 5. It glued the lines of one, and misread the table of the other."""
+    """Two runs that c7fe48b was stopped in at step 5. It glued one's lines, and misread the other's table."""
     monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "stored/2/cut-off", tmp_path / "stored"))
 
 

@@ -141,7 +141,7 @@ def test_a_tokenizer_that_the_recipe_cannot_use_is_refused(expect, settings, mes
     [
         (["zebra", "quokka", "emu"], "train one with `maskmill vocab`"),
         (["ACGTTGCAAC" * 3], "The text is DNA: pass --tokenizer dna6"),
-        (["cat" * 50], "maskmill vocab --algorithm bpe"),
+        (["dog" * 50], "maskmill vocab --algorithm bpe"),
     ],
 )
 def test_a_corpus_of_mostly_unknown_tokens_is_refused(expect, words, fix):

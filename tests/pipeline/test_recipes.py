@@ -133,7 +133,7 @@ def test_whole_words_are_masked_together_where_the_ids_do_not_tell(make, corpus,
     words = tokens[examples.original_ids]
     inside_a_word = np.array(
         [
-            word.isalpha() and word[0] != "Ġ" and before[-1].isalpha() and before != "Ġ"
+            word.isalpha() and word[0] not in "ĠĊ" and before[-1].isalpha() and before not in "ĠĊ"
             for before, word in itertools.pairwise(words)
         ]
     )

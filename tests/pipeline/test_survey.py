@@ -72,7 +72,11 @@ def notices(*paths, **settings):
         ),
         ("a.csv", lines("label, review", *(f"k{n}, {t}" for n, t in enumerate(PLAIN))), PLAIN, "text in 'review'"),
         ("a.csv", lines('"id" , "text" ', *(f'"1" , "{text}" ' for text in TEXTS)), TEXTS, "text in 'text'"),
-        ("a.csv", pd.DataFrame(TEXTS).to_csv(), TEXTS, "from line 2, text in column 2"),
+        ("a.csv", pd.DataFrame(TEXTS).to_csv(), TEXTS, "header on line 1"),
+        ("a.csv", lines("Source,,Note,", "n,day,report,stars", *(f"1,x,{t},2" for t in PLAIN)), PLAIN, "on line 2"),
+        ("a.csv", lines(f",{PLAIN[0]}", f"b,{PLAIN[1]}", f"c,{PLAIN[2]}"), PLAIN, "no header, text in column 2"),
+        ("a.csv", "kind,report\n", [], "header on line 1"),
+        ("a.csv", lines("```csv", "text", *TEXTS, "```"), TEXTS, "header on line 2"),
         (
             "a.tsv",
             lines("id\ttext", '1\t"Stop," he said', '2\t"Open', '3\tA 12"'),
@@ -300,8 +304,10 @@ def test_records_under_a_key_are_streamed_past_the_limit_of_one_record(tmp_path,
         assert read(write(tmp_path, {"a.json": content})) == DOCUMENTS * 2000
 
 
-@pytest.mark.parametrize("column", ["strings", "lists", "deltas"])
-def test_parquet_that_repeats_a_long_value_is_read_in_bounded_batches(tmp_path, column):
+@pytest.mark.parametrize("column", ["strings", "large chunk", "lists", "deltas"])
+def test_parquet_that_repeats_a_long_value_is_read_in_bounded_batches(tmp_path, monkeypatch, column):
+    if column == "large chunk":
+        monkeypatch.setattr("maskmill_pipeline.corpus.formats.parquet._MOST_BATCH_BYTES", 1 << 19)
     value = "long text " * 100_000
     coded = pa.DictionaryArray.from_arrays(pa.array([0] * 100, pa.int32()), [value])
     values = pa.ListArray.from_arrays(list(range(0, 101, 2)), coded) if column == "lists" else coded
@@ -311,7 +317,7 @@ def test_parquet_that_repeats_a_long_value_is_read_in_bounded_batches(tmp_path, 
     )
     batches, _ = read_batches(tmp_path / "a.parquet", 1 << 27)
     assert sum(len(batch.text) for batch in batches) == len(coded) * len(value)
-    assert max(len(batch.text) for batch in batches) <= 33 << 20
+    assert max(len(batch.text) for batch in batches) <= 17 << 20
 
 
 def test_a_row_of_lists_that_stands_for_more_than_the_limit_is_refused(tmp_path):

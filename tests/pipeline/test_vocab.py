@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from maskmill import InputError, VocabSpec
@@ -68,7 +70,8 @@ def test_a_run_without_spaces_reaches_the_trainer_in_short_parts():
     """Its time grows with the square of a word's length."""
     text = f"short words\n{'ab字' * 1000} end{' ' * 300}x"
     parts = _without_long_runs(text)
-    assert ("".join(parts), max(map(len, parts))) == (text, len("short words\n") + 128)
+    assert "".join(parts) == text
+    assert max(len(run) for part in parts for run in re.findall(r"\s+|\S+", part)) == 128
     assert _without_long_runs("short words\n" * 1000) == ["short words\n" * 1000]
 
 

@@ -22,12 +22,13 @@ FORMATS: dict[str, Format] = {
 }
 _PLAIN = FORMATS["text"]
 _BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
-_COMPRESSION_SUFFIX = re.compile(r"\.(gz|gzip|bgz|bz2|xz|zst|zstd)$")
+_SUFFIX = re.compile(r"(\.\w+)??(\.(gz|gzip|bgz|bz2|xz|zst|zstd))?$")
 
 
 def suffix_of(path: str | Path) -> str:
     """Return the suffix in lower case, with that of a compression taken off first."""
-    return Path(_COMPRESSION_SUFFIX.sub("", str(path).lower())).suffix
+    found = _SUFFIX.search(str(path)[-32:].lower())
+    return (found[1] or "") if found else ""
 
 
 def format_of_name(path: str | Path) -> Format | None:
@@ -44,7 +45,7 @@ def format_of(file: CorpusFile) -> Format:
             if stated is each or (is_known and not stated):
                 return each
     head = file.text.head
-    if not head.strip():
+    if not head or head.isspace():
         return _PLAIN
     for each in FORMATS.values():
         if each.magic and head.startswith(each.magic.decode()):

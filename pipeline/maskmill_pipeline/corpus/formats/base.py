@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import BinaryIO
 
 from maskmill.specs.data import CorpusSettings
@@ -20,11 +19,14 @@ class CorpusFile:
     def __init__(self, raw: BinaryIO, settings: CorpusSettings, faults: Faults) -> None:
         self.raw, self.name, self.settings, self.faults = raw, str(raw.name), settings, faults
         self.magic = raw.read(_MAGIC_BYTES)
+        self._text: Decoder | None = None
         faults.path = self.name
 
-    @cached_property
+    @property
     def text(self) -> Decoder:
-        return Decoder(self.raw, self.settings.encoding, self.faults)
+        """Made on first use. `cached_property` would take one lock for all workers."""
+        self._text = self._text or Decoder(self.raw, self.settings.encoding, self.faults)
+        return self._text
 
     def from_start(self, raw: BinaryIO) -> Decoder:
         """Return a second decoder, for a look that neither stops at a fault nor counts it."""

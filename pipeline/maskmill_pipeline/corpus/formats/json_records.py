@@ -43,7 +43,7 @@ def _texts(file: CorpusFile, request: Request) -> Iterator[Record]:
             if not field:
                 field, group = _fields(file, request, value)
             if not (path or group) and type(value) is dict and type(text := value.get(field)) is str:
-                yield text_of(text, field), None
+                yield text.encode() if text.isascii() else text_of(text, field), None
             elif not path or f"{field}.".startswith(f"{path}."):
                 yield from _texts_in(_as_record(path, value), field, group, walk, file)
         except BrokenRecordError as error:

@@ -62,6 +62,7 @@ class JsonWalk:
                     if character != "{" and not _REST_OF_LINE.match(self._text, self._at):
                         raise _MalformedError("not valid JSON (Extra data)")
                     yield "", value
+                    yield from self._further_objects()
                 except (_MalformedError, _OversizedError) as error:
                     further = _FURTHER_LINE if by_line else _FURTHER_OBJECT
                     if is_first and character == "{" and not further.search(self._text, self._at):
@@ -72,6 +73,18 @@ class JsonWalk:
                 is_first = False
         except (_OversizedError, RecursionError):
             raise too_large(self) from None
+
+    def _further_objects(self) -> Iterator[tuple[str, Any]]:
+        """Yield the sound objects that follow in the window, a line each. This is where JSON Lines spends its time."""
+        text, parse, end = self._text, self._parse, self._at
+        try:
+            while text.startswith("\n{", end) or text.startswith("\r\n{", end):
+                start = text.index("{", end)
+                value, end = parse(text, start)
+                self._start, self._at = start, end
+                yield "", value
+        except (ValueError, RecursionError):
+            return
 
     def _members(self, path: str, only_rows: bool = False) -> Iterator[tuple[str, Any]]:
         """Go through the array or the object that starts here. Keys that are numbers, as pandas writes, are rows."""

@@ -1,14 +1,15 @@
 """Parquet, a few rows at a time. Text goes from Arrow's buffers to the kernels without becoming Python strings."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from maskmill.arrays import Array
 from maskmill.errors import InputError
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
@@ -105,10 +106,16 @@ class _Table:
         if row_bytes > RECORD_LIMIT + (1 << 16):
             raise too_large(f"{self._file.name}, row group {index + 1:,}")
         rows = min(_USUAL_BATCH_BYTES // (row_bytes + 1), _MOST_BATCH_ROWS)
-        for chunk in chunks:
-            rows = self._safe_rows(index, chunk, rows)
-        # One row of lists may repeat a long value without end, so those stay coded until their size is known.
-        coded = [chunk.path_in_schema for chunk in chunks if chunk.num_values > group.num_rows and _is_coded(chunk)]
+        # A value from a dictionary may be repeated without end. So a small chunk is read whole and stays coded, as do
+        # lists, until its values' sizes are known. A large one is read in batches that its longest value allows.
+        if sum(chunk.total_uncompressed_size for chunk in chunks) <= _MOST_BATCH_BYTES and all(map(_is_coded, chunks)):
+            coded, rows = [chunk.path_in_schema for chunk in chunks], _MOST_BATCH_BYTES // (row_bytes + 1)
+        else:
+            coded = [
+                chunk.path_in_schema for chunk in chunks if chunk.num_values > group.num_rows and _is_coded(chunk)
+            ]
+            for chunk in chunks:
+                rows = self._safe_rows(index, chunk, rows)
         source = self._open(metadata=self._source.metadata, read_dictionary=coded) if coded else self._source
         for batch in source.iter_batches(max(1, rows), [index], names, use_threads=False):
             table = _flat(pa.Table.from_batches([batch]))
@@ -127,11 +134,12 @@ class _Table:
         column = _flat(pa.Table.from_batches([first])).column(0).chunk(0)
         if not pa.types.is_dictionary(column.type):
             return rows
-        return min(rows, _MOST_BATCH_BYTES // (pc.max(pc.binary_length(column.dictionary)).as_py() or 1))
+        return min(rows, _MOST_BATCH_BYTES // int(_sizes_of(column.dictionary).max(initial=1)))
 
 
 def _is_coded(chunk: Any) -> bool:
-    return bool(chunk.has_dictionary_page) and not any(name.startswith("DELTA") for name in chunk.encodings)
+    has_deltas = any(name.startswith("DELTA") for name in chunk.encodings)
+    return bool(chunk.has_dictionary_page) and not has_deltas and chunk.physical_type != "FIXED_LEN_BYTE_ARRAY"
 
 
 def _flat(table: pa.Table) -> pa.Table:
@@ -159,12 +167,16 @@ def _records(
     file: CorpusFile, first_row: int, columns: dict[str, pa.Array], text: str, group: str | None
 ) -> Iterator[Records]:
     column = columns[text]
+    if pa.types.is_dictionary(column.type) and not group:
+        sizes = _sizes_of(column.dictionary)[column.indices.fill_null(0).to_numpy()] if len(column.dictionary) else [0]
+        firsts = np.unique(np.cumsum(sizes) // _USUAL_BATCH_BYTES, return_index=True)[1].tolist()
+        for first, last in itertools.pairwise([*firsts, len(column)]):
+            yield from _records(file, first_row + first, {text: column[first:last].dictionary_decode()}, text, None)
+        return
     if str(column.type) not in ("string", "large_string") or group or not _is_valid(column):
         yield from batched(_row_by_row(file, first_row, columns, text, group))
         return
-    _, offsets, data = column.buffers()
-    width = np.int32 if column.type == pa.string() else np.int64
-    bounds = np.frombuffer(offsets, width)[column.offset :][: len(column) + 1].astype(np.int64)
+    bounds, data = _offsets_of(column), column.buffers()[2]
     if (oversized := np.flatnonzero(np.diff(bounds) > RECORD_LIMIT)).size:
         raise too_large(f"{file.name}, row {first_row + oversized[0] + 1:,}")
     yield Records(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, None)
@@ -183,9 +195,18 @@ def _coded_size(scalar: Any) -> int:
     values = getattr(scalar, "values", None)
     if values is None or not pa.types.is_dictionary(values.type):
         return 0
-    ends = np.frombuffer(values.dictionary.buffers()[1], np.int32)
-    indices = values.indices.drop_null().to_numpy()
-    return int((ends[indices + 1] - ends[indices]).sum())
+    return int(_sizes_of(values.dictionary)[values.indices.drop_null().to_numpy()].sum())
+
+
+def _sizes_of(dictionary: pa.Array) -> Array:
+    if str(dictionary.type).removeprefix("large_") not in ("string", "binary"):
+        return np.zeros(len(dictionary), np.int64)
+    return np.diff(_offsets_of(dictionary))
+
+
+def _offsets_of(column: pa.Array) -> Array:
+    width = np.int64 if str(column.type).startswith("large_") else np.int32
+    return np.frombuffer(column.buffers()[1], width)[column.offset :][: len(column) + 1].astype(np.int64)
 
 
 def _row_by_row(

@@ -17,6 +17,7 @@ WRAPPED = "wrapped"  # They merely stand around a field.
 STRAY = "stray"  # They are not valid CSV.
 MERGING = "merging"  # They are valid, but join lines that each look like a row of their own.
 PADDED = "padded"  # Spaces follow a closing quote.
+_NO_ROWS = ("", "\x1a", "```")  # With the end-of-file mark of DOS, and the fence of a table copied from a chat.
 _ENOUGH_SIGNS, _MOST_CHARACTERS = 200, 16 << 20
 
 
@@ -59,7 +60,7 @@ def rows_of(
     while True:
         try:
             for cells in dialect.parse(feed()):
-                if "".join(cells).strip("\x1a").strip():
+                if "".join(cells).strip() not in _NO_ROWS:
                     yield first, cells, taken
                 first, size, taken = first + len(taken), 0, []
             return

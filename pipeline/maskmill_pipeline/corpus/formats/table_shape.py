@@ -60,7 +60,8 @@ class TableHead:
         shape = min(found, key=lambda shape: (shape.first_line, -len(shape.columns)))
         if len(shape.columns) > 1 or any(each in self._lines[shape.first_line] for each in self._separators):
             return shape
-        if shape.first_line > self._start and self._most_even():
+        above = "".join(self._lines[self._start : shape.first_line])
+        if above and (even := self._most_even()) and even in above:
             return None  # A line of the data happens to be that word.
         return TableShape(ONE_COLUMN, shape.columns, True, shape.first_line)
 
@@ -76,6 +77,8 @@ class TableHead:
         width = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 1
         if not (rows := _full_rows(rows, _usual_width(rows)[0] or width) or rows):
             return TableShape(separator, ("1",), False)
+        if has_header is not False and _names_groups(rows):
+            rows = rows[1:]
         if has_header is None and (has_header := _is_header(rows[0].cells, [row.cells for row in rows[1:]])) is None:
             raise InputError(
                 f"{self._path}, line {rows[0].line + 1}: {self._lines[rows[0].line].strip()[:80]!r} may be a header "
@@ -151,8 +154,15 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _full_rows(rows: Sequence[_Row], width: int) -> list[_Row]:
-    """A title above the table may be padded to its width, but fills only one cell."""
-    return [row for row in rows if len(row.cells) == width and _filled(row.cells) >= min(width, 2)]
+    """A title above the table may be padded to its width, but fills only the first cell."""
+    return [row for row in rows if len(row.cells) == width and (width == 1 or _filled(row.cells[1:]))]
+
+
+def _names_groups(rows: Sequence[_Row]) -> bool:
+    """Whether the first row has gaps and stands just above a header, as the names of groups of columns do."""
+    if len(rows) < 3 or _filled(rows[0].cells) >= _filled(rows[1].cells) or any(map(is_prose, rows[0].cells)):
+        return False
+    return bool(_is_header(rows[1].cells, [row.cells for row in rows[2:]]))
 
 
 def _are_titles(above: Sequence[_Row], header: _Row) -> bool:
@@ -167,8 +177,10 @@ def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
     """Return None if the row could as well be data."""
     cells = [cell.strip() for cell in first]
     columns = [[row[at].strip() for row in rest] for at in range(len(cells))]
-    if any(is_prose(cell) or cell.endswith((".", "。", "!")) for cell in cells) or not rest:
+    if any(is_prose(cell) or cell.endswith((".", "。", "!")) for cell in cells):
         return False
+    if not rest:  # An export without rows is only its header.
+        return not any(_NUMBER.fullmatch(cell) or (" " in cell and not _HEADING_WORD.search(cell)) for cell in cells)
     numeric = [at for at, column in enumerate(columns) if all(map(_NUMBER.fullmatch, column))]
     if cells == [str(at) for at in range(len(cells))] or cells == ["", *map(str, range(len(cells) - 1))]:
         return True  # pandas numbers the columns that have no name.
