@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
+from maskmill.added_tokens import DECODER_KEY, TOKENIZER_CONFIG, as_decoder
 from maskmill.arrays import Array
 from maskmill.errors import InputError
 from maskmill.manifest import SpecialIds, TokenizerInfo
@@ -47,6 +48,15 @@ class Tokenizer:
         """Tokens by id. An id that a duplicate line of vocab.txt took over has the empty string."""
         tokens = [""] * self.vocab_size
         for token, index in self.vocabulary.items():
+            tokens[index] = token
+        return tokens
+
+    @cached_property
+    def model_tokens(self) -> list[str]:
+        """As `tokens`, without those that were added to the model's vocabulary afterwards."""
+        vocabulary = self.backend.get_vocab(with_added_tokens=False)
+        tokens = [""] * (max(vocabulary.values(), default=-1) + 1)
+        for token, index in vocabulary.items():
             tokens[index] = token
         return tokens
 
@@ -149,12 +159,16 @@ class Tokenizer:
             config["tokenize_chinese_chars"] = self.backend.normalizer.handle_chinese_chars
         config["tokenizer_class"] = "BertTokenizer" if self._is_stock_bert() else "PreTrainedTokenizerFast"
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+        # With this list in the config, no reader looks at an earlier tokenizer's added_tokens.json.
+        config[DECODER_KEY] = as_decoder(self.backend)
         if max_length:
             config["model_max_length"] = max_length
         folder.put("tokenizer.json", self._as_json().encode())
-        folder.put("tokenizer_config.json", json.dumps(config, indent=1, sort_keys=True).encode())
+        folder.put(TOKENIZER_CONFIG, json.dumps(config, indent=1, sort_keys=True).encode())
         if self.is_wordpiece:
-            folder.put("vocab.txt", "".join(f"{token}\n" for token in self.tokens).encode())
+            folder.put("vocab.txt", "\n".join([*self.model_tokens, ""]).encode())
+        else:
+            folder.remove("vocab.txt")  # An earlier tokenizer's.
 
     def _as_json(self) -> str:
         """A score halfway between two float32s, as ALBERT's lowered ones are, could hash as either once reloaded."""

@@ -2,13 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tokenizers
 
 from maskmill import tokenizer_kinds as kinds
+from maskmill.added_tokens import (
+    ADDED_TOKENS,
+    SPECIAL_TOKENS_MAP,
+    TOKENIZER_CONFIG,
+    AddedTokens,
+    content_of,
+    read_settings,
+)
 from maskmill.errors import InputError
 from maskmill.locations import candidates, locate, on_this_machine
 from maskmill.specs.data import DNA_TOKENIZER
@@ -16,7 +24,8 @@ from maskmill.text_files import read_json_object, read_text
 from maskmill.tokenizer import Tokenizer
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
-TOKENIZER_EXTRAS = _CONFIG, _MERGES = "tokenizer_config.json", "merges.txt"
+_SETTINGS, _MERGES = (TOKENIZER_CONFIG, ADDED_TOKENS, SPECIAL_TOKENS_MAP), "merges.txt"
+TOKENIZER_EXTRAS = (*_SETTINGS, _MERGES)
 
 
 def tokenizer_files_of(path: Path) -> list[Path]:
@@ -31,30 +40,31 @@ def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool
         return kinds.kmers(int(dna[1]))
     wanted = [*TOKENIZER_FILES, *TOKENIZER_EXTRAS]
     name = on_this_machine(name, wanted, wanted.__contains__)
-    path = locate(name, TOKENIZER_FILES, optional=[_CONFIG])
-    config = read_json_object(path.with_name(_CONFIG)) if path.with_name(_CONFIG).is_file() else {}
+    path = locate(name, TOKENIZER_FILES, optional=_SETTINGS)
+    config, added = read_settings(path)
     if path.suffix.lower() == ".model":
-        tokenizer = _from_sentencepiece(path, config, lowercase, strip_accents)
+        tokenizer = _from_sentencepiece(path, config, added, lowercase, strip_accents)
     elif path.name.lower() == "vocab.json":
         merges = path.with_name(_MERGES) if Path(name).is_file() else locate(name, [_MERGES])
-        tokenizer = _from_merges(path, merges, config, bool(lowercase), bool(strip_accents))
+        tokenizer = _from_merges(path, merges, config, added, bool(lowercase), bool(strip_accents))
     elif re.match(r'\s*\{\s*"', text := read_text(path)) or path.suffix.lower() == ".json":
-        tokenizer = _from_definition(path, text, config)
+        tokenizer = _from_definition(path, text, config, added)
     else:
-        tokenizer = _from_vocabulary(path, text, config)
+        tokenizer = _from_vocabulary(path, text, config, added)
     if not len(tokenizer.ordinary_ids):
         raise InputError(f"{path} has only special tokens. Make a vocabulary with `maskmill vocab`.")
     return _with_casing(path, tokenizer, lowercase, strip_accents)
 
 
-def _from_definition(path: Path, text: str, config: Mapping[str, Any]) -> Tokenizer:
+def _from_definition(path: Path, text: str, config: Mapping[str, Any], added: AddedTokens) -> Tokenizer:
     try:
         backend = tokenizers.Tokenizer.from_str(text)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # `tokenizers` raises no narrower type, and its panics are no Exception.
         raise InputError(f"{path} is not a tokenizer.json ({error}). Give a tokenizer.json or a vocab.txt.") from None
-    special_tokens = _find_special_tokens(path, backend.get_vocab(), config)
+    added.add_to(backend)
+    special_tokens = _find_special_tokens(path, lambda token: backend.token_to_id(token) is not None, config, added)
     if isinstance(backend.model, tokenizers.models.WordPiece):
         special_tokens["unk"] = backend.model.unk_token
         if backend.model.token_to_id(special_tokens["unk"]) is None:
@@ -62,19 +72,19 @@ def _from_definition(path: Path, text: str, config: Mapping[str, Any]) -> Tokeni
     return Tokenizer(backend, special_tokens)
 
 
-def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any]) -> Tokenizer:
+def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any], added: AddedTokens) -> Tokenizer:
     # An id is a line number, so only LF ends a line: real vocabularies hold U+2028 and the like as tokens.
     lines = text.rstrip("\r\n\t ").split("\n" if "\n" in text else "\r")
     if all(re.fullmatch(r".+\t-?[\d.e-]+\r?", line) for line in lines[:20]):
         raise InputError(f"{path} holds SentencePiece pieces and scores. Give the .model file beside it instead.")
     vocabulary = {line.rstrip("\r\t "): index for index, line in enumerate(lines)}  # The last duplicate wins.
-    special_tokens = _find_special_tokens(path, vocabulary, config)
+    special_tokens = _find_special_tokens(path, vocabulary.__contains__, config, added)
     split_chinese = bool(config.get("tokenize_chinese_chars", True))
-    return kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese)
+    return kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese, added)
 
 
 def _from_merges(
-    path: Path, merges: Path, config: Mapping[str, Any], lowercase: bool, strip_accents: bool
+    path: Path, merges: Path, config: Mapping[str, Any], added: AddedTokens, lowercase: bool, strip_accents: bool
 ) -> Tokenizer:
     vocabulary = read_json_object(path)
     lines = [line for line in re.split(r"[\r\n]+", read_text(merges)) if line and not line.startswith("#version")]
@@ -84,21 +94,24 @@ def _from_merges(
         raise InputError(
             f"{path} and {merges} do not make a BPE model ({error}). Use a pair that belongs together."
         ) from None
-    return kinds.byte_level_bpe(model, _find_special_tokens(path, vocabulary, config), lowercase, strip_accents)
+    # GPT-2's vocabulary, for one, has no unknown token: bytes spell everything.
+    special_tokens = _find_special_tokens(path, lambda token: token in vocabulary or token in added.ids, config, added)
+    return kinds.byte_level_bpe(model, special_tokens, lowercase, strip_accents, added)
 
 
 def _from_sentencepiece(
-    path: Path, config: Mapping[str, Any], lowercase: bool | None, strip_accents: bool | None
+    path: Path, config: Mapping[str, Any], added: AddedTokens, lowercase: bool | None, strip_accents: bool | None
 ) -> Tokenizer:
     from maskmill.sentencepiece_model import UnigramModel
 
     model = UnigramModel.read(path)
     pieces = model.pieces
     names = [piece for piece, _ in pieces]
-    if names[:3] == ["<unk>", "<s>", "</s>"] and not {"<mask>", "[MASK]"} & set(names):
+    keeps_its_ids = {"<mask>", "[MASK]"} & set(names) or "[MASK]" in added.ids or added.ids.get("<unk>") == 0
+    if names[:3] == ["<unk>", "<s>", "</s>"] and not keeps_its_ids:
         # SentencePiece's default layout, which XLM-R renumbers to make room for padding and the mask.
         pieces = [*((token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")), *pieces[3:], ("<mask>", 0.0)]
-    special_tokens = _find_special_tokens(path, dict(pieces), config)
+    special_tokens = _find_special_tokens(path, dict(pieces).__contains__, config, added)
     own_lowercase, own_strip_accents = _stated_casing(names, config)
     return kinds.unigram(
         pieces,
@@ -107,6 +120,7 @@ def _from_sentencepiece(
         own_lowercase if lowercase is None else lowercase,
         own_strip_accents if strip_accents is None else strip_accents,
         model.byte_fallback,
+        added,
     )
 
 
@@ -129,18 +143,20 @@ def has_marks(word: str) -> bool:
     return not word.isascii() and any(unicodedata.category(c) == "Mn" for c in unicodedata.normalize("NFD", word))
 
 
-def _find_special_tokens(path: Path, vocabulary: Collection[str], config: Mapping[str, Any]) -> dict[str, str]:
-    found = {}
+def _find_special_tokens(
+    path: Path, has: Callable[[str], bool], config: Mapping[str, Any], added: AddedTokens
+) -> dict[str, str]:
+    """`has` says whether the vocabulary has a token. All but the unknown token may also be added ones."""
+    found, added_ids = {}, added.ids
     for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
-        spellings = (usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>")
-        stated = config.get(f"{role}_token")
-        stated = str(stated.get("content") if isinstance(stated, dict) else stated or usual)
-        if (token := next((token for token in (stated, *spellings) if token in vocabulary), None)) is not None:
-            found[role] = token
+        stated = content_of(config.get(f"{role}_token") or usual)
+        for token in (stated, usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>"):
+            if has(token) or (role != "unk" and token in added_ids):
+                found.setdefault(role, token)
     if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:
         raise InputError(
             f"{path} has no {', '.join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)} token. Add it to the "
-            f"vocabulary, or name your spelling as {missing[0]}_token in a {_CONFIG} beside it."
+            f"vocabulary, or name your spelling as {missing[0]}_token in a {TOKENIZER_CONFIG} beside it."
         )
     return found
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
+from maskmill.added_tokens import NO_ADDED_TOKENS, AddedTokens
 from maskmill.tokenizer import Tokenizer
 
 BERT_SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
@@ -13,7 +14,10 @@ ROBERTA_SPECIAL_TOKENS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<
 LONGEST_KMER = 10
 
 
-def _finish(backend: tokenizers.Tokenizer, special_tokens: Mapping[str, str]) -> Tokenizer:
+def _finish(
+    backend: tokenizers.Tokenizer, special_tokens: Mapping[str, str], added: AddedTokens = NO_ADDED_TOKENS
+) -> Tokenizer:
+    added.add_to(backend)
     backend.add_special_tokens(list(special_tokens.values()))
     sep, cls = ((special_tokens[role], backend.token_to_id(special_tokens[role])) for role in ("sep", "cls"))
     backend.post_processor = processors.BertProcessing(sep, cls)
@@ -30,6 +34,7 @@ def wordpiece(
     lowercase: bool,
     strip_accents: bool,
     split_chinese: bool = True,
+    added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
     backend = tokenizers.Tokenizer(models.WordPiece(vocabulary, unk_token=special_tokens["unk"]))
     backend.normalizer = normalizers.BertNormalizer(
@@ -37,7 +42,7 @@ def wordpiece(
     )
     backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.decoder = decoders.WordPiece()
-    return _finish(backend, special_tokens)
+    return _finish(backend, special_tokens, added)
 
 
 def kmers(size: int) -> Tokenizer:
@@ -62,14 +67,18 @@ def of_kmers(vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], r
 
 
 def byte_level_bpe(
-    model: models.BPE, special_tokens: Mapping[str, str], lowercase: bool, strip_accents: bool
+    model: models.BPE,
+    special_tokens: Mapping[str, str],
+    lowercase: bool,
+    strip_accents: bool,
+    added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
     backend = tokenizers.Tokenizer(model)
     if steps := _casing(lowercase, strip_accents):
         backend.normalizer = normalizers.Sequence(steps)
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
-    tokenizer = _finish(backend, special_tokens)
+    tokenizer = _finish(backend, special_tokens, added)
     # As RoBERTa's: "a <mask>" means " word", whose token holds the space.
     backend.add_special_tokens([tokenizers.AddedToken(special_tokens["mask"], lstrip=True, special=True)])
     return tokenizer
@@ -82,6 +91,7 @@ def unigram(
     lowercase: bool,
     strip_accents: bool,
     byte_fallback: bool,
+    added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
     """SentencePiece, as `transformers` runs it for ALBERT and XLM-R."""
     is_albert = special_tokens["cls"] == "[CLS]"
@@ -97,4 +107,4 @@ def unigram(
     )
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
     backend.decoder = decoders.Metaspace()
-    return _finish(backend, special_tokens)
+    return _finish(backend, special_tokens, added)

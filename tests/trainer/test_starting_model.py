@@ -1,6 +1,7 @@
 """Whether a model fits a dataset, and starting from weights."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -84,6 +85,25 @@ def test_added_tokens_are_refused_until_growing_is_asked_for(make, model, run, c
         assert torch.equal(new[name][:-10], old[name])
         torch.testing.assert_close(new[name][-1], old[name].mean(0))
     assert transformers.BertForPreTraining.from_pretrained(result.model).cls.predictions.decoder.out_features == 2072
+
+
+@pytest.mark.parametrize("file_is_lost", [False, True])
+def test_growing_keeps_the_rows_of_tokens_that_were_added_before(make, corpus, vocab, tmp_path, file_is_lost):
+    first, folder = len(VOCABULARY), tmp_path / "model"
+    old = transformers.BertForPreTraining(transformers.BertConfig(vocab_size=first + 2, **SHAPE))
+    old.save_pretrained(folder)
+    shutil.copy(vocab, folder)
+    (folder / "added_tokens.json").write_text(json.dumps({"zorvatinib": first, "quelmab": first + 1}))
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    theirs.add_tokens(["newest"])
+    theirs.save_pretrained(tmp_path / "tokenizer")
+    if file_is_lost:
+        (folder / "added_tokens.json").unlink()
+    dataset = make(corpus, tokenizer=tmp_path / "tokenizer", max_seq_length=48, dupe_factor=1)
+    said = notices(dataset, tmp_path / "run", init_checkpoint=folder, grow_vocab=True, **STILL)
+    assert ("has rows for 2 of the new tokens already" in said) == file_is_lost
+    rows = weights_of(tmp_path / "run")["bert.embeddings.word_embeddings.weight"]
+    assert torch.equal(rows[:-1], old.get_input_embeddings().weight)
 
 
 def test_length_128_and_then_512_is_two_commands_and_more_needs_growing(cli, make, corpus, tmp_path):

@@ -42,24 +42,30 @@ def _from_checkpoint(checkpoint: Checkpoint, spec: TrainSpec, data: DataShape, l
     for line in load_weights(model, checkpoint.weights).lines(checkpoint, "that starts from random weights"):
         listener(Notice(line))
 
-    # Rows past the old tokenizer's end are only padding, so new tokens that land there start afresh too.
-    known = (checkpoint.tokenizer or checkpoint.architecture).vocab_size if data.tokenizer else model.config.vocab_size
-    if known >= data.vocab_size and config.max_length == model.config.max_length:
+    rows = model.config.vocab_size
+    known = min(rows, checkpoint.tokenizer.vocab_size) if checkpoint.tokenizer else rows
+    if data.tokenizer and (spare := min(rows, data.vocab_size) - known) > 0:
+        # They may be padding, or belong to added tokens whose file is lost. Nothing tells which.
+        listener(Notice(f"{checkpoint} has rows for {spare:,} of the new tokens already, and they are kept."))
+    if (config.vocab_size, config.max_length) == (rows, model.config.max_length):
         return model
-    if known < data.vocab_size:
-        listener(Notice(f"Growing the vocabulary from {known:,} tokens to {data.vocab_size:,}."))
+    if rows < config.vocab_size:
+        listener(Notice(f"Growing the vocabulary from {rows:,} tokens to {config.vocab_size:,}."))
     if model.config.max_length < config.max_length:
         listener(Notice(f"Growing the positions from {model.config.max_length:,} to {config.max_length:,}."))
-    known = min(known, model.config.vocab_size) if known < data.vocab_size else config.vocab_size
     return _grown(model, config.with_dropout(spec.dropout), known)
 
 
 def _grown(model: Model, config: Architecture, known_tokens: int) -> Model:
-    """A new token starts as the mean of the old, which upsets no prediction. New positions repeat the old in turn."""
+    """Add rows to the tables, and keep every row that they have.
+
+    A new token starts as the mean of the known ones, which upsets no prediction. New positions repeat the old in turn.
+    """
     weights, first = model.state_dict(), config.first_position
     for name in weights.keys() & {"words.weight", "word_bias"}:
-        old: Tensor = weights[name][:known_tokens]
-        weights[name] = torch.cat([old, old.mean(0).expand(config.vocab_size - known_tokens, *old.shape[1:])])
+        old: Tensor = weights[name]
+        new = old[:known_tokens].mean(0).expand(config.vocab_size - len(old), *old.shape[1:])
+        weights[name] = torch.cat([old, new])
     if "positions.weight" in weights:
         rows = torch.cat([torch.arange(first), first + torch.arange(config.max_length) % model.config.max_length])
         weights["positions.weight"] = weights["positions.weight"][rows]
