@@ -86,7 +86,7 @@ def as_decoder(backend: tokenizers.Tokenizer) -> dict[str, dict[str, Any]]:
     """The added tokens of `backend`, as a tokenizer_config.json lists them."""
     return {
         str(index): {name: getattr(token, name) for name in ("content", *_SWITCHES)}
-        for index, token in backend.get_added_tokens_decoder().items()
+        for index, token in sorted(backend.get_added_tokens_decoder().items())
     }
 
 

@@ -17,6 +17,7 @@ from maskmill.manifest import SpecialIds, TokenizerInfo
 from maskmill.storage import Folder
 
 _MOST_TOKENS = 4_000_000
+_HASHED_AT_ONCE = 1000
 RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<unused_?\d+>", re.IGNORECASE)
 _UNSPACED_SCRIPT = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff]")
 
@@ -31,11 +32,11 @@ class Tokenizer:
         backend.encode_special_tokens = True  # A literal "[MASK]" in the corpus is ordinary text.
         self.backend = backend
         self.special_tokens = dict(special_tokens)
-        self.vocabulary: dict[str, int] = backend.get_vocab()
-        self.vocab_size = max(self.vocabulary.values()) + 1
-        if self.vocab_size > _MOST_TOKENS:
-            raise InputError(f"The tokenizer has ids up to {self.vocab_size - 1:,}; the limit is {_MOST_TOKENS:,}.")
-        self.special_ids = SpecialIds(**{role: self.vocabulary[token] for role, token in special_tokens.items()})
+        # Both are by id, and have the empty string for an id that a duplicate line of vocab.txt took over.
+        self.model_tokens = _model_tokens(backend)  # Without those that were added to the vocabulary afterwards.
+        self.tokens = _with_added(self.model_tokens, backend)
+        self.vocab_size = len(self.tokens)
+        self.special_ids = SpecialIds(**{role: backend.token_to_id(token) for role, token in special_tokens.items()})
 
     @cached_property
     def definition(self) -> dict[str, Any]:
@@ -44,21 +45,9 @@ class Tokenizer:
         return definition
 
     @cached_property
-    def tokens(self) -> list[str]:
-        """Tokens by id. An id that a duplicate line of vocab.txt took over has the empty string."""
-        tokens = [""] * self.vocab_size
-        for token, index in self.vocabulary.items():
-            tokens[index] = token
-        return tokens
-
-    @cached_property
-    def model_tokens(self) -> list[str]:
-        """As `tokens`, without those that were added to the model's vocabulary afterwards."""
-        vocabulary = self.backend.get_vocab(with_added_tokens=False)
-        tokens = [""] * (max(vocabulary.values(), default=-1) + 1)
-        for token, index in vocabulary.items():
-            tokens[index] = token
-        return tokens
+    def vocabulary(self) -> dict[str, int]:
+        """Ids by token. For a large vocabulary it takes much time and memory, so prefer `tokens`."""
+        return dict(self.backend.get_vocab())
 
     @property
     def is_wordpiece(self) -> bool:
@@ -93,13 +82,15 @@ class Tokenizer:
     @cached_property
     def ordinary_ids(self) -> Array:
         """The ids that may be drawn as a random replacement: not special, not reserved."""
-        usable = (index for index, token in enumerate(self.tokens) if token and not RESERVED_TOKEN.fullmatch(token))
-        return np.array([index for index in usable if index not in self.control_ids], np.int32)
+        usable = (bool(token) and not (token[0] in "[<" and RESERVED_TOKEN.fullmatch(token)) for token in self.tokens)
+        is_ordinary = np.fromiter(usable, np.bool_)
+        is_ordinary[list(self.control_ids)] = False
+        return np.flatnonzero(is_ordinary).astype(np.int32)
 
     @cached_property
     def word_marker(self) -> str | None:
         """The character that stands for the space before a word, in SentencePiece and byte-level BPE."""
-        steps = json.dumps(self.definition["pre_tokenizer"])
+        steps = json.dumps(_definition_of(self.backend.pre_tokenizer))
         return "▁" if '"Metaspace"' in steps else "Ġ" if '"ByteLevel"' in steps else None
 
     @cached_property
@@ -140,15 +131,35 @@ class Tokenizer:
 
     def _digest(self) -> str:
         """A hash of what decides the ids, so a vocab.txt and the equal tokenizer.json give the same one."""
-        content = {key: self.definition[key] for key in ("model", "normalizer", "pre_tokenizer")}
+        added = ({"id": int(index), **token} for index, token in as_decoder(self.backend).items())
+        content: dict[str, Any] = {
+            "added": [token for token in added if not token["special"]],
+            "normalizer": _definition_of(self.backend.normalizer),
+            "pre_tokenizer": _definition_of(self.backend.pre_tokenizer),
+            "special": self.special_ids.model_dump(),
+        }
         if self.has_bert_pipeline:
-            content["normalizer"] = {**content["normalizer"], "strip_accents": self.strip_accents}
-        if content["model"]["type"] == "Unigram":  # Each load of a tokenizer.json may change a score's last digit.
-            pieces, scores = zip(*content["model"]["vocab"], strict=True)
-            content["model"] = {**content["model"], "vocab": [pieces, np.array(scores, np.float32).tolist()]}
-        content["added"] = [token for token in self.definition["added_tokens"] if not token["special"]]
-        content["special"] = self.special_ids.model_dump()
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+            content["normalizer"]["strip_accents"] = self.strip_accents
+        if self.is_wordpiece and all(self.model_tokens):
+            return self._wordpiece_digest(content)
+        model = self.definition["model"]
+        if model["type"] == "Unigram":  # Each load of a tokenizer.json may change a score's last digit.
+            pieces, scores = zip(*model["vocab"], strict=True)
+            model = {**model, "vocab": [pieces, np.array(scores, np.float32).tolist()]}
+        return hashlib.sha256(json.dumps({**content, "model": model}, sort_keys=True).encode()).hexdigest()
+
+    def _wordpiece_digest(self, content: Mapping[str, Any]) -> str:
+        """Hash the same JSON a part at a time, as a large vocabulary in `definition` would double our memory."""
+        options = ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word")
+        model = {"type": "WordPiece", "vocab": {}, **{name: getattr(self.backend.model, name) for name in options}}
+        before, after = json.dumps({**content, "model": model}, sort_keys=True).split('"vocab": {}')
+        digest, tokens = hashlib.sha256(f'{before}"vocab": {{'.encode()), self.model_tokens
+        ids = sorted(range(len(tokens)), key=tokens.__getitem__)
+        for start in range(0, len(ids), _HASHED_AT_ONCE):
+            entries = json.dumps({tokens[index]: index for index in ids[start : start + _HASHED_AT_ONCE]})[1:-1]
+            digest.update((f", {entries}" if start else entries).encode())
+        digest.update(f"}}{after}".encode())
+        return digest.hexdigest()
 
     def save(self, folder: Folder, max_length: int | None = None) -> None:
         """Write the files that `transformers.AutoTokenizer` loads."""
@@ -171,14 +182,13 @@ class Tokenizer:
             folder.remove("vocab.txt")  # An earlier tokenizer's.
 
     def _as_json(self) -> str:
-        """A score halfway between two float32s, as ALBERT's lowered ones are, could hash as either once reloaded."""
-        model = self.definition["model"]
-        if model["type"] != "Unigram":
+        if isinstance(self.backend.model, tokenizers.models.Unigram):
+            changes = {"vocab": _with_settled_scores(self.definition["model"]["vocab"])}
+        elif isinstance(self.backend.model, tokenizers.models.BPE):
+            changes = {"merges": _as_older_merges(self.definition["model"]["merges"])}
+        else:
             return str(self.backend.to_str())
-        pieces, scores = [piece for piece, _ in model["vocab"]], np.array([score for _, score in model["vocab"]])
-        is_halfway = (scores * (1 + 1e-12)).astype(np.float32) != (scores * (1 - 1e-12)).astype(np.float32)
-        settled = list(zip(pieces, np.where(is_halfway, scores.astype(np.float32), scores).tolist(), strict=True))
-        return json.dumps({**self.definition, "model": {**model, "vocab": settled}}, ensure_ascii=False)
+        return json.dumps({**self.definition, "model": {**self.definition["model"], **changes}}, ensure_ascii=False)
 
     def _is_stock_bert(self) -> bool:
         """`BertTokenizer` rebuilds the pipeline from its config, and would lose any other choice."""
@@ -188,3 +198,48 @@ class Tokenizer:
             and self.backend.normalizer.clean_text
             and (model.continuing_subword_prefix, model.max_input_chars_per_word) == ("##", 100)
         )
+
+
+def _with_settled_scores(vocabulary: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    """A score halfway between two float32s, as ALBERT's lowered ones are, could hash as either once reloaded."""
+    pieces, scores = [piece for piece, _ in vocabulary], np.array([score for _, score in vocabulary])
+    is_halfway = (scores * (1 + 1e-12)).astype(np.float32) != (scores * (1 - 1e-12)).astype(np.float32)
+    return list(zip(pieces, np.where(is_halfway, scores.astype(np.float32), scores).tolist(), strict=True))
+
+
+def _as_older_merges(merges: list[list[str]]) -> list[str] | list[list[str]]:
+    """Write each pair as "left right", the only form that `tokenizers` read before 0.20, if that loses nothing."""
+    lines = [" ".join(pair) for pair in merges]
+    is_lossless = all(line.count(" ") == 1 and not line.startswith("#version") for line in lines)
+    return lines if is_lossless else merges
+
+
+def _model_tokens(backend: tokenizers.Tokenizer) -> list[str]:
+    """Where the ids have no gaps, asking for each saves the two copies of the vocabulary that `get_vocab` makes."""
+    tokens = list(map(backend.model.id_to_token, range(backend.get_vocab_size(with_added_tokens=False))))
+    if None in tokens:
+        vocabulary = backend.get_vocab(with_added_tokens=False)
+        tokens = _empty_table(max(vocabulary.values()) + 1)
+        for token, index in vocabulary.items():
+            tokens[index] = token
+    return tokens
+
+
+def _with_added(model_tokens: list[str], backend: tokenizers.Tokenizer) -> list[str]:
+    added = backend.get_added_tokens_decoder()
+    tokens = _empty_table(max(len(model_tokens), max(added, default=0) + 1))
+    tokens[: len(model_tokens)] = model_tokens
+    for index, token in added.items():
+        tokens[index] = token.content
+    return tokens
+
+
+def _empty_table(size: int) -> list[str]:
+    if size > _MOST_TOKENS:
+        raise InputError(f"The tokenizer has ids up to {size - 1:,}; the limit is {_MOST_TOKENS:,}.")
+    return [""] * size
+
+
+def _definition_of(step: Any) -> Any:
+    """A normalizer or a pre-tokenizer, as a tokenizer.json states it."""
+    return None if step is None else json.loads(step.__getstate__())

@@ -26,14 +26,21 @@ from maskmill.tokenizer import Tokenizer
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 _SETTINGS, _MERGES = (TOKENIZER_CONFIG, ADDED_TOKENS, SPECIAL_TOKENS_MAP), "merges.txt"
 TOKENIZER_EXTRAS = (*_SETTINGS, _MERGES)
+# Each process of a preparation holds the vocabulary. This admits dna10, whose k-mers number 1,048,576.
+MOST_TOKENS_TO_PREPARE = 1_100_000
 
 
 def tokenizer_files_of(path: Path) -> list[Path]:
     return candidates(path, [*TOKENIZER_FILES, *TOKENIZER_EXTRAS])
 
 
-def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool | None = None) -> Tokenizer:
-    """`lowercase` and `strip_accents` override what the files say or the vocabulary suggests."""
+def load_tokenizer(
+    name: str, lowercase: bool | None = None, strip_accents: bool | None = None, for_preparing: bool = False
+) -> Tokenizer:
+    """`lowercase` and `strip_accents` override what the files say or the vocabulary suggests.
+
+    `for_preparing` refuses a vocabulary that is too large for that. A stored dataset or model may have a larger one.
+    """
     if dna := DNA_TOKENIZER.fullmatch(name):
         if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
             raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}. DNABERT has dna3 to dna6.")
@@ -50,10 +57,22 @@ def load_tokenizer(name: str, lowercase: bool | None = None, strip_accents: bool
     elif re.match(r'\s*\{\s*"', text := read_text(path)) or path.suffix.lower() == ".json":
         tokenizer = _from_definition(path, text, config, added)
     else:
+        if for_preparing:  # Loading it would take long, and more memory than the limit is there to allow.
+            _require_small_enough(path, text.rstrip().count("\n") + 1)
         tokenizer = _from_vocabulary(path, text, config, added)
+    if for_preparing:
+        _require_small_enough(path, tokenizer.vocab_size)
     if not len(tokenizer.ordinary_ids):
         raise InputError(f"{path} has only special tokens. Make a vocabulary with `maskmill vocab`.")
     return _with_casing(path, tokenizer, lowercase, strip_accents)
+
+
+def _require_small_enough(path: Path, tokens: int) -> None:
+    if tokens > MOST_TOKENS_TO_PREPARE:
+        raise InputError(
+            f"{path} has {tokens:,} tokens, and the limit for preparing data is {MOST_TOKENS_TO_PREPARE:,}. If it is "
+            "the right file, make a smaller vocabulary with `maskmill vocab`."
+        )
 
 
 def _from_definition(path: Path, text: str, config: Mapping[str, Any], added: AddedTokens) -> Tokenizer:
@@ -133,7 +152,7 @@ def _stated_casing(tokens: Iterable[str], config: Mapping[str, Any]) -> tuple[bo
 
 def suggested_casing(tokens: Iterable[str]) -> tuple[bool, bool]:
     """Whether the vocabulary was made from lower-cased text, and from text without accents as well."""
-    words = [token for token in tokens if not re.fullmatch(r"\[.+\]|<.+>", token)]
+    words = [token for token in tokens if not (token[:1] in "[<" and re.fullmatch(r"\[.+\]|<.+>", token))]
     stray = len(words) / 2000  # Released uncased vocabularies hold a few, which are no sign of a cased model.
     lowercase = sum(word != word.lower() for word in words) <= stray
     return lowercase, lowercase and sum(map(has_marks, words)) <= stray

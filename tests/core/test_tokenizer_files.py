@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -6,7 +7,7 @@ import tokenizers
 
 from maskmill import InputError
 from maskmill.local_folder import LocalFolder
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer_files import MOST_TOKENS_TO_PREPARE, load_tokenizer
 from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, unigram
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -97,6 +98,34 @@ def test_transformers_loads_the_saved_tokenizer_with_its_casing(tmp_path, lowerc
     expected = 5 + lowercase + 2 * strip_accents
     assert encoded["input_ids"] == [2, expected, 3, expected, 3]
     assert encoded["token_type_ids"] == [0, 0, 0, 1, 1]
+
+
+def test_a_wordpiece_hash_is_that_of_its_whole_definition(tmp_path):
+    words = ['"vocab": {}', "é", "\U0001f600", "\uffff", "a\\b", *(f"w{number}" for number in range(2500))]
+    (tmp_path / "added_tokens.json").write_text(json.dumps({"zz": len(words) + 5, "aa": len(words) + 6}))
+    tokenizer = load(tmp_path, SPECIALS + words, lowercase=True, strip_accents=True)
+    content = {key: tokenizer.definition[key] for key in ("model", "normalizer", "pre_tokenizer")}
+    content |= {"added": tokenizer.definition["added_tokens"][5:], "special": tokenizer.special_ids.model_dump()}
+    assert tokenizer.info.sha256 == hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def test_a_vocabulary_past_the_limit_is_refused_for_preparing_alone(tmp_path, tokenizer):
+    with pytest.raises(InputError, match=r"vocab\.txt has 1,100,005 tokens, and the limit .* is 1,100,000"):
+        load(tmp_path, SPECIALS + ["a"] * MOST_TOKENS_TO_PREPARE, for_preparing=True)
+    model = {**tokenizer.definition["model"], "vocab": {**tokenizer.vocabulary, "far": MOST_TOKENS_TO_PREPARE}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({**tokenizer.definition, "model": model}))
+    with pytest.raises(InputError, match=r"tokenizer\.json has 1,100,001 tokens"):
+        load_tokenizer(str(tmp_path), for_preparing=True)
+    assert load_tokenizer(str(tmp_path)).vocab_size == 1_100_001
+
+
+@pytest.mark.parametrize(("left", "stored"), [("a", "a b"), ("a ", ["a ", "b"]), ("#version", ["#version", "b"])])
+def test_merges_are_saved_in_the_older_form_where_it_can_hold_them(tmp_path, left, stored):
+    vocabulary = {token: index for index, token in enumerate([*SPECIALS, left, "b", f"{left}b"])}
+    tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [(left, "b")])).save(str(tmp_path / "tokenizer.json"))
+    (tokenizer := load_tokenizer(str(tmp_path))).save(LocalFolder(tmp_path / "saved"))
+    assert json.loads((tmp_path / "saved/tokenizer.json").read_text())["model"]["merges"] == [stored]
+    assert load_tokenizer(str(tmp_path / "saved")).info == tokenizer.info
 
 
 def test_scores_halfway_between_two_float32s_keep_their_hash_when_saved_and_loaded(tmp_path):

@@ -82,7 +82,7 @@ def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSetti
     reference = references.of("tokenizer")
     if not (reference and _is_here(reference)):
         return spec, None
-    tokenizer = load_tokenizer(reference.location, spec.lowercase, spec.strip_accents)
+    tokenizer = load_tokenizer(reference.location, spec.lowercase, spec.strip_accents, for_preparing=True)
     spec = fit.with_recipe_for(spec, tokenizer)
     return spec, fit.fitting_tokenizer(spec, tokenizer)
 

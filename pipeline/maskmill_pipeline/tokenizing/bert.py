@@ -12,8 +12,6 @@ from maskmill_pipeline.corpus.sentences import NO_CUTS
 from maskmill_pipeline.corpus.utf8 import read_character
 from maskmill_pipeline.tokenizing.bert_words import BLOCK_BYTES, find_words
 from maskmill_pipeline.tokenizing.characters import IN_WORD, IRREGULAR, LONGEST_FORM, SPACE, Characters
-from maskmill_pipeline.tokenizing.library import LibraryEncoder
-from maskmill_pipeline.tokenizing.trie import MOST_BYTES
 from maskmill_pipeline.tokenizing.unseen import UNSEEN, unseen_characters
 from maskmill_pipeline.tokenizing.word_table import (
     MOST_TOKENS,
@@ -42,14 +40,14 @@ class BertEncoder:
             tokenizer.has_bert_pipeline
             and tokenizer.backend.model.max_input_chars_per_word <= 10_000
             and all(token.special for token in tokenizer.backend.get_added_tokens_decoder().values())
-            and tokenizer.backend.get_vocab_size(with_added_tokens=False) == len(tokenizer.vocabulary)
-            and len("".join(tokenizer.tokens).encode()) < MOST_BYTES - 64
+            and word_pieces_of(tokenizer) is not None
         )
 
     def __init__(self, tokenizer: Tokenizer, slot_bits: int = SLOT_BITS) -> None:
-        self._library = LibraryEncoder(tokenizer)
+        self._backend = tokenizer.backend
         self._characters = characters = Characters(tokenizer)
         pieces = word_pieces_of(tokenizer)
+        assert pieces
         word = np.empty(4 * pieces.longest_word + 1 + LONGEST_FORM, np.uint8)
         self._model = _Model(characters.kinds, characters.forms, pieces, word, tokenizer.vocab_size)
         self._table = empty_table(slot_bits)
@@ -68,7 +66,7 @@ class BertEncoder:
                 self._characters.learn(unseen_characters(text[bounds[part] : bounds[-1]], self._model.kinds))
                 has_learnt = True
                 continue
-            slow, _ = self._library.encode(text, bounds[part : part + 2])
+            slow = self._encode_with_library(text[bounds[part] : bounds[part + 1]])
             if len(slow) > bounds[part + 1] - bounds[part]:
                 ids = np.concatenate([ids, slow])  # More tokens than bytes: keep room for the rest.
             end = id_offsets[part] + len(slow)
@@ -76,6 +74,11 @@ class BertEncoder:
             part += 1
             id_offsets[part] = end + is_cut[part]
         return ids[: id_offsets[-1]], id_offsets[~is_cut]
+
+    def _encode_with_library(self, text: Array) -> Array:
+        """`LibraryEncoder` would give the same ids, from a second copy of the vocabulary for each thread."""
+        lines = self._backend.encode_batch_fast(text.tobytes().decode().split("\n"), add_special_tokens=False)
+        return np.array([index for line in lines for index in (*line.ids, self._model.line_end)][:-1], np.int32)
 
 
 @kernel

@@ -13,16 +13,23 @@ from maskmill.arrays import Array, offsets_of
 from maskmill.kernels import inlined, kernel
 
 ROOT, NONE = 0, -1
-MOST_BYTES = 1 << 22  # So that a parent and a byte fit in an int32.
+MOST_BYTES = 1 << 22  # Entries of so many bytes always fit. More do if they share their beginnings.
+_MOST_SLOTS = 1 << 23  # So that a parent and a byte fit in 32 bits.
+_MOST_NODES = _MOST_SLOTS // 8 * 7
 
 
 def build_trie(entries: Sequence[str]) -> Array:
-    """An entry's token is its index. Empty ones are left out."""
-    encoded = [entry.encode() for entry in entries]
-    data = np.frombuffer(b"".join(encoded), np.uint8)
-    edges = np.full((1 << (len(data) + 64).bit_length(), 2), NONE, np.int32)
-    _insert_all(edges, data, offsets_of(np.fromiter(map(len, encoded), np.int64)))
+    """An entry's token is its index. Empty ones are left out. Raises OverflowError if they do not fit."""
+    data = np.frombuffer("".join(entries).encode(), np.uint8)
+    edges = np.full((min(1 << (len(data) + 64).bit_length(), _MOST_SLOTS), 2), NONE, np.int32)
+    if not _insert_all(edges, data, offsets_of(np.fromiter(map(len, map(str.encode, entries)), np.int64))):
+        raise OverflowError("The entries need more nodes than a trie has.")
     return edges
+
+
+@inlined
+def _label(node: Any, byte: Any) -> Any:
+    return np.int32(node << 8 | byte)
 
 
 @inlined
@@ -40,17 +47,28 @@ def node_of(edges: Array, prefix: Array) -> int:
     """The node after these bytes, which is added if it is new."""
     node = ROOT
     for byte in prefix:
-        slot = _slot(edges, node << 8 | byte)
-        edges[slot, 0] = node << 8 | byte
+        slot = _slot(edges, _label(node, byte))
+        edges[slot, 0] = _label(node, byte)
         node = int(np.int64(slot)) + 1
     return node
 
 
 @kernel
-def _insert_all(edges: Array, data: Array, offsets: Array) -> None:
+def _insert_all(edges: Array, data: Array, offsets: Array) -> bool:
+    """Returns False as soon as the table is too full."""
+    nodes = 0
     for token in range(len(offsets) - 1):
-        if offsets[token] < offsets[token + 1]:
-            edges[node_of(edges, data[offsets[token] : offsets[token + 1]]) - 1, 1] = token
+        node = ROOT
+        for byte in data[offsets[token] : offsets[token + 1]]:
+            slot = _slot(edges, _label(node, byte))
+            nodes += edges[slot, 0] == NONE
+            if nodes > _MOST_NODES:
+                return False
+            edges[slot, 0] = _label(node, byte)
+            node = int(np.int64(slot)) + 1
+        if node != ROOT:
+            edges[node - 1, 1] = token
+    return True
 
 
 @inlined
@@ -58,7 +76,7 @@ def longest_match(edges: Array, node: Any, text: Array, start: Any, stop: Any) -
     """The longest token below `node` that `text[start:stop]` begins with, and its end; or NONE and `start`."""
     token, end = NONE, start
     for at in range(start, stop):
-        slot = _slot(edges, node << 8 | text[np.uint64(at)])
+        slot = _slot(edges, _label(node, text[np.uint64(at)]))
         if edges[slot, 0] == NONE:
             break
         node = np.int64(slot) + 1

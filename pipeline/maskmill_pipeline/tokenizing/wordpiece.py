@@ -1,5 +1,7 @@
 """WordPiece's greedy longest match."""
 
+import threading
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +20,24 @@ class WordPieces(NamedTuple):
     longest_word: int  # In characters; a longer word is unknown.
 
 
-def word_pieces_of(tokenizer: Tokenizer) -> WordPieces:
-    model, trie = tokenizer.backend.model, build_trie(tokenizer.tokens)
+_built = weakref.WeakKeyDictionary[Tokenizer, WordPieces | None]()
+_building = threading.Lock()
+
+
+def word_pieces_of(tokenizer: Tokenizer) -> WordPieces | None:
+    """None if the vocabulary is too large for a trie. It is only read, so all of a tokenizer's encoders share it."""
+    with _building:
+        if tokenizer not in _built:
+            _built[tokenizer] = _build(tokenizer)
+        return _built[tokenizer]
+
+
+def _build(tokenizer: Tokenizer) -> WordPieces | None:
+    try:
+        trie = build_trie(tokenizer.model_tokens)
+    except OverflowError:
+        return None
+    model = tokenizer.backend.model
     continuation_root = node_of(trie, np.frombuffer(model.continuing_subword_prefix.encode(), np.uint8))
     return WordPieces(trie, continuation_root, tokenizer.special_ids.unk, model.max_input_chars_per_word)
 
