@@ -78,7 +78,10 @@ def _datasets_table(result: "TrainResult") -> str:
 
 
 def training_report(spec: TrainSpec, result: "TrainResult") -> Report:
-    lines = [f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}."]
+    from maskmill.mix import Extent
+
+    extent = "" if result.epochs is None else f": {Extent(result.epochs, result.text_passes)}"
+    lines = [f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}{extent}."]
     if result.skipped_steps:
         lines.append(f"{result.skipped_steps:,} of them were skipped, as their loss or gradient was not finite.")
     if not result.model:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from maskmill import fit
 from maskmill.dataset import Dataset
@@ -11,6 +12,17 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
 from maskmill.fit import DataShape
 from maskmill.specs.training import Lengths, TrainSettings
+
+
+class Extent(NamedTuple):
+    """How much of its data a run reads."""
+
+    epochs: float  # Passes over the examples.
+    text_passes: float | None  # An epoch is --dupe-factor of these. Adopted records do not state theirs.
+
+    def __str__(self) -> str:
+        epochs = f"{self.epochs:,.2f} epochs"
+        return epochs if self.text_passes is None else f"{epochs} ({self.text_passes:,.2f} passes over the text)"
 
 
 class Mix:
@@ -58,12 +70,29 @@ class Mix:
         lengths = (Fraction(split.tokens, split.rows) for split in self.splits)
         return sum((share * length for share, length in zip(self.example_shares, lengths, strict=True)), Fraction())
 
+    def extent(self, examples: int) -> Extent | None:
+        """That of so many examples, over all datasets. None while the data is still being prepared."""
+        return None if any(dataset.is_growing for dataset in self.datasets) else _extent(examples, self.datasets)
+
+    def extents(self, examples: int) -> list[Extent]:
+        """Each dataset's part of so many examples."""
+        shares = zip(self.example_shares, self.datasets, strict=True)
+        return [_extent(float(examples * share), [dataset]) for share, dataset in shares]
+
     def lengths(self, spec: TrainSettings) -> Lengths:
         return spec.lengths_over(self.rows, self.tokens_per_example)
 
     def require_shards(self) -> None:
         for dataset in {*self.datasets, *(dataset for dataset, _ in self.held_out.values())}:
             dataset.require_shards()
+
+
+def _extent(examples: float, datasets: Sequence[Dataset]) -> Extent:
+    epochs = examples / sum(dataset.split("train").rows for dataset in datasets)
+    if any(dataset.manifest.adopted for dataset in datasets):
+        return Extent(epochs, None)
+    one_pass = sum(dataset.split("train").rows / dataset.manifest.spec["dupe_factor"] for dataset in datasets)
+    return Extent(epochs, examples / one_pass)
 
 
 def _opened(name: str, follow: bool, can_stream: bool, listener: Listener) -> Dataset:

@@ -35,6 +35,8 @@ class TrainResult:
     before: Scores | None  # The first evaluation, if there is a held-out split.
     after: Scores | None  # The latest.
     datasets: dict[str, DatasetResult] = field(default_factory=dict)  # By name, where there are several.
+    epochs: float | None = None  # None if the data was still being prepared at the end.
+    text_passes: float | None = None  # An epoch is --dupe-factor passes over the text. None for adopted records too.
 
 
 def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> TrainResult:
@@ -43,6 +45,7 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
     for name, data in zip(mix.names, state.data, strict=True):
         shares[name] = data.weight, data.tokens if len(state.data) > 1 else state.tokens
     datasets = {name: DatasetResult(*share, before.get(name), after.get(name)) for name, share in shares.items()}
+    extent = mix.extent(state.step * state.settings["batch_size"])
     return TrainResult(
         ended_by=ending,
         model=None if ending == "max_time" else str(run.model),
@@ -56,4 +59,6 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
         before=state.first.scores if state.first else None,
         after=state.latest.scores if state.latest else None,
         datasets={} if mix.is_plain else datasets,
+        epochs=extent.epochs if extent else None,
+        text_passes=extent.text_passes if extent else None,
     )

@@ -117,7 +117,12 @@ class ModelSettings(Spec):
 
 class OptimizerSettings(Spec):
     steps: int | None = Field(None, ge=1, description=f"Optimizer steps. Default: {DEFAULT_STEPS}.")
-    epochs: float | None = Field(None, gt=0, le=1e9, description="Passes over the data, in place of --steps.")
+    epochs: float | None = Field(
+        None,
+        gt=0,
+        le=1e9,
+        description="Passes over the examples, in place of --steps. Each is --dupe-factor passes over the text.",
+    )
     tokens: Count | None = Field(
         None, ge=1, description="Tokens to train on, such as 500M or 2B, in place of --steps."
     )
