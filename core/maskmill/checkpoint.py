@@ -4,26 +4,28 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from maskmill import tf_checkpoint
+from maskmill import sharded_weights, tf_checkpoint
 from maskmill.architecture import Architecture, read_architecture
-from maskmill.checkpoint_store import OPTIMIZER, STATE, checkpoint_to_branch
+from maskmill.checkpoint_store import CONFIG, OPTIMIZER, STATE, WEIGHTS, checkpoint_to_branch
+from maskmill.checksums import verify_checkpoint, verify_model
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.fit import DataShape
 from maskmill.locations import candidates, locate, on_this_machine
-from maskmill.run_folder import RunFolder
-from maskmill.storage import is_url, local_path
+from maskmill.run_folder import MODEL_CARD, MODEL_FOLDER, RunFolder
+from maskmill.storage import Folder, is_url, local_path
 from maskmill.tokenizer import RESERVED_TOKEN, Tokenizer
 from maskmill.tokenizer_files import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer, tokenizer_files_of
 
-CONFIG = "config.json"
 _CONFIG_FILES = (CONFIG, "bert_config.json", "albert_config.json")
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+WEIGHT_FILES = (WEIGHTS, "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _NOT_WEIGHTS = re.compile(r"optimizer|scheduler|scaler|training_args|rng_state")
 
 
 def _weights_named(path: Path) -> Path | None:
+    if (index := sharded_weights.index_name_of(path.name)) and path.is_file() and path.with_name(index).is_file():
+        return path.with_name(index)
     is_weights = path.suffix.lower() in _WEIGHT_SUFFIXES and not _NOT_WEIGHTS.match(path.name)
     return tf_checkpoint.index_named(path) or (path if is_weights and path.is_file() else None)
 
@@ -34,9 +36,8 @@ def _other_weights_in(folder: Path) -> list[Path]:
         return []
     if index := tf_checkpoint.newest_index(folder):
         return [index]
-    return sorted(
-        path for path in folder.iterdir() if path.suffix.lower() in _WEIGHT_SUFFIXES and _weights_named(path)
-    )
+    named = (_weights_named(path) for path in folder.iterdir() if path.suffix.lower() in _WEIGHT_SUFFIXES)
+    return sorted({path for path in named if path})
 
 
 def _model_folder(name: str) -> str:
@@ -45,33 +46,50 @@ def _model_folder(name: str) -> str:
     if _weights_named(path):
         return str(path.parent)
     run = RunFolder(str(path.parent) if path.is_file() else name)
-    if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
-        return str(run.checkpoints.at(steps[-1]))
+    if newest := run.stand_in_for_model():
+        return str(newest)
     return str(run.folder) if path.is_file() else name
 
 
 def _fetched(name: str) -> str:
     if not is_url(name):
         return name
-    run = RunFolder(name)
-    if not run.model.exists(CONFIG) and (steps := run.checkpoints.steps()):
-        name = str(run.checkpoints.at(steps[-1]))
-    wanted = [*_CONFIG_FILES, *TOKENIZER_FILES, *TOKENIZER_EXTRAS]
-    return on_this_machine(name, wanted, lambda file: not _NOT_WEIGHTS.match(file))
+    parent, _, last = name.rpartition("/")
+    if sharded_weights.index_name_of(last):  # The other shards are needed too.
+        return str(Folder.at(parent).on_disk(filter(_is_needed, Folder.at(parent).names())).path / last)
+    wanted = [*_CONFIG_FILES, *TOKENIZER_FILES, *TOKENIZER_EXTRAS, STATE]
+    return on_this_machine(str(RunFolder(name).stand_in_for_model() or name), wanted, _is_needed)
+
+
+def _is_needed(file: str) -> bool:
+    return not _NOT_WEIGHTS.match(file)
+
+
+def _parts_of(weights: Path) -> list[Path]:
+    if sharded_weights.is_index(weights.name) and weights.is_file():
+        return [weights, *(path for path in sharded_weights.possible_shards(weights) if _is_needed(path.name))]
+    return tf_checkpoint.files_of(weights) if weights.suffix == ".index" else [weights]
+
+
+def _records_of(folder: Path) -> list[Path]:
+    """The files that say whether a run's model is its newest, and whole. `folder` is the run or its model."""
+    run = folder.parent if folder.name == MODEL_FOLDER else folder
+    checkpoints = RunFolder(str(run)).checkpoints
+    states = [Path(str(checkpoints.at(step)), STATE) for step in checkpoints.steps()]
+    return [run / MODEL_FOLDER / MODEL_CARD, *states] if states else []
 
 
 def model_files_of(path: Path) -> list[Path]:
     """Every file that opening this checkpoint could read, whether it exists or not."""
     folder, named = Path(_model_folder(str(path))), _weights_named(path)
     weights = [named] if named else _other_weights_in(folder) or candidates(folder, WEIGHT_FILES)
-    parts = [
-        part for file in weights for part in (tf_checkpoint.files_of(file) if file.suffix == ".index" else [file])
-    ]
+    parts = [part for file in weights for part in _parts_of(file)]
     return [
         path,
         *parts,
         *candidates(folder, [*_CONFIG_FILES, STATE, tf_checkpoint.STATE_FILE]),
         *tokenizer_files_of(folder),
+        *_records_of(folder),
     ]
 
 
@@ -100,7 +118,7 @@ class Checkpoint:
             folder.is_dir() and (self._named_file or [*_other_weights_in(folder), folder][0]).suffix == ".index"
         )
         path = local_path(config) if config else locate(self.name, _CONFIG_FILES)
-        self.architecture = read_architecture(path, is_tensorflow)
+        self._config_file, self.architecture = path, read_architecture(path, is_tensorflow)
 
     def __str__(self) -> str:
         return self._given if self._named_file or is_url(self._given) else self.name
@@ -110,7 +128,36 @@ class Checkpoint:
         found = [self._named_file] if self._named_file else _other_weights_in(local_path(self.name))
         if len(found) > 1:
             raise InputError(f"{self} holds several files of weights ({found[0].name}, {found[1].name}). Name one.")
-        return found[0] if found else locate(self.name, WEIGHT_FILES)
+        path = found[0] if found else locate(self.name, WEIGHT_FILES)
+        for shard in sharded_weights.shard_names(path) if sharded_weights.is_index(path.name) else ():
+            if not local_path(self.name).is_dir():
+                locate(self.name, [shard])  # From the hub, into the index's folder.
+            if not path.with_name(shard).is_file():
+                raise InputError(f"{self} lacks {shard}, which {path.name} lists. Copy or download it again.")
+        return path
+
+    def verify(self, listener: Listener) -> None:
+        """Refuse files of ours that do not match their checksums, and say where a run's name means no final model."""
+        if newest := RunFolder(self._given).stand_in_for_model():
+            listener(Notice(f"{self._given} has no final model, so its newest checkpoint is used: {newest}."))
+        folder = Folder.at(self.weights.parent)
+        if folder.exists(STATE):
+            read = [self.weights.name, *TOKENIZER_FILES, *TOKENIZER_EXTRAS]
+            if self._config_file.parent == self.weights.parent:
+                read.append(self._config_file.name)
+            verify_checkpoint(folder, read, str(newest or self), listener)
+        elif self.weights.name == WEIGHTS and (run := self._run_of_model()):
+            verify_model(run, folder, listener)
+
+    def _run_of_model(self) -> RunFolder | None:
+        """The run, if these are the weights of its model/ folder."""
+        if not is_url(self._given):
+            folder = self.weights.parent.resolve()
+            return RunFolder(str(folder.parent)) if folder.name == MODEL_FOLDER else None
+        if inside := re.fullmatch(rf"(.+://.+)/{MODEL_FOLDER}(/[^/]*)?", self._given):
+            return RunFolder(inside[1])
+        run = RunFolder(self._given)
+        return None if run.folder.exists(CONFIG) else run
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:

@@ -16,6 +16,7 @@ from maskmill.storage import Folder
 
 CHECKPOINT_FORMAT_VERSION = 2
 CHECKPOINTS, STATE, OPTIMIZER = "checkpoints", "state.json", "optimizer.safetensors"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
 
 class DataPosition(BaseModel):
@@ -55,6 +56,21 @@ class RunState(BaseModel):
     best: Evaluation | None = None
     kept: list[int] = []  # The steps whose checkpoints are never pruned.
     sha256: dict[str, str] = {}  # Of the checkpoint's other files.
+    model_sha256: str | None = None  # Of the weights in model/, where a later release wrote them as other bytes.
+    inherited_updates: int = 0  # Those that the optimizer's moments had seen when this run branched off.
+
+    @property
+    def updates(self) -> int:
+        return self.inherited_updates + self.step - self.skipped_steps
+
+    def has_reached(self, target_accuracy: float | None) -> bool:
+        if not (target_accuracy and self.latest and self.latest.step == self.step):
+            return False
+        return (self.latest.scores.masked_lm_accuracy or 0) >= target_accuracy
+
+    @property
+    def is_finished(self) -> bool:
+        return self.step >= self.settings.get("steps", 0) or self.has_reached(self.settings.get("target_accuracy"))
 
 
 def _name_of(step: int) -> str:
@@ -79,7 +95,7 @@ class CheckpointStore:
         """Fills in `state.sha256`. A save that fails gives back the space that it took."""
         self._remove(state.step)
         try:
-            state.sha256 = {}
+            state.sha256, state.model_sha256 = {}, None
             for name, content in files:
                 self.at(state.step).put(name, content, durable=True)
                 state.sha256[name] = hashlib.sha256(content).hexdigest()

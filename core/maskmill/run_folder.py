@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from maskmill.checkpoint_store import CHECKPOINTS, CheckpointStore, RunState
+from maskmill.checkpoint_store import CHECKPOINTS, CONFIG, WEIGHTS, CheckpointStore, RunState, read_state
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.local_folder import LocalFolder
@@ -18,14 +19,9 @@ DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
 VOCAB_SETTINGS = "vocab-settings.json"  # Those with which it made a new vocabulary.
 EVENTS_PREFIX, EVENTS_SUFFIX = "events.out.tfevents.", ".maskmill"
 _LOCK = ".maskmill-lock"
-_MODEL_FILES = (
-    "config.json",
-    "model.safetensors",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.txt",
-    "README.md",
-)
+MODEL_CARD = "README.md"
+_MODEL_FILES = (CONFIG, WEIGHTS, "tokenizer.json", "tokenizer_config.json", "vocab.txt", MODEL_CARD)
+_STEP_IN_CARD = re.compile(rb"trained with maskmill \S+ for (\d[\d,]{0,24}) steps")
 
 
 class RunFolder:
@@ -61,6 +57,29 @@ class RunFolder:
                 f"--overwrite would remove {init_checkpoint}, which the run starts from. Choose another --out."
             )
 
+    def model_step(self) -> int:
+        """The step at which the model was written, or 0 if all we know is that the run has gone on since."""
+        if (step := step_in_card(self.model)) is not None:
+            return step
+        if not (steps := self.checkpoints.steps()):
+            return 0
+        with contextlib.suppress(ValueError):
+            if not read_state(self.checkpoints.at(steps[-1])).is_finished:
+                return 0
+        return steps[-1]
+
+    def stand_in_for_model(self) -> Folder | None:
+        """The newest checkpoint, if the run has no model, or one from before it was made longer."""
+        steps = self.checkpoints.steps()
+        if steps and not (self.model.exists(CONFIG) and self.model_step() >= steps[-1]):
+            return self.checkpoints.at(steps[-1])
+        return None
+
+    def retire_model(self) -> None:
+        """Remove a model that training is about to leave behind. Its tokenizer is still right, and stays."""
+        for name in (CONFIG, WEIGHTS, MODEL_CARD):
+            self.model.remove(name)
+
     def clear(self) -> None:
         """Remove an earlier run, touching only files with names of our own."""
         self.checkpoints.clear()
@@ -90,6 +109,15 @@ class RunFolder:
             match _parsed(line):
                 case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):
                     yield values
+
+
+def step_in_card(model: Folder) -> int | None:
+    """None if the folder has no model card of ours, or its owner has rewritten that sentence."""
+    if not model.exists(MODEL_CARD):
+        return None
+    with model.open(MODEL_CARD) as card:
+        found = _STEP_IN_CARD.search(card.read(1 << 16))
+    return int(found[1].replace(b",", b"")) if found else None
 
 
 def _resolved(location: str) -> Path:

@@ -183,7 +183,7 @@ class Tokenizer:
 
     def _as_json(self) -> str:
         if isinstance(self.backend.model, tokenizers.models.Unigram):
-            changes = {"vocab": _with_settled_scores(self.definition["model"]["vocab"])}
+            changes: dict[str, Any] = {"vocab": _with_settled_scores(self.definition["model"]["vocab"])}
         elif isinstance(self.backend.model, tokenizers.models.BPE):
             changes = {"merges": _as_older_merges(self.definition["model"]["merges"])}
         else:

@@ -166,7 +166,8 @@ def _find_special_tokens(
     path: Path, has: Callable[[str], bool], config: Mapping[str, Any], added: AddedTokens
 ) -> dict[str, str]:
     """`has` says whether the vocabulary has a token. All but the unknown token may also be added ones."""
-    found, added_ids = {}, added.ids
+    found: dict[str, str] = {}
+    added_ids = added.ids
     for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
         stated = content_of(config.get(f"{role}_token") or usual)
         for token in (stated, usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>"):

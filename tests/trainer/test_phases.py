@@ -3,10 +3,12 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
 from maskmill import InputError, TrainSpec
+from maskmill.specs import flag_of
 from maskmill_trainer.loader import Feed
 from maskmill_trainer.optimizer import make_optimizer
 from tests.runs import SHAPE, assert_same_weights, metrics_of, saved_steps, trained
@@ -100,6 +102,33 @@ def test_a_branch_takes_other_data_another_length_and_another_rate(packed, datas
         trained(packed, tmp_path / "third", branch_from=tmp_path / "second")
     with pytest.raises(InputError, match="has stored masks, which --mask-prob cannot change"):
         trained(dataset, tmp_path / "third", mask_prob=0.3)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "lamb"])
+def test_a_branch_turns_bias_correction_off_and_on_again(packed, tmp_path, stable, optimizer):
+    def branch(parent, name, **settings):
+        result = trained(packed, tmp_path / name, branch_from=tmp_path / parent, **length, **settings)
+        moments = safetensors.torch.load_file(f"{result.checkpoint}/optimizer.safetensors")
+        return {count.item() for name, count in moments.items() if name.endswith(".step")}
+
+    length = {"schedule": "wsd", "decay_steps": 0, "steps": 2}
+    trained(packed, tmp_path / "on", **{**stable, **length, "optimizer": optimizer})
+    (late,) = branch("on", "off", bias_correction=False)
+    assert 1 - 0.999**late == 1  # The divisor of the correction.
+    assert branch("off", "still off") == {late}
+    assert branch("still off", "on again", bias_correction=True) == {8}
+
+
+def test_what_a_branch_is_given_wins_even_where_it_is_the_default(cli, packed, tmp_path, stable):
+    own = {"seed": 1, "beta1": 0.8, "beta2": 0.9, "epsilon": 1e-3, "weight_decay": 0.5, "max_grad_norm": 0}
+    trained(packed, tmp_path / "parent", **stable, **own, bias_correction=False, dropout=0.2, decay_steps=0)
+    given = {name: TrainSpec.model_fields[name].default for name in (*own, "optimizer", "batch_size")}
+    flags = [f"{flag_of(name)}={value}" for name, value in given.items()]
+    command = ["train", packed.folder, "--branch-from", tmp_path / "parent", "--out", tmp_path / "branch"]
+    assert cli(*command, *flags, "--bias-correction", "--dropout=0", "--steps=1").status == 0
+    used = json.loads((tmp_path / "branch/run.json").read_text())["spec"]
+    assert {**given, "bias_correction": True}.items() <= used.items()
+    assert json.loads((tmp_path / "branch/model/config.json").read_text())["mlp_dropout"] == 0
 
 
 def test_the_rate_and_the_shares_of_dynamic_masks_are_the_runs_to_choose(dynamic):

@@ -40,6 +40,7 @@ def evaluate(spec: EvalSpec, listener: Listener = ignore) -> Scores:
 
 def _load(spec: EvalSpec, dataset: Dataset, split: str, listener: Listener) -> Model:
     pairs, checkpoint = dataset.split(split).has_pairs, Checkpoint(spec.checkpoint, spec.model)
+    checkpoint.verify(listener)
     model = make_model(
         checkpoint.fitted(DataShape.of(dataset.manifest, dataset.known_tokenizer, split), listener), pairs
     )

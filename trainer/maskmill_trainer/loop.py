@@ -79,7 +79,7 @@ class Loop:
                 return None
             if self._is_kept_for_good() and state.step not in state.kept:
                 state.kept.append(state.step)
-            if self._has_reached_target():
+            if state.has_reached(spec.target_accuracy):
                 return "target_accuracy"
             if state.step >= self.schedule.steps:
                 return "steps"
@@ -189,11 +189,6 @@ class Loop:
             each = [f"; {name} {own.masked_lm_loss or 0:.3f}" for name, own in state.latest.by_dataset.items()]
             self.listener(Notice(f"Step {state.step:,}: held-out masked-LM {summary}{''.join(each)}"))
         return True
-
-    def _has_reached_target(self) -> bool:
-        latest, target = self.state.latest, self.spec.target_accuracy
-        is_current = latest is not None and latest.step == self.state.step
-        return bool(target and latest and is_current and (latest.scores.masked_lm_accuracy or 0) >= target)
 
     def _save(self, even_at_start: bool = False) -> None:
         if self.state.step == 0 and not even_at_start:  # The seed gives those weights again.

@@ -62,6 +62,7 @@ class Encoder(nn.Module):
         width, narrow = config.hidden_size, config.embedding_width
         self.config, self.pairs = config, pairs
         self.recompute_layers = False
+        self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
         self.words = nn.Embedding(config.vocab_size, narrow)
         self.positions = nn.Embedding(config.max_position_embeddings, narrow)
         self.segments = nn.Embedding(config.type_vocab_size, narrow)

@@ -13,7 +13,7 @@ from maskmill.locations import is_hub_name
 from maskmill.mix import Mix
 from maskmill_trainer.models import Model
 
-MODEL_CARD = "README.md"
+# `step_in_card` reads the number of steps back from the first sentence.
 _TEMPLATE = """\
 ---
 {header}---

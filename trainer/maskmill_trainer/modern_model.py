@@ -93,6 +93,7 @@ class ModernEncoder(nn.Module):
         super().__init__()
         width, norm = config.hidden_size, partial(nn.LayerNorm, eps=config.norm_eps, bias=config.norm_bias)
         self.config, self.pairs, self.recompute_layers = config, False, False
+        self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
         self.words = nn.Embedding(config.vocab_size, width)
         self.embedding_norm, self.dropout = norm(width), Dropout(config.embedding_dropout)
         self.layers = nn.ModuleList(ModernLayer(config, index) for index in range(config.num_hidden_layers))

@@ -116,3 +116,15 @@ def load_optimizer(model: Model, optimizer: Optimizer, path: Path) -> None:
     for name, tensor in optimizer_tensors(model, optimizer).items():
         if name in stored:
             (tensor[: len(stored[name])] if tensor.ndim else tensor).copy_(stored[name])
+
+
+def restate_bias_correction(optimizer: Optimizer, wanted: bool, updates: int) -> None:
+    """The counts of steps also say whether the bias is corrected, so a parent's would overrule its branch's setting.
+
+    `updates` is the number that the moments have seen, which an uncorrected parent has not counted.
+    """
+    for state in optimizer.state.values():
+        if not wanted:
+            state["step"].fill_(_LATE_STEP)
+        elif state["step"] >= _LATE_STEP:
+            state["step"].fill_(updates)

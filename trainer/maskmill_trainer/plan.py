@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from torch.optim import Optimizer
 
 from maskmill.architecture import read_architecture
-from maskmill.checkpoint import CONFIG, Checkpoint
-from maskmill.checkpoint_store import OPTIMIZER, DataPosition, RunState, SamplerState
+from maskmill.checkpoint import Checkpoint
+from maskmill.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, DataPosition, RunState, SamplerState
 from maskmill.events import Listener, Notice
 from maskmill.mix import Mix
 from maskmill.specs.training import TrainSpec
@@ -21,11 +21,11 @@ from maskmill_trainer.hardware import Hardware
 from maskmill_trainer.loader import Feed, Loader, usual_lanes
 from maskmill_trainer.micro_batch import find_micro_batch_size
 from maskmill_trainer.models import Model, compile_layers, make_model
-from maskmill_trainer.optimizer import load_optimizer, make_optimizer
+from maskmill_trainer.optimizer import load_optimizer, make_optimizer, restate_bias_correction
 from maskmill_trainer.sampler import SAMPLER_VERSION
 from maskmill_trainer.schedule import Schedule
 from maskmill_trainer.starting_model import architecture_for, starting_model
-from maskmill_trainer.weights import WEIGHTS, load_weights
+from maskmill_trainer.weights import load_weights
 from maskmill_trainer.world import World
 
 
@@ -49,8 +49,7 @@ class Plan:
     def announce(self, listener: Listener) -> None:
         mix, steps, batch_size = self.mix, self.schedule.steps, self.spec.batch_size
         parameters = sum(weight.numel() for weight in self.model.parameters())
-        is_growing = mix.datasets[0].is_growing
-        extent = "data that is still being prepared" if is_growing else f"{steps * batch_size / mix.rows:,.2f} epochs"
+        extent = mix.extent(steps * batch_size) or "data that is still being prepared"
         tokens = round(steps * batch_size * mix.tokens_per_example)
         lines = [
             f"Training {parameters / 1e6:.1f}M parameters ({self.model.config.model_type}) for {steps:,} steps of "
@@ -59,9 +58,9 @@ class Plan:
             f"{self.micro_batch_size:,} examples at once. {self.spec.optimizer} with a peak rate of "
             f"{self.schedule.learning_rate:.3g} after {self.schedule.warmup_steps:,} steps of warm-up.",
         ]
-        for name, weight, share, split in zip(mix.names, mix.weights, mix.example_shares, mix.splits, strict=True):
-            epochs = float(steps * batch_size * share / split.rows)
-            lines += [f"{name}: {weight:.1%} of the tokens, {epochs:,.2f} epochs."] * (len(mix.names) > 1)
+        if len(mix.names) > 1:
+            for name, weight, own in zip(mix.names, mix.weights, mix.extents(steps * batch_size), strict=True):
+                lines.append(f"{name}: {weight:.1%} of the tokens, {own}.")
         if self.state.step:
             lines.append(f"Resuming from the checkpoint of step {self.state.step:,}.")
         if not mix.held_out:
@@ -83,8 +82,10 @@ def new_plan(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listen
     lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
     state = RunState(settings={}, data=data, sampler=SamplerState(version=SAMPLER_VERSION, lanes=lanes))
     plan = _plan(spec, mix, hardware, world, starting_model(spec, mix.shape, checkpoint, listener), state, checkpoint)
-    if folder:
+    if folder and parent:
         load_optimizer(plan.model, plan.optimizer, folder.on_disk([OPTIMIZER]).path / OPTIMIZER)
+        restate_bias_correction(plan.optimizer, spec.bias_correction, parent.updates)
+        state.inherited_updates = parent.updates
         listener(Notice(f"Branching from {folder}, with its optimizer's state."))
     return plan
 

@@ -1,19 +1,19 @@
 """All that a run writes: metrics, checkpoints and the model. The first process writes, and all hear of a failure."""
 
+import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
 
-from maskmill.checkpoint import CONFIG
-from maskmill.checkpoint_store import OPTIMIZER, RunState
+from maskmill.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, RunState
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import RunFolder
+from maskmill.run_folder import MODEL_CARD, RunFolder
 from maskmill.storage import Log
-from maskmill_trainer.model_card import MODEL_CARD, model_card
+from maskmill_trainer.model_card import model_card
 from maskmill_trainer.optimizer import optimizer_tensors
 from maskmill_trainer.plan import Plan
 from maskmill_trainer.tensorboard_log import TensorBoardLog
-from maskmill_trainer.weights import WEIGHTS, as_safetensors, export, model_files
+from maskmill_trainer.weights import as_safetensors, export, model_files, weights_file
 
 
 class RunRecord:
@@ -23,6 +23,7 @@ class RunRecord:
         self._model, self._optimizer, self._mix = plan.model, plan.optimizer, plan.mix
         self._tokenizer = plan.tokenizer
         self._world, self._keep = plan.world, plan.spec.keep_checkpoints
+        self._may_have_model = saved is not None
         self._metrics: Log | None = None
         self._board: TensorBoardLog | None = None
 
@@ -72,6 +73,9 @@ class RunRecord:
                 if state.step == self.saved_step:  # The same weights, evaluated since.
                     self._run.checkpoints.update(state)
                 else:
+                    if self._may_have_model:  # A finished run has been made longer, and may stop before its new end.
+                        self._run.retire_model()
+                        self._may_have_model = False
                     self._run.checkpoints.save(state, self._checkpoint_files())
                 self._run.checkpoints.prune(state, self._keep)
         self._saved = state.model_copy(deep=True)
@@ -86,8 +90,12 @@ class RunRecord:
         with self._world.together():
             if not self._world.is_first:
                 return
-            if folder.exists(CONFIG) and folder.exists(WEIGHTS) and folder.sha256(WEIGHTS) == state.sha256[WEIGHTS]:
+            expected = (state.sha256[WEIGHTS], state.model_sha256)
+            if folder.exists(CONFIG) and folder.exists(WEIGHTS) and folder.sha256(WEIGHTS) in expected:
                 return
+            if (checksum := hashlib.sha256(weights_file(self._model)).hexdigest()) not in expected:
+                state.model_sha256 = checksum  # An earlier release saved the checkpoint, with other tensors.
+                self._run.checkpoints.update(state)
             folder.remove(CONFIG)
             folder.put(MODEL_CARD, model_card(self._model, self._mix, state).encode())
             export(self._model, self._tokenizer, folder)

@@ -12,7 +12,7 @@ from maskmill.specs.training import TrainSpec
 from maskmill_trainer.initialisation import QUICK_START_SIZES, initialise, initialise_for_quick_start
 from maskmill_trainer.model import Encoder
 from maskmill_trainer.models import Model, make_model
-from maskmill_trainer.weights import load_weights
+from maskmill_trainer.weights import carried_lines, load_weights
 
 
 def architecture_for(spec: TrainSpec, data: DataShape) -> Architecture:
@@ -36,10 +36,12 @@ def starting_model(spec: TrainSpec, data: DataShape, checkpoint: Checkpoint | No
 
 
 def _from_checkpoint(checkpoint: Checkpoint, spec: TrainSpec, data: DataShape, listener: Listener) -> Model:
+    checkpoint.verify(listener)
     config = checkpoint.fitted(data, listener, spec.grow_vocab, spec.grow_positions)
     model = make_model(checkpoint.architecture.with_dropout(spec.dropout), data.pairs)
     initialise(model, config.initializer_range)
-    for line in load_weights(model, checkpoint.weights).lines(checkpoint, "that starts from random weights"):
+    mismatch = load_weights(model, checkpoint.weights)
+    for line in (*mismatch.lines(checkpoint, "that starts from random weights"), *carried_lines(model, checkpoint)):
         listener(Notice(line))
 
     rows = model.config.vocab_size
@@ -71,4 +73,5 @@ def _grown(model: Model, config: Architecture, known_tokens: int) -> Model:
         weights["positions.weight"] = weights["positions.weight"][rows]
     grown = make_model(config, model.pairs)
     grown.load_state_dict(weights)
+    grown.carried = model.carried
     return grown

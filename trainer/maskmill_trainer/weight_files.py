@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from maskmill import sharded_weights
 from maskmill.architecture import Architecture, BertArchitecture
 from maskmill.errors import InputError
 from maskmill.tf_checkpoint import TensorBundle
@@ -21,16 +22,26 @@ _HOLDERS = ("model", "state_dict", "model_state_dict", "module")
 
 
 def read_weights(path: Path, config: Architecture) -> dict[str, Tensor]:
-    """By `plain_name`. A tensor that is none of ours keeps its own name, and an optimizer's are skipped."""
-    tensors = _from_tensorflow(path, config) if path.suffix == ".index" else read_tensors(path)
-    return {plain_name(name, config): tensor for name, tensor in tensors.items()}
+    """By `usual_name`. A tensor that is none of ours keeps its own name, and an optimizer's are skipped."""
+    if path.suffix == ".index":
+        tensors = _from_tensorflow(path, config)
+    elif sharded_weights.is_index(path.name):
+        shards = (read_tensors(path.with_name(shard)) for shard in sharded_weights.shard_names(path))
+        tensors = {name: tensor for shard in shards for name, tensor in shard.items()}
+    else:
+        tensors = read_tensors(path)
+    return {usual_name(name): tensor for name, tensor in tensors.items()}
+
+
+def usual_name(name: str) -> str:
+    """Without what differs between writers: wrappers' prefixes, gamma and beta, NVIDIA's dense_act, a tied bias."""
+    name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
+    return re.sub(r"^((module|_orig_mod|model)\.)+", "", name.replace(".dense_act.", ".dense."))
 
 
 def plain_name(name: str, config: Architecture) -> str:
-    """Without what differs between writers: wrappers' prefixes, gamma and beta, NVIDIA's dense_act, a tied bias."""
-    name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
-    name = re.sub(r"^((module|_orig_mod|model)\.)+", "", name.replace(".dense_act.", ".dense."))
-    return name.removeprefix(f"{encoder_prefix(config)}.")
+    """As `usual_name`, and without the encoder's prefix, which a model that was saved without heads lacks."""
+    return usual_name(name).removeprefix(f"{encoder_prefix(config)}.")
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -70,6 +70,13 @@ def exported_class(config: Architecture, has_word_head: bool, has_sentence_head:
     )
 
 
+def tied_bias_name(config: Architecture) -> str | None:
+    """The second name that `transformers` has for the output bias. ModernBERT's has only one."""
+    if not isinstance(config, BertArchitecture):
+        return None
+    return exported_name(config, "word_bias").removesuffix("bias") + "decoder.bias"
+
+
 def exported_name(config: Architecture, name: str) -> str:
     if not isinstance(config, BertArchitecture):
         return ".".join(_MODERN.get(part, part) for part in name.split("."))

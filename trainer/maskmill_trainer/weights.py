@@ -11,15 +11,14 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from maskmill.checkpoint import CONFIG, WEIGHT_FILES
+from maskmill.checkpoint_store import CONFIG, WEIGHTS
 from maskmill.errors import InputError
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill_trainer.models import Model
 from maskmill_trainer.weight_files import plain_name, read_weights
-from maskmill_trainer.weight_names import exported_class, exported_name
+from maskmill_trainer.weight_names import encoder_prefix, exported_class, exported_name, tied_bias_name
 
-WEIGHTS = WEIGHT_FILES[0]
 # A checkpoint may lack these, as one saved for a single task does.
 WORD_HEAD, SENTENCE_HEAD = "masked-LM head", "next-sentence head"
 _HEADS = {
@@ -45,8 +44,17 @@ class Mismatch:
             names = ", ".join(weight for weight, its_head in self.missing.items() if its_head == head)
             yield f"{name} has no {head} ({names}), so {consequence}."
         if self.unused:
-            more = f", and {len(self.unused) - 20} more" * (len(self.unused) > 20)
-            yield f"Not used from {name}: {', '.join(self.unused[:20])}{more}."
+            yield f"Not used from {name}: {_listed(self.unused)}."
+
+
+def carried_lines(model: Model, name: object) -> Iterator[str]:
+    if model.carried:
+        yield f"Carried over from {name} as they are: {_listed(sorted(model.carried))}."
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(names[:20])
+    return f"{shown}, and {len(names) - 20} more" if len(names) > 20 else shown
 
 
 def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
@@ -64,15 +72,25 @@ def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
     return files
 
 
+def weights_file(model: Model, without: Collection[str] = ()) -> bytes:
+    config = model.config
+    named = {exported_name(config, name): tensor for name, tensor in model.state_dict().items()}
+    tensors = {name: tensor for name, tensor in named.items() if name not in without}
+    # Without this copy, `transformers` 4.44 to 4.49 load ALBERT and RoBERTa with an output bias of zero.
+    if (second_name := tied_bias_name(config)) and (bias := exported_name(config, "word_bias")) in tensors:
+        tensors[second_name] = tensors[bias].clone()
+    return as_safetensors({**model.carried, **tensors})
+
+
 def model_files(
     model: Model, tokenizer: Tokenizer | None, without: Collection[str] = ()
 ) -> Iterator[tuple[str, bytes]]:
     """The files that `transformers` loads. The config comes last, so that a folder that has one is whole."""
-    config, own = model.config, model.state_dict()
-    names = {name: exported for name in own if (exported := exported_name(config, name)) not in without}
-    yield WEIGHTS, as_safetensors({exported: own[name] for name, exported in names.items()})
+    config = model.config
+    yield WEIGHTS, weights_file(model, without)
+    names = [name for name in model.state_dict() if exported_name(config, name) not in without]
     kind = exported_class(config, "word_transform.weight" in names, "next_sentence.weight" in names)
-    values = {"architectures": [kind], **config.as_config()}
+    values = {"architectures": [kind], **config.as_config(), **(config.task_config() if model.carried else {})}
     if tokenizer:
         yield from _tokenizer_files(model, tokenizer).items()
         special = tokenizer.special_ids
@@ -89,8 +107,10 @@ def export(model: Model, tokenizer: Tokenizer | None, folder: Folder, without: C
 
 
 def load_weights(model: Model, path: Path) -> Mismatch:
-    """The heads that the file lacks keep the values that they had."""
-    config, stored, missing = model.config, read_weights(path, model.config), {}
+    """The heads that the file lacks keep the values that they had. Tensors that the model lacks go to `carried`."""
+    config, tensors, missing = model.config, read_weights(path, model.config), {}
+    full_names = {plain_name(name, config): name for name in tensors}
+    stored = {plain: tensors[name] for plain, name in full_names.items()}
     words = plain_name(exported_name(config, "words.weight"), config)
     for name in [name for name in stored if _TIED_DECODER.fullmatch(name)]:
         if torch.equal(stored.setdefault(words, stored[name]), stored[name]):  # Some files keep only this copy.
@@ -114,4 +134,18 @@ def load_weights(model: Model, path: Path) -> Mismatch:
             f"{path} has more than the {config.num_hidden_layers} layers of its config ({layers[0]} is left over). "
             "Use its own config."
         )
-    return Mismatch(missing, sorted(name for name in stored if not _BUFFER.fullmatch(name)))
+    model.carried, unused = {}, []
+    for name in sorted(name for name in stored if not _BUFFER.fullmatch(name)):
+        # An untied projection would contradict the config, and an empty tensor stands for one that was not read.
+        if _TIED_DECODER.fullmatch(name) or not stored[name].numel():
+            unused.append(name)
+        else:
+            full_name = f"{encoder_prefix(config)}.{name}" if name.startswith("pooler.") else full_names[name]
+            model.carried[full_name] = _own_copy(stored[name])
+    return Mismatch(missing, unused)
+
+
+def _own_copy(tensor: Tensor) -> Tensor:
+    """In the precision of our weights, and apart from the file that it was read from, which may be pruned."""
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return tensor.detach().to(dtype, memory_format=torch.contiguous_format, copy=True)

@@ -189,7 +189,9 @@ class References:
             yield from roots.files(place)
         elif role != "dataset":
             finder = FINDERS.get(role, lambda path: [path])
-            yield from (roots.checked(place.at(path)) for path in finder(place.path) if path.is_file())
+            # A root may be a run's model/ itself, whose checkpoints are then not ours to send.
+            inside = (path for path in finder(place.path) if path.is_relative_to(place.folder))
+            yield from (roots.checked(place.at(path)) for path in inside if path.is_file())
 
 
 def _as_folder(dataset: Place) -> Place:

@@ -26,6 +26,10 @@ class Architecture(BaseModel):
     # Other values of these make a model that ours would compute wrongly.
     tie_word_embeddings: Literal[True] = True
     is_decoder: Literal[False] = False
+    # These describe a task's head. They are written only beside such a head, and so are not in `as_config`.
+    id2label: Any = Field(None, exclude=True)
+    label2id: Any = Field(None, exclude=True)
+    problem_type: Any = Field(None, exclude=True)
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
@@ -47,6 +51,10 @@ class Architecture(BaseModel):
 
     def as_config(self) -> dict[str, Any]:
         return self.model_dump()
+
+    def task_config(self) -> dict[str, Any]:
+        values = {"id2label": self.id2label, "label2id": self.label2id, "problem_type": self.problem_type}
+        return {key: value for key, value in values.items() if value}
 
     def with_dropout(self, rate: float | None) -> Self:
         keys = [key for key in self.as_config() if "dropout" in key]
