@@ -1,12 +1,10 @@
 """Tokens that `transformers` keeps in files beside a vocabulary."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
 import sentencepiece
-import tokenizers
 import transformers
 
 from maskmill import InputError
@@ -14,49 +12,12 @@ from maskmill.local_folder import LocalFolder
 from maskmill.tokenizer_files import load_tokenizer, tokenizer_files_of
 from maskmill_pipeline.tokenizing import make_encoder
 from tests.samples import VOCABULARY
-
-TEXT = "cat zorvatinib dog Zorvatinib, quelmab.fish catquelmabs"
-CLASSES = {
-    "wordpiece": "BertTokenizer",
-    "bpe": "RobertaTokenizer",
-    "albert": "AlbertTokenizer",
-    "xlm-r": "XLMRobertaTokenizer",
-}
-
-
-def write_json(path, values):
-    path.write_text(json.dumps(values))
+from tests.slow_tokenizers import CLASSES, TEXT, folder_with_added_tokens, make_slow_folders, write_json
 
 
 @pytest.fixture(scope="module")
 def slow_folders(tmp_path_factory, tokenizer_paths, corpus):
-    """A folder of each kind without a tokenizer.json."""
-    folders = {kind: tmp_path_factory.mktemp(kind) for kind in CLASSES}
-    shutil.copy(tokenizer_paths["wordpiece"], folders["wordpiece"])
-    tokenizers.Tokenizer.from_file(str(tokenizer_paths["bpe"] / "tokenizer.json")).model.save(str(folders["bpe"]))
-    options = {"input": corpus, "vocab_size": 70, "hard_vocab_limit": False, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(model_prefix=folders["xlm-r"] / "sentencepiece.bpe", **options)
-    shutil.copy(tokenizer_paths["sentencepiece"], folders["albert"])
-    return folders
-
-
-def folder_with_added_tokens(slow_folders, kind, layout, folder):
-    """Returns the id of the first."""
-    shutil.copytree(slow_folders[kind], folder)
-    config = {"tokenizer_class": CLASSES[kind], "do_lower_case": kind in ("wordpiece", "albert")}
-    write_json(folder / "tokenizer_config.json", config)
-    first = (plain := load_tokenizer(str(folder))).vocab_size
-    ids = {"quelmab": first + 2, "[E1]": first + 1, "zorvatinib": first}
-    if layout == "config":
-        entries = {index: {"content": text, "special": text == "[E1]"} for text, index in ids.items()}
-        write_json(folder / "tokenizer_config.json", {**config, "added_tokens_decoder": entries})
-        write_json(folder / "added_tokens.json", {"outdated": first})
-    else:
-        write_json(folder / "added_tokens.json", ids)
-        write_json(folder / "special_tokens_map.json", {"additional_special_tokens": ["[E1]"]})
-    if layout == "beside tokenizer.json":
-        plain.backend.save(str(folder / "tokenizer.json"))
-    return first
+    return make_slow_folders(tmp_path_factory.mktemp("slow"), tokenizer_paths, corpus)
 
 
 def ids_in_shards(tokenizer, line):
