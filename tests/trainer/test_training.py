@@ -116,7 +116,8 @@ def test_other_precisions_and_optimizers_learn(dynamic, tmp_path, settings):
 def test_the_plan_is_printed_and_epochs_see_each_token_as_often(dynamic, tmp_path):
     split = dynamic.split("train")
     plan = notices(dynamic, tmp_path, steps=None, epochs=2, batch_size=split.rows)
-    assert f"for 2 steps of {split.rows} examples: 2.00 epochs, about {2 * split.tokens:,} tokens" in plan
+    extent = "2.00 epochs (2.00 passes over the text)"
+    assert f"for 2 steps of {split.rows} examples: {extent}, about {2 * split.tokens:,} tokens" in plan
     assert metrics_of(tmp_path)[-1]["tokens"] == 2 * split.tokens
 
 
