@@ -12,7 +12,7 @@ from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_cli import model_commands
 from maskmill_cli.background import preparing
 from maskmill_cli.reports import Report
-from maskmill_cli.run_data import prepare_data, stored_tokenizer
+from maskmill_cli.run_data import has_begun, prepare_data, stored_tokenizer
 
 
 def run(spec: RunSpec, listener: Listener) -> Report:
@@ -89,7 +89,7 @@ def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
     if checkpoint and not (spec.tokenizer or checkpoint.tokenizer):
         raise InputError(f"{checkpoint} has no tokenizer. Name the model's own with --tokenizer.")
     name = spec.tokenizer or (checkpoint.name if checkpoint else _tokenizer_for_dna(spec, listener))
-    tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None
+    tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents, for_preparing=True) if name else None
     spec = spec.model_copy(update={"tokenizer": name})
     if tokenizer:
         spec = fit.with_recipe_for(spec, tokenizer)
@@ -106,10 +106,10 @@ def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
     if scored and not tokenizer:
         raise InputError(f"--eval-datasets need the same tokenizer. Give --tokenizer {spec.eval_datasets[0]}.")
     data = fit.common_shape({name or "The corpus": fit.DataShape.expected(spec, tokenizer, spec.vocab_size)}, scored)
-    if checkpoint:
+    if checkpoint and not has_begun(spec):
         checkpoint.fitted(data, listener, spec.grow_vocab, spec.grow_positions)
         _ = checkpoint.weights
-    else:
+    elif not checkpoint:
         named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
     if spec.device == "cuda":
         from maskmill_trainer.hardware import gpu_count

@@ -36,6 +36,7 @@ from maskmill_pipeline.tokenizing.library import LibraryEncoder
 _WRITTEN_BLOCKS = 2
 _ADVICE_BYTES = 1 << 18
 _START_SECONDS = 3
+_LOAD_SECONDS_A_TOKEN = 2.5e-5  # To load, hash and save a vocabulary, and to load it again in the runner.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
         job.workers if sum(len(item.files) for item in inputs) > 1 or sample.bytes_read < 2 * len(pieces.text) else 1
     )
     work_seconds = (tokenize_seconds + build_seconds * spec.dupe_factor) * scale
+    load_seconds = tokenizer.vocab_size * _LOAD_SECONDS_A_TOKEN
     return Forecast(
         tokenizer=job.tokenizer,
         text_bytes=round(sample.text_bytes),
@@ -95,7 +97,7 @@ def check_sample(job: Job, inputs: Sequence[Input], tokenizer: Tokenizer, dry_ru
         dataset_bytes=round(dataset_bytes),
         peak_bytes=round(_disk_needed(job, text_bytes, spill_bytes, dataset_bytes)),
         free_bytes=job.scratch.free_bytes() or 0,
-        seconds=_START_SECONDS + read_seconds / at_once + work_seconds / job.workers,
+        seconds=_START_SECONDS + load_seconds + read_seconds / at_once + work_seconds / job.workers,
         warnings=warnings,
     )
 

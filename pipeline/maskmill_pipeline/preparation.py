@@ -58,7 +58,7 @@ def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
 def new_job(
     spec: PrepareSpec, inputs: Sequence[Input], algorithm_version: int = ALGORITHM_VERSION
 ) -> tuple[Job, Tokenizer]:
-    tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents)
+    tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents, for_preparing=True)
     spec = with_recipe_for(spec, tokenizer)
     tokenizer = fitting_tokenizer(spec, tokenizer)
     workers = spec.workers or usable_workers()
