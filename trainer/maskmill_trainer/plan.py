@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from maskmill.architecture import read_architecture
 from maskmill.checkpoint import Checkpoint
 from maskmill.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, DataPosition, RunState, SamplerState
+from maskmill.dataset_warnings import glued_lines_warning
 from maskmill.events import Listener, Notice
 from maskmill.mix import Mix
 from maskmill.specs.training import TrainSpec
@@ -67,6 +68,9 @@ class Plan:
             lines.append("The dataset has no held-out split, so only the training loss is reported.")
         for line in lines:
             listener(Notice(line))
+        for dataset in dict.fromkeys([*mix.datasets, *(dataset for dataset, _ in mix.held_out.values())]):
+            if warning := glued_lines_warning(str(dataset), dataset.manifest, dataset.known_tokenizer):
+                listener(Notice(warning, warning=True))
 
 
 def new_plan(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listener: Listener) -> Plan:
