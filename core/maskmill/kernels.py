@@ -1,5 +1,6 @@
 """How our Numba kernels are compiled: cached on disk, and without the GIL so that threads run them in parallel."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from maskmill.arrays import Array
+from maskmill.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,11 +30,10 @@ def inlined(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options.update(nogil=True, error_model="numpy", _nrt=False)
-    try:
-        return cast(Function, numba.njit(function, cache=True, **options))
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return cast(Function, numba.njit(function, **options))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False, **options)
+    with contextlib.suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        compiled._cache = KernelCache(function, compiled_by=__file__)
+    return cast(Function, compiled)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: int) -> Any:

@@ -1,0 +1,65 @@
+"""Numba's cache on disk, keyed by all that goes into a kernel's machine code.
+
+Numba compiles the functions that a kernel calls, and the constants that it reads, into the kernel. Its own key covers
+only the kernel's file, so a change elsewhere would leave the old code in use.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core.caching import FunctionCache
+
+
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], compiled_by: str) -> None:
+        """`compiled_by` is the file that holds the compiler's options and the intrinsics."""
+        super().__init__(function)
+        self._function = function
+        # Read now, as a file that is edited later is not the one that this process runs.
+        self._sources = _digest_of_file(function.__code__.co_filename) + _digest_of_file(compiled_by)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba asks at a kernel's first call, when all names that it uses are defined."""
+        digest = hashlib.sha256(b"\0".join(self._ingredients(seen=set())))
+        return (*super()._index_key(signature, codegen), digest.hexdigest())
+
+    def _ingredients(self, seen: set["KernelCache"]) -> Iterator[bytes]:
+        """Yield the sources and the constants of this kernel, and of all kernels that it reaches."""
+        seen.add(self)
+        yield self._sources
+        for value in _outside_values(self._function):
+            if isinstance(called := getattr(value, "_cache", None), KernelCache):
+                if called not in seen:
+                    yield from called._ingredients(seen)
+            elif isinstance(value, np.ndarray):
+                yield repr((value.dtype, value.shape)).encode() + value.tobytes()
+            elif isinstance(value, int | float | str | bytes | tuple | np.generic):
+                yield repr(value).encode()
+            elif hasattr(value, "_fields"):  # A named tuple's fields are compiled to positions.
+                yield repr(value._fields).encode()
+
+
+@functools.cache
+def _digest_of_file(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+def _outside_values(function: Callable[..., Any]) -> list[Any]:
+    """Return the globals that a function names, the attributes of modules that it names, and its arguments' types."""
+    names = list(_names_in(function.__code__))
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [vars(value) for value in values if isinstance(value, ModuleType)]
+    attributes = [module[name] for module in modules for name in names if name in module]
+    return [*values, *attributes, *function.__annotations__.values()]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
