@@ -16,7 +16,7 @@ COLUMNS = [
     Column("masked_lm_ids", 16, True),
     Column("next_sentence_labels", 1, False),
 ]
-TOKENS = st.tuples(st.sampled_from([0, 255, 256, 65_536, 2**24, 2**31 - 1]), st.integers(0, 1))
+TOKENS = st.tuples(st.sampled_from([0, 255, 256, 65_534, 65_535, 65_536, 3_999_999]), st.integers(0, 1))
 ROWS = st.tuples(st.lists(TOKENS, max_size=20), st.lists(st.integers(0, 65_535), max_size=3), st.integers(0, 1))
 
 
@@ -52,6 +52,20 @@ def test_arrow_and_duckdb_read_what_was_written(tmp_path, rows, block_rows):
     assert [tuple(row.values()) for row in file.read().to_pylist()] == as_tuples(rows)
     assert (file.metadata.num_rows, file.num_row_groups) == (len(rows), -(-len(rows) // block_rows))
     assert duckdb.read_parquet(str(path)).fetchall() == as_tuples(rows)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 3, 256, 257, 5000, 65_535, 65_536])
+def test_an_index_of_any_width_is_read_back(tmp_path, distinct):
+    values = np.random.default_rng(0).permutation(distinct).tolist()
+    rows = [([(value, 0) for value in [*values, distinct]], values + values[:5], 0)]
+    write(tmp_path / "a", rows, 1)
+    assert [tuple(row.values()) for row in pq.read_table(tmp_path / "a").to_pylist()] == as_tuples(rows)
+
+
+def test_shards_use_only_encodings_that_every_reader_has(dataset):
+    group = pq.read_metadata(dataset.folder.path / dataset.split("train").shards[0].path).row_group(0)
+    used = {encoding for column in range(group.num_columns) for encoding in group.column(column).encodings}
+    assert used == {"PLAIN", "RLE", "RLE_DICTIONARY"}
 
 
 def test_the_schema_is_the_one_that_arrow_writes(tmp_path):

@@ -1,20 +1,19 @@
 """Writing columns of unsigned integers, and lists of them, as Parquet.
 
 Arrow's writer works out a list's levels one element at a time, which costs more than tokenizing. Here they come from
-the offsets. Each column of a row group is one page. Field numbers and codes are those of the format's parquet.thrift.
+the offsets. Each column of a row group is a dictionary and one page of data. Field numbers and codes are those of the
+format's parquet.thrift.
 """
 
-import functools
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from maskmill.examples import Examples
+from maskmill.examples import TOKEN_COLUMNS, Examples
 from maskmill.shards import thrift
-from maskmill.shards.parquet_pages import encode_page
+from maskmill.shards.parquet_pages import encode_pages
 from maskmill.shards.thrift import Int8, Int64, Struct
 
 _MAGIC = b"PAR1"
@@ -22,8 +21,7 @@ _INT32, _ZSTD = 1, 6
 _REQUIRED, _REPEATED = 0, 2
 _LIST, _UNSIGNED = 3, {8: 11, 16: 12, 32: 13}
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
-_PLAIN, _RLE, _RLE_DICTIONARY, _BYTE_STREAM_SPLIT = 0, 3, 8, 9
-_ZERO_AND_ONE = np.array([0, 1], "<i4").tobytes()
+_PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 
 
 class Column(NamedTuple):
@@ -43,7 +41,7 @@ def write_parquet(file: BinaryIO, columns: Sequence[Column], blocks: Iterable[Ex
             2: [root, *(element for column in columns for element in _schema_elements(column))],
             3: Int64(sum(group[3] for group in groups)),
             4: groups,
-            6: "maskmill version 1",  # Of this writer, so that a release alone changes no checksum.
+            6: "maskmill version 2",  # Of this writer, so that a release alone changes no checksum.
         }
     )
     file.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
@@ -74,30 +72,23 @@ def _write_row_group(file: BinaryIO, columns: Sequence[Column], block: Examples)
 
 def _add_chunk(content: bytearray, group_start: int, column: Column, block: Examples) -> Struct:
     """Returns its ColumnMetaData."""
-    start, is_flag = len(content), column.bits == 1
     offsets = block.offsets(column.name) if column.is_list else None
-    slots, page = encode_page(getattr(block, column.name), offsets, column.bits)
-    dictionary, size = _dictionary_page() if is_flag else (b"", 0)
-    content += dictionary
-    data_start, encoding = len(content), _RLE_DICTIONARY if is_flag else _BYTE_STREAM_SPLIT
-    size += _add_page(content, _DATA_PAGE, page, {5: {1: slots, 2: encoding, 3: _RLE, 4: _RLE}})
+    pages = encode_pages(getattr(block, column.name), offsets, column.bits, has_repeats=column.name in TOKEN_COLUMNS)
+    start = len(content)
+    size = _add_page(content, _DICTIONARY_PAGE, pages.dictionary.tobytes(), {7: {1: len(pages.dictionary), 2: _PLAIN}})
+    data_start = len(content)
+    size += _add_page(content, _DATA_PAGE, pages.data, {5: {1: pages.slots, 2: _RLE_DICTIONARY, 3: _RLE, 4: _RLE}})
     return {
         1: _INT32,
-        2: [_PLAIN, _RLE, encoding] if is_flag else [_RLE, encoding],
+        2: [_PLAIN, _RLE, _RLE_DICTIONARY],
         3: _path(column),
         4: _ZSTD,
-        5: Int64(slots),
+        5: Int64(pages.slots),
         6: Int64(size),
         7: Int64(len(content) - start),
         9: Int64(group_start + data_start),
-        **({11: Int64(group_start + start)} if is_flag else {}),
+        11: Int64(group_start + start),
     }
-
-
-@functools.cache
-def _dictionary_page() -> tuple[bytes, int]:
-    size = _add_page(content := bytearray(), _DICTIONARY_PAGE, _ZERO_AND_ONE, {7: {1: 2, 2: _PLAIN}})
-    return bytes(content), size
 
 
 def _add_page(content: bytearray, kind: int, page: bytes | memoryview, own_header: Struct) -> int:
