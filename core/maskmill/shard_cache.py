@@ -1,7 +1,8 @@
 """A bounded folder of fetched shards, which all processes of a machine share.
 
-An entry is a folder named KEY-SIZE. Readers hold a shared lock on it, and whoever fills or evicts it an exclusive
-one. Locks end with their process, so a kill leaves nothing to clean up.
+An entry is a folder named KEY-SIZE. Its users hold a shared lock on it, some until their process ends. So nobody may
+wait for its exclusive lock: eviction only tries that, and those who would fill it take turns by a file inside.
+Locks end with their process, so a kill leaves nothing to clean up.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from pathlib import Path
 from maskmill import environment
 from maskmill.local_folder import LocalFolder
 
-_WHOLE = ".whole"
+_WHOLE, _FILLING = ".whole", ".filling"
 
 
 class ShardCache:
@@ -35,17 +36,25 @@ class ShardCache:
             with contextlib.suppress(FileExistsError):  # exist_ok fails if it is evicted at that moment.
                 entry.mkdir(parents=True)
             with _locked(entry, fcntl.LOCK_SH) as held:
-                if held and (entry / _WHOLE).exists():
+                if held:
+                    if not (entry / _WHOLE).exists():
+                        self._fill_once(entry, fill)
                     os.utime(entry, ns=(time.time_ns(),) * 2)
                     yield LocalFolder(entry)
                     return
-            with _locked(entry, fcntl.LOCK_EX) as held:
-                if held and not (entry / _WHOLE).exists():
+
+    def _fill_once(self, entry: Path, fill: Callable[[LocalFolder], None]) -> None:
+        with (entry / _FILLING).open("ab") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            try:
+                if not (entry / _WHOLE).exists():
                     self._make_room()
                     for leftover in entry.rglob(".*.partial"):
                         leftover.unlink()
                     fill(LocalFolder(entry))
                     (entry / _WHOLE).touch()
+            finally:
+                fcntl.flock(turn, fcntl.LOCK_UN)  # Closing would not do, if this process has forked meanwhile.
 
     def _make_room(self) -> None:
         entries = []

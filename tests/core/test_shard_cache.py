@@ -1,5 +1,7 @@
 import concurrent.futures
+import fcntl
 import random
+import threading
 
 import pytest
 
@@ -44,3 +46,24 @@ def test_a_fetch_that_failed_is_not_taken_for_a_shard(tmp_path):
     with pytest.raises(ConnectionError), cache.holding("a", 10, broken):
         pass
     assert read(cache, "a", []) == "a"
+
+
+def test_ranks_that_miss_together_all_get_an_entry_that_the_first_keeps(tmp_path, monkeypatch):
+    """Each keeps a checkpoint's entry until its process ends, and meanwhile waits for the others."""
+    missed, holding, late = threading.Barrier(2), threading.Barrier(2), threading.Event()
+    flock, fills = fcntl.flock, []
+
+    def in_the_worst_order(descriptor, mode):
+        if mode == fcntl.LOCK_EX and missed.wait(10):
+            late.wait(10)  # One of the two asks for its lock only when the other has the entry.
+        flock(descriptor, mode)
+
+    def rank(_):
+        with ShardCache(tmp_path, 30).holding("a", 10, fills.append):
+            late.set()
+            holding.wait(10)
+
+    monkeypatch.setattr(fcntl, "flock", in_the_worst_order)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(rank, range(2)))
+    assert len(fills) == 1
