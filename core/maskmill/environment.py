@@ -1,5 +1,6 @@
 """The environment variables that we read. They hold secrets, and what belongs to a machine and not to a job."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -26,7 +27,9 @@ def cache_size() -> int:
 
 def retry_seconds(has_answered: bool, at_first: float = 2) -> float:
     """How long to wait for a server. One that has never answered is more likely a wrong address."""
-    try:
-        return float(os.environ.get(RETRY_SECONDS) or 0) or (300 if has_answered else at_first)
-    except ValueError:
-        raise InputError(f"{RETRY_SECONDS} is {os.environ[RETRY_SECONDS]}. Give a number of seconds.") from None
+    if not (stated := os.environ.get(RETRY_SECONDS)):
+        return 300 if has_answered else at_first
+    with contextlib.suppress(ValueError):
+        if (seconds := float(stated)) >= 0:
+            return seconds
+    raise InputError(f"{RETRY_SECONDS} is {stated}. Give a number of seconds, or 0 to try only once.")

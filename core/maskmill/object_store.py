@@ -21,6 +21,18 @@ _CREDENTIALS = {
     "hf": "HF_TOKEN",
 }
 _PASSING_STATUSES = (408, 429)
+# No network causes these, and waiting would only hide the traceback of a bug or of a broken installation.
+_PROGRAMMING_ERRORS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    ImportError,
+    LookupError,
+    NameError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+)
 _LONGEST_PAUSE = 8
 _FIRST_READ, _LARGEST_READ = 1 << 17, 1 << 23
 _answered: set[str] = set()
@@ -79,7 +91,7 @@ def call(url: str, action: Callable[[Any, str], Result]) -> Result:
         except FileNotFoundError:
             _answered.add(scheme)
             raise FileNotFoundError(errno.ENOENT, "No such bucket or object", url) from None
-        except (MaskmillError, FileExistsError, MemoryError):
+        except (MaskmillError, FileExistsError, MemoryError, *_PROGRAMMING_ERRORS):
             raise
         except Exception as error:  # Each library has its own kinds, and most of them pass.
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")[:300]
