@@ -2,12 +2,10 @@
 
 import contextlib
 import hashlib
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 from maskmill import object_store
@@ -16,6 +14,7 @@ from maskmill.heartbeat import Heartbeat, Pulse
 from maskmill.listing import files_under
 from maskmill.local_folder import LocalFolder
 from maskmill.object_store import call
+from maskmill.scratch import scratch_folder
 from maskmill.shard_cache import ShardCache
 from maskmill.storage import LITTER, Folder
 
@@ -76,9 +75,9 @@ class ObjectFolder(Folder):
 
     @contextlib.contextmanager
     def staging(self) -> Iterator[LocalFolder]:
-        with tempfile.TemporaryDirectory(prefix="maskmill-") as scratch:
-            yield LocalFolder(Path(scratch))
-            for name in files_under(Path(scratch)):
+        with scratch_folder() as scratch:
+            yield LocalFolder(scratch)
+            for name in files_under(scratch):
                 self._upload(f"{scratch}/{name}", name)
 
     def _upload(self, source: str, name: str) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import tempfile
 import threading
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
@@ -10,6 +9,7 @@ from typing import BinaryIO, Protocol
 from maskmill.errors import InputError, MaskmillError
 from maskmill.local_folder import LocalFolder
 from maskmill.manifest import MANIFEST, Layout, Shard
+from maskmill.scratch import scratch_folder
 from maskmill.shard_cache import ShardCache
 from maskmill.shards.tfrecord import index_path
 from maskmill.storage import Folder
@@ -45,7 +45,7 @@ class RemoteFiles:
     @contextlib.contextmanager
     def copies(self, *names: str) -> Iterator[LocalFolder]:
         """A scratch folder with those of the small files that exist. Errors about it name the origin."""
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             folder = LocalFolder.at(scratch)
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
@@ -53,7 +53,7 @@ class RemoteFiles:
             try:
                 yield folder
             except InputError as error:
-                raise InputError(str(error).replace(scratch, str(self))) from None
+                raise InputError(str(error).replace(str(scratch), str(self))) from None
 
     def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[LocalFolder]:
         """A folder that has the shard, checked, under its path."""

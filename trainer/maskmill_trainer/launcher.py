@@ -7,7 +7,6 @@ import queue
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 from maskmill.errors import InputError, MaskmillError, StoppedError
 from maskmill.events import Listener, ignore
 from maskmill.machine import usable_cores
+from maskmill.scratch import scratch_folder
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.branching import with_inherited
 from maskmill_trainer.hardware import gpu_count
@@ -38,7 +38,7 @@ def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
     if 0 < gpus < count:
         raise InputError(f"--processes {count} is more than this machine's {gpus} GPUs. Lower it.")
     open_data(spec, count, listener)
-    with tempfile.TemporaryDirectory(prefix="maskmill-") as scratch, contextlib.ExitStack() as stack:
+    with scratch_folder() as scratch, contextlib.ExitStack() as stack:
         # They meet through a file, so no port need be free, and none is opened to the network.
         assignment = Assignment(spec=spec, started=started, rendezvous=f"file://{Path(scratch, 'rendezvous')}")
         children = []

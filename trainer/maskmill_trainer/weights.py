@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from maskmill.checkpoint_store import CONFIG, WEIGHTS
 from maskmill.errors import InputError
+from maskmill.scratch import scratch_folder
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
 from maskmill_trainer.models import Model
@@ -62,7 +62,7 @@ def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
 
 
 def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         folder = Folder.at(scratch)
         tokenizer.save(folder, max_length=model.config.max_length)
         files = {name: folder.read(name) for name in folder.names()}

@@ -1,15 +1,14 @@
 """The graph on Google Cloud Dataflow. A job that is there already is followed, and no second one is started."""
 
 import contextlib
-import tempfile
 import threading
 import time
-from pathlib import Path
 
 from maskmill.dataflow import Dataflow
 from maskmill.errors import InputError, MaskmillError, UnreachableError
 from maskmill.events import Notice, RunnerJob
 from maskmill.manifest import MANIFEST
+from maskmill.scratch import scratch_folder
 from maskmill_pipeline import reporting
 from maskmill_pipeline.graph import build_graph
 from maskmill_pipeline.job import DATAFLOW, FAILURE, Job
@@ -56,8 +55,8 @@ class OnDataflow(Runner):
         place = {"project": spec.project, "region": spec.region, "temp_location": spec.temp_location}
         # A bundle is a worker's thread, and Beam's default of a dozen would each hold a bucket.
         ours = {"job_name": self._service.name, "number_of_worker_harness_threads": 1}
-        with tempfile.TemporaryDirectory() as scratch:
-            options = beam_options(self.job, {**place, **ours, **shipping_options(spec, Path(scratch))})
+        with scratch_folder() as scratch:
+            options = beam_options(self.job, {**place, **ours, **shipping_options(spec, scratch)})
             try:
                 pipeline = beam.Pipeline(DataflowRunner(), options)
                 build_graph(pipeline, self.job)

@@ -1,12 +1,11 @@
 """The graph on Flink, Spark, or any other job server of Beam's."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 
 from maskmill.errors import MaskmillError
+from maskmill.scratch import scratch_folder
 from maskmill_pipeline.graph import build_graph
 from maskmill_pipeline.runners import Runner
 from maskmill_pipeline.runners.remote import beam_options, watching
@@ -17,8 +16,8 @@ class Portable(Runner):
     _result: Any = None
 
     def run(self) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            options = beam_options(self.job, shipping_options(self.job.spec, Path(scratch)), known_only=False)
+        with scratch_folder() as scratch:
+            options = beam_options(self.job, shipping_options(self.job.spec, scratch), known_only=False)
             pipeline = beam.Pipeline(self.job.spec.runner, options)
             build_graph(pipeline, self.job)
             with watching(self.job, self.cancel):

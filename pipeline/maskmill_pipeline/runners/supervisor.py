@@ -14,6 +14,7 @@ from typing import IO
 from maskmill.errors import HandOver, MaskmillError
 from maskmill.events import Listener, Notice, Progress
 from maskmill.local_folder import LocalFolder
+from maskmill.scratch import scratch_folder
 from maskmill_pipeline.job import JOB, LOG, Job
 from maskmill_pipeline.reporting import Crash, Message, Outcome
 
@@ -35,7 +36,10 @@ def runner_process(job: Job) -> Iterator[Callable[[Listener], Outcome]]:
     pipe = subprocess.PIPE
     with (
         log_path.open("wb") as log,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment) as child,
+        scratch_folder() as temporary,  # For Beam and Dask, which get no chance to clean up.
+        subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=log, env={**environment, "TMPDIR": str(temporary)}
+        ) as child,
     ):
         try:
             yield functools.partial(_run, child, log_path, job.spec.is_distributed)
