@@ -17,6 +17,7 @@ from maskmill.http import connect, copy_rest, patiently, require_present
 from maskmill.local_folder import LocalFolder
 from maskmill.manifest import Manifest
 from maskmill.run_folder import MODEL_FOLDER
+from maskmill.text_files import parse_json
 from maskmill_api import schemas
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import UNFINISHED, Job
@@ -167,7 +168,7 @@ class Client:
     def _request(self, method: str, path: str, **options: Any) -> Any:
         response = self._send(lambda: self._http.request(method, f"v1/{path}", **options))
         try:
-            return response.json() if response.content else None
+            return parse_json(response.content) if response.content else None
         except ValueError:
             raise InputError(f"{self._server} does not answer as maskmill does. Check the address.") from None
 

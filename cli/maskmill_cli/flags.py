@@ -1,17 +1,13 @@
 """A spec's fields as command-line flags, and flags and a config file as a spec."""
 
 import argparse
-import difflib
 from collections.abc import Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
-from maskmill.errors import InputError
 from maskmill.specs import POSITIONAL, Spec, flag_of
-from maskmill.storage import local_path
-from maskmill.text_files import read_text
 
 _PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
 _NAMED_PLACEHOLDERS = {
@@ -81,24 +77,6 @@ def parse_spec(spec: type[SpecType], arguments: argparse.Namespace) -> SpecType:
 
 
 def _read_config(name: str, spec: type[Spec]) -> dict[str, Any]:
-    import json
+    from maskmill_cli.config_file import read_config
 
-    import yaml
-
-    text = read_text(local_path(name))
-    try:
-        # Not all JSON is YAML: it may be indented with tabs.
-        values = json.loads(text) if text.lstrip().startswith("{") and "\t" in text else yaml.safe_load(text)
-    except (yaml.YAMLError, json.JSONDecodeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark else getattr(error, "lineno", 1)
-        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise InputError(f"{name}, line {line}: {cause}. Write each setting as `key: value`.") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{name} must hold `key: value` lines, such as `max_seq_length: 512`.")
-    settings = {str(key).strip().lstrip("-").lower().replace("-", "_"): value for key, value in (values or {}).items()}
-    for key in settings.keys() - spec.model_fields.keys():
-        close = difflib.get_close_matches(key, spec.model_fields, n=1)
-        fix = f"Did you mean {close[0]}?" if close else "The keys are this command's flags."
-        raise InputError(f"{name}: {key} is not a setting. {fix}")
-    return settings
+    return read_config(name, {key: list(_types_in(field.annotation)) for key, field in spec.model_fields.items()})

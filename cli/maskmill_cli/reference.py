@@ -17,7 +17,8 @@ _INTRODUCTION = """\
 
 Generated from the specs by `make docs`. Every command also takes `--json`, and `--config FILE`: YAML or JSON whose
 keys are the flags' names with underscores, plus `inputs` or `dataset`. A flag wins over the file. A switch such as
-`--whole-word` has a `--no-` form. A size is a number of bytes, or has a unit, as in `16MiB`.
+`--whole-word` has a `--no-` form. A size is a number of bytes, or has a unit, as in `16MiB`. A value in the file means
+what it would after its flag, so `010` is ten and `no` can name a field. A key with two different values is refused.
 """
 
 

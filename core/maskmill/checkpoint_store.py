@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +12,7 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.scores import Scores
 from maskmill.storage import Folder
+from maskmill.text_files import parse_json
 
 CHECKPOINT_FORMAT_VERSION = 2
 CHECKPOINTS, STATE, OPTIMIZER = "checkpoints", "state.json", "optimizer.safetensors"
@@ -139,7 +139,7 @@ class CheckpointStore:
 def read_state(folder: Folder) -> RunState:
     """Raises ValueError if it is damaged."""
     try:
-        values = json.loads(folder.read(STATE))
+        values = parse_json(folder.read(STATE))
         if (version := values["format_version"]) > CHECKPOINT_FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format {version}; this maskmill reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade it."

@@ -1,13 +1,26 @@
 """Failures that are shown to the user as a sentence, without a traceback."""
 
 import errno
+import reprlib
 from importlib.util import find_spec
+
+_LONGEST_VALUE, _LONGEST_MESSAGE = 200, 5000
+
+
+def shortened(value: object, most: int = _LONGEST_VALUE) -> str:
+    """Return a user's value as text that is fit to quote: the middle of a long one is left out."""
+    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
 class MaskmillError(Exception):
     """The job failed. The message gives the cause and, where there is one, the fix."""
 
     exit_status = 1
+
+    def __init__(self, message: str = "") -> None:
+        """Whatever a message quotes, it stays short enough to read, and keeps its start and its fix."""
+        super().__init__(shortened(message, _LONGEST_MESSAGE))
 
 
 class InputError(MaskmillError):

@@ -12,6 +12,7 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.local_folder import LocalFolder
 from maskmill.storage import Folder, Log, is_url, local_path
+from maskmill.text_files import parse_json
 
 RUN_FORMAT_VERSION = 1
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
@@ -127,5 +128,5 @@ def _resolved(location: str) -> Path:
 def _parsed(line: bytes) -> Any:
     """None for a line that a kill or a full disk cut short."""
     with contextlib.suppress(ValueError):
-        return json.loads(line)
+        return parse_json(line)
     return None

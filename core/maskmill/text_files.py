@@ -1,12 +1,14 @@
 """Reading the small text files that people edit: vocabularies, configs and settings."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from maskmill.errors import InputError
 
 SIZE_LIMIT = 256 << 20
+DEPTH_LIMIT = 64
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
@@ -43,14 +45,38 @@ def read_text(path: Path) -> str:
         ) from None
 
 
+def parse_json(text: str | bytes, make_object: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
+    """Raise ValueError for all that is refused, which includes nesting that later code could not recurse into."""
+    too_deep = f"it is nested more than {DEPTH_LIMIT} deep"
+    try:
+        value = json.loads(text, object_pairs_hook=make_object)
+    except RecursionError:
+        raise ValueError(too_deep) from None
+    except ValueError as error:
+        if type(error) is ValueError:  # Python's own message advises on a setting of the interpreter.
+            raise ValueError("it holds a number with thousands of digits") from None
+        raise
+    level = [value]
+    for _ in range(DEPTH_LIMIT + 1):
+        containers = [
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+        ]
+        if not containers:
+            return value
+        level = [item for container in containers for item in container]
+    raise ValueError(too_deep)
+
+
 def read_json_object(path: Path) -> dict[str, Any]:
     try:
-        value = json.loads(read_text(path))
+        value = parse_json(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
             "Repair the file, or copy it again if it was cut off."
         ) from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}. Is it the right file?") from None
     if not isinstance(value, dict):
         raise InputError(f"{path} must hold a JSON object. Is it the right file?")
     return value

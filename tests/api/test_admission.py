@@ -157,3 +157,14 @@ def test_a_malformed_request_gets_a_sentence(service, body, words):
     response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
     assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text
     assert "Content-Type: application/json" in service.http.post("v1/jobs", content=body).json()["detail"]
+
+
+def test_a_body_that_is_deep_or_long_gets_a_short_refusal(service):
+    long = json.dumps("x" * 500_000)
+    bodies = [f'{{"kind": {long}}}', f'{{"kind": "vocab", "spec": {{"inputs": ["corpus.txt"], "encoding": {long}}}}}']
+    bodies += [f'{{"kind": "vocab", "spec": {{"inputs": [{long}]}}}}', f'{{"kind": "vocab", "spec": {{{long}: 1}}}}']
+    for value in ["9" * 5000, *("[" * depth + "]" * depth for depth in (100, 900, 2000))]:
+        bodies += [f'{{"kind": {value}}}', f'{{"kind": "vocab", "spec": {{"inputs": {value}}}}}']
+    for body in bodies:
+        response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
+        assert (response.status_code in (400, 422), len(response.content) < 12_000) == (True, True), body[:80]

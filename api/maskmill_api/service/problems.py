@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from maskmill.errors import shortened
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import SETTINGS, Fault, Problem
 from maskmill_api.store.database import UNAVAILABLE
@@ -59,7 +60,7 @@ def _fault(error: Any) -> Fault:
         message = _unknown_key(path[-1], list(settings.model_fields) if settings and path[0] == "spec" else [])
     elif path == ["spec"] and (flag := re.search(r"--([a-z-]+)", message)):
         path.append(flag[1].replace("-", "_"))
-    message = with_field_names(message)
+    message = with_field_names(shortened(message, 400))
     field = ".".join(path) or source
     return Fault.model_construct(field=field[:200], message=message + "." * (not message.endswith("?")))
 

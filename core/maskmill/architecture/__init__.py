@@ -9,7 +9,7 @@ from maskmill.architecture import bert, modernbert
 from maskmill.architecture.base import Architecture
 from maskmill.architecture.bert import BertArchitecture
 from maskmill.architecture.modernbert import ModernArchitecture
-from maskmill.errors import InputError
+from maskmill.errors import InputError, shortened
 from maskmill.locations import on_this_machine
 from maskmill.storage import local_path
 from maskmill.text_files import read_json_object
@@ -36,7 +36,7 @@ def read_architecture(path: Path, is_tensorflow: bool = False, **defaults: Any) 
     except ValidationError as error:
         fault = error.errors()[0]
         place = f", {fault['loc'][0]}" if fault["loc"] else ""
-        found = f" (it is {fault['input']!r})" if place and fault["type"] != "missing" else ""
+        found = f" (it is {shortened(repr(fault['input']))})" if place and fault["type"] != "missing" else ""
         raise InputError(
             f"{path}{place}: {fault['msg']}{found}. Give the config of a BERT, ALBERT, RoBERTa or ModernBERT encoder."
         ) from None

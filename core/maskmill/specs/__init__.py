@@ -11,7 +11,7 @@ from pydantic import (
     ValidationError,
 )
 
-from maskmill.errors import InputError
+from maskmill.errors import InputError, shortened
 
 
 def _as_text(value: Any) -> Any:
@@ -26,6 +26,7 @@ Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Locations = Annotated[list[Location], BeforeValidator(_as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
+_MOST_FAULTS = 10
 POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "source": "CHECKPOINT", "job": "JOB", "holder": "NAME"}
 
 
@@ -42,7 +43,7 @@ class Spec(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InputError("\n".join(map(_describe, error.errors()))) from None
+            raise InputError("\n".join(map(_describe, error.errors()[:_MOST_FAULTS]))) from None
 
     def given(self, group: type["Spec"]) -> dict[str, Any]:
         """The values set on this spec that `group` has fields for."""
@@ -50,14 +51,14 @@ class Spec(BaseModel):
 
 
 def _describe(fault: Any) -> str:
-    message: str = fault["msg"].removeprefix("Value error, ")
+    message = shortened(fault["msg"].removeprefix("Value error, "), 400)
     if not fault["loc"]:
         return f"{message}."
     field = str(fault["loc"][0])
     name = POSITIONAL.get(field, flag_of(field))
     if fault["type"] == "missing":
         return f"{name} is required."
-    return f"{name} {fault['input']}: {message[0].lower()}{message[1:]}."
+    return f"{name} {shortened(fault['input'])}: {message[0].lower()}{message[1:]}."
 
 
 class OutputSettings(Spec):
