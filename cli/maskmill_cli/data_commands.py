@@ -75,7 +75,7 @@ def verify(spec: DatasetSetting, listener: Listener) -> Report:
     from maskmill.dataset import Dataset
     from maskmill.verify import verify as find_problems
 
-    dataset = Dataset(spec.dataset)
+    dataset = Dataset(spec.dataset, checked=False)
     problems = find_problems(dataset, listener)
     splits = dataset.manifest.splits.values()
     shards, examples = sum(len(split.shards) for split in splits), sum(split.rows for split in splits)

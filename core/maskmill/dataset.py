@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from maskmill import draws
+from maskmill.contradictions import contradictions, differences_from_tokenizer
 from maskmill.errors import InputError
 from maskmill.examples import Examples
 from maskmill.local_folder import LocalFolder
@@ -23,12 +24,15 @@ _TOKENIZER_FILES = (f"{TOKENIZER_FOLDER}/tokenizer.json", f"{TOKENIZER_FOLDER}/t
 
 
 class Dataset:
-    def __init__(self, location: str, follow: bool = False, on_wait: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self, location: str, follow: bool = False, on_wait: Callable[[], object] = lambda: None, checked: bool = True
+    ) -> None:
         """`location` is the path or the URL of the dataset's folder, or of its manifest.
 
         To `follow` is to wait for its first shards. `manifest` then lists only those that have been reached.
+        A manifest that contradicts itself is refused, unless `checked` is False, which is for `verify` to list them.
         """
-        self._location = location
+        self._location, self._checked = location, checked
         self._remote = RemoteFiles(location) if is_url(location) else None
         self._follower = Follower(str(self), (self._remote or self.folder).read, self._finished) if follow else None
         self.manifest = self._follower.next_manifest(on_wait) if self._follower else self._finished()
@@ -38,7 +42,14 @@ class Dataset:
 
     def _finished(self) -> Manifest:
         with self._small_files(MANIFEST, f"{WORK_FOLDER}/{HEARTBEAT}") as folder:
-            return Manifest.read(folder)
+            manifest = Manifest.read(folder)
+        if self._checked:
+            self._refuse_any(contradictions(manifest))
+        return manifest
+
+    def _refuse_any(self, faults: Iterator[str]) -> None:
+        if fault := next(faults, None):
+            raise InputError(f"{self}/{MANIFEST}: {fault}. Restore it, or prepare the dataset again with --overwrite.")
 
     @property
     def is_growing(self) -> bool:
@@ -68,6 +79,16 @@ class Dataset:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        self._refuse_any(self.tokenizer_contradictions())
+        return self._stored_tokenizer
+
+    def tokenizer_contradictions(self) -> Iterator[str]:
+        """Describe what the manifest says wrongly of its tokenizer. Raise InputError if that is damaged or another."""
+        if self.manifest.tokenizer:
+            yield from differences_from_tokenizer(self.manifest.tokenizer, self._stored_tokenizer.info)
+
+    @cached_property
+    def _stored_tokenizer(self) -> Tokenizer:
         if not self.manifest.tokenizer:
             raise InputError(f"{self} has no tokenizer, which this needs. Adopt its records with --tokenizer.")
         with self._small_files(*_TOKENIZER_FILES) as folder:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskmill.arrays import Array, rows_of
+from maskmill.contradictions import contradictions
 from maskmill.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress, ignore
 from maskmill.examples import Examples
-from maskmill.manifest import TOKENIZER_FOLDER, Layout, Shard, Split, TokenizerInfo
+from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER, Layout, Shard, Split, TokenizerInfo
 from maskmill.masking import budgets
 from maskmill.shards import block_count
 
@@ -24,18 +25,21 @@ class Problem:
 
 
 def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
-    problems = []
+    problems, faults = [], list(contradictions(dataset.manifest))
     try:
-        _ = dataset.known_tokenizer
+        faults += dataset.tokenizer_contradictions()
     except InputError as error:
         problems.append(Problem(TOKENIZER_FOLDER, "damaged", str(error)))
+    problems += [Problem(MANIFEST, "invalid", fault) for fault in faults]
     shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
     owners = {shard.sha256: shard for _, shard in reversed(shards)}
     for done, (split, shard) in enumerate(shards):
         listener(Progress("Verifying", done, len(shards), "shards"))
         # A shard from elsewhere is checked as it is fetched.
         problem = _check_file(dataset, shard, owners) if dataset.is_local else None
-        if problem := problem or _check_examples(dataset, split, shard):
+        if not problem and not faults:  # A wrong manifest would make sound examples look wrong.
+            problem = _check_examples(dataset, split, shard)
+        if problem:
             problems.append(problem)
     listener(Progress("Verifying", len(shards), len(shards), "shards"))
     return problems + list(_unlisted_files(dataset, owners) if dataset.is_local else ())

@@ -18,7 +18,7 @@ def copy(request, datasets, tmp_path):
 
 
 def findings(folder):
-    return [(problem.path.split(".")[0], problem.kind) for problem in verify(Dataset(str(folder)))]
+    return [(problem.path.split(".")[0], problem.kind) for problem in verify(Dataset(str(folder), checked=False))]
 
 
 def edit_manifest(folder, change):
@@ -47,14 +47,17 @@ def test_a_shard_copied_over_another_or_beside_it_is_named(copy):
     assert findings(folder) == [(SECOND, "duplicated"), ("train/spare", "duplicated")]
 
 
-def test_a_shard_listed_twice_and_wrong_counts_are_named(copy):
+def test_a_shard_listed_twice_is_named(copy):
+    edit_manifest(copy[0], lambda manifest: (shards := manifest["splits"]["train"]["shards"]).append(shards[0]))
+    assert findings(copy[0]) == [("manifest", "invalid"), (FIRST, "duplicated")]
+
+
+def test_a_wrong_count_is_named(copy):
     def change(manifest):
-        shards = manifest["splits"]["train"]["shards"]
-        shards.append(dict(shards[0]))
-        shards[1]["tokens"] += 1
+        manifest["splits"]["train"]["shards"][1]["tokens"] -= 1
 
     edit_manifest(copy[0], change)
-    assert findings(copy[0]) == [(SECOND, "invalid"), (FIRST, "duplicated")]
+    assert findings(copy[0]) == [(SECOND, "invalid")]
 
 
 def test_another_tokenizer_is_noticed(copy):

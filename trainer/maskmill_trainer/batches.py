@@ -50,7 +50,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         opened = Dataset(self._location)  # Not kept: a DataLoader may send us to a spawned worker.
         self._length, self._pad_id = (
             opened.split(split).max_seq_length,
-            tokenizer.special_ids.pad if (tokenizer := opened.manifest.tokenizer) else 0,
+            tokenizer.special_ids.pad if (tokenizer := opened.known_tokenizer) else 0,
         )
         self._batch_size, self._split, self._seed, self._start_step = batch_size, split, seed, start_step
         self._rank, self._world_size, self._sentence_label = rank, world_size, sentence_label
