@@ -42,10 +42,11 @@ def read_config(name: str, types: Mapping[str, list[Any]]) -> dict[str, Any]:
             )
         except ValueError as error:
             raise InputError(f"{place}: {key} {error}") from None
-        if settings.setdefault(key, value) != value:
+        if key in settings and settings[key] != value:
             raise InputError(
                 f"{place}: {key} is given twice, as {shortened(settings[key])} and as {shortened(value)}. Keep one."
             )
+        settings[key] = value
     return settings
 
 

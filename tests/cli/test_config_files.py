@@ -67,6 +67,7 @@ def test_a_value_means_what_it_would_after_its_flag(read, content, key, value):
         ("batch_size: 8\nbatch-size: 16", "batch_size is given twice"),
         ('{"steps": 5, "steps": 50}', "steps is given twice"),
         ("max_time: 1:30", "not a length of time"),
+        ('{"learning_rate": NaN}', "a finite number"),
         ("steps: yes", "--steps yes"),
         ('{"steps": true}', "--steps true"),
         ("text_field: !env FIELD", "has the tag !env"),
