@@ -195,11 +195,17 @@ class DatasetPage(Page):
     items: list[DatasetSummary]
 
 
+class Piece(BaseModel):
+    text: str = Field(description="As it was before masking, in whole characters.")
+    shown: str | None = Field(description="What the model sees in its place; null unless it is to be predicted.")
+
+
 class Example(BaseModel):
-    tokens: list[str]
+    tokens: list[str] = Field(description="As the vocabulary spells them.")
     masked_lm_positions: list[int]
     masked_lm_tokens: list[str]
     next_sentence_label: int | None
+    pieces: list[Piece] = Field([], description="The example as readable text.")
 
 
 class Histogram(BaseModel):

@@ -1,28 +1,31 @@
-"""A look at a dataset: its examples as readable tokens, and their lengths."""
+"""A look at a dataset: its examples as readable text, and their lengths."""
 
 from typing import Any
 
 import numpy as np
 
 from maskmill.dataset import Dataset
+from maskmill.examples import Examples
+from maskmill.spelling import Speller
 
 
 def decode_examples(dataset: Dataset, split: str, count: int) -> list[dict[str, Any]]:
-    """Without a tokenizer, a token is shown as its id."""
-    tokenizer = dataset.known_tokenizer
-    tokens = tokenizer.tokens if tokenizer else list(map(str, range(dataset.manifest.vocab_size)))
-    return [
-        {
-            "tokens": [tokens[index] for index in example.input_ids],
-            "masked_lm_positions": example.masked_lm_positions.tolist(),
-            "masked_lm_tokens": [tokens[index] for index in example.masked_lm_ids],
-            "next_sentence_label": None
-            if example.next_sentence_labels is None
-            else int(example.next_sentence_labels[0]),
-        }
-        for block in dataset.masked_blocks(split, count)
-        for example in block.in_batches(1)
-    ]
+    """Return the first examples, each as the vocabulary's tokens and as pieces of readable text."""
+    speller = Speller(dataset.known_tokenizer)
+    blocks = dataset.masked_blocks(split, count)
+    return [_decoded(example, speller) for block in blocks for example in block.in_batches(1)]
+
+
+def _decoded(example: Examples, speller: Speller) -> dict[str, Any]:
+    ids, positions = example.input_ids.tolist(), example.masked_lm_positions.tolist()
+    originals, labels = example.masked_lm_ids.tolist(), example.next_sentence_labels
+    return {
+        "tokens": list(map(speller.token, ids)),
+        "masked_lm_positions": positions,
+        "masked_lm_tokens": list(map(speller.token, originals)),
+        "next_sentence_label": None if labels is None else int(labels[0]),
+        "pieces": speller.pieces(ids, dict(zip(positions, originals, strict=True))),
+    }
 
 
 def length_histogram(dataset: Dataset, split: str, most_rows: int, bins: int) -> tuple[int, list[int]]:

@@ -7,6 +7,9 @@ import pytest
 import tokenizers
 from playwright.sync_api import expect, sync_playwright
 
+from maskmill.events import ignore
+from maskmill_api import Client
+from maskmill_cli.uploading import upload_inputs
 from tests.samples import as_text, numbered_documents
 from tests.services import VOCAB_JOB, Claimer
 
@@ -72,6 +75,20 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     expect(page.locator(".log")).to_contain_text("Succeeded.")
     page.get_by_role("link", name="Workers").click()
     expect(page.locator("tbody")).to_contain_text("built-in")
+
+
+def test_byte_level_examples_are_shown_as_their_text(cluster, page, tokenizer_paths, tmp_path):
+    text = "Кот спит.\n猫は寝ている。"
+    (tmp_path / "a.txt").write_text(f"{text}\n\n" * 30)
+    cluster.serve()
+    with Client(cluster.url) as client:
+        paths = {"inputs": [str(tmp_path / "a.txt")], "tokenizer": str(tokenizer_paths["bpe"])}
+        spec = upload_inputs(client, paths, ignore)
+        job = client.submit("prepare", {**spec, "recipe": "modernbert", "eval_fraction": 0})
+    page.goto(f"{cluster.url}/#/jobs/{job.id}")
+    expect(page.locator(".example mark").first).to_be_visible()
+    page.evaluate("document.querySelectorAll('.example mark').forEach((mark) => mark.firstChild.remove())")
+    assert text.replace("\n", "↵\n") in page.locator(".example").first.inner_text()
 
 
 def test_signing_in_live_progress_cancel_and_retry(service, page):

@@ -5,12 +5,14 @@ import { histogram } from "./charts.js";
 import { card, facts, h } from "./dom.js";
 import { bytes, count, percent } from "./format.js";
 
-function example({ tokens, masked_lm_positions: positions, masked_lm_tokens: originals }) {
-  const hidden = new Map(positions.map((position, index) => [position, originals[index]]));
-  const words = tokens.map((token, position) =>
-    hidden.has(position) ? h("mark", {}, `${token}→`, h("b", {}, hidden.get(position))) : token);
-  return h("p", { class: "example mono" }, words.map((word) => [word, " "]));
+const onOneLine = (text) => text.replaceAll("\n", "↵");
+
+function piece({ text, shown }) {
+  if (shown === null) return text.replaceAll("\n", "↵\n");
+  return [h("mark", {}, `${onOneLine(shown)}→`, h("b", {}, onOneLine(text))), text.replace(/[^\n]/g, "")];
 }
+
+const example = ({ pieces }) => h("p", { class: "example mono" }, pieces.map(piece));
 
 export async function datasetCards(job) {
   const [lengths, examples] = await Promise.all([api(`datasets/${job.id}/lengths`), api(`datasets/${job.id}/examples`)]);
@@ -25,6 +27,6 @@ export async function datasetCards(job) {
       card("Dataset", facts(counts, "large"), job.result.notes.map((note) => h("p", { class: "quiet" }, note))),
       card("Examples by length", histogram(lengths))),
     card(["Examples", h("span", { class: "legend" }, h("mark", {}, "shown→", h("b", {}, "to predict")))],
-      examples.map(example)),
+      h("p", { class: "quiet" }, "↵ is a line end, and … a part of a character."), examples.map(example)),
   ];
 }

@@ -93,7 +93,7 @@ def dataset_examples(
     split: _Split = "train",
     count: Annotated[int, Query(ge=1, le=limits.EXAMPLES)] = 5,
 ) -> list[Example]:
-    """The first examples as tokens. Where masks are dynamic, with one draw of them."""
+    """The first examples, as tokens and as text. Where masks are dynamic, with one draw of them."""
     from maskmill.decoding import decode_examples
 
     with _opened(service, dataset_id, caller) as dataset:
