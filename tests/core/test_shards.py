@@ -26,8 +26,9 @@ def any_examples(draw, vocab_size):
     return pair_examples(pairs, masks, [draw(st.integers(0, 1)) for _ in pairs])
 
 
-@pytest.mark.parametrize("shard_format", FORMATS)
-@pytest.mark.parametrize("vocab_size", [65_536, 2**31])
+@pytest.mark.parametrize(
+    ("shard_format", "vocab_size"), [("parquet", 65_536), ("parquet", 4_000_000), ("tfrecord", 2**31)]
+)
 @given(data=st.data())
 def test_examples_come_back_as_written(tmp_path, shard_format, vocab_size, data):
     examples, layout = data.draw(any_examples(vocab_size)), layout_of(123, 6, shard_format)

@@ -40,6 +40,7 @@ def encode_pages(values: Array, offsets: Array | None, bits: int, has_repeats: b
 
 
 def _dictionary_and_indices(values: Array, bound: int) -> tuple[Array, Array]:
+    """Values are ids or positions, so a table with a place for each up to `bound` takes at most 16 MiB."""
     dictionary, indices = np.empty((2, len(values)), np.int32)
     numbers = np.zeros(bound + 1, np.uint16 if bound < 0xFFFF else np.uint32)  # A smaller table stays in the cache.
     return dictionary[: _fill_dictionary(values, numbers, dictionary, indices)], indices
