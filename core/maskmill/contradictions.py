@@ -15,6 +15,7 @@ from maskmill.specs.data import RECIPES, ExampleSettings
 
 _SHARD_NAME = re.compile(r"\w+/part-\d+-of-(\d{1,9})\.[\w.]+")
 _PAIR_COLUMNS = ("segment_ids", "next_sentence_labels")
+_LARGEST_COUNT = 1 << 62
 _LARGEST_BLOCK = 1 << 24  # In tokens. A block is decoded whole, and ours have a hundredth of this.
 
 
@@ -44,6 +45,8 @@ def contradictions(manifest: Manifest) -> Iterator[str]:
         if name not in ("train", "eval"):
             yield f"it has a split named {shortened(name)}"
             continue
+        if bool(split.text) == bool(manifest.adopted):
+            yield f"splits.{name}.text must be null for adopted records, and only for those"
         faults = [
             *_against_settings(manifest, name, split),
             *_of_features(split, ExampleSettings(recipe=recipe)),
@@ -74,7 +77,7 @@ def _against_settings(manifest: Manifest, name: str, split: Split) -> Iterator[s
         pairs["masking.reverse_complement"] = ("reverse_complement", masking.reverse_complement)
     spec = manifest.spec if manifest.adopted else {"reverse_complement": False, "repeat_weight": 1, **manifest.spec}
     for key, (setting, value) in pairs.items():
-        if spec.get(setting, value) != value:
+        if setting in spec and spec[setting] != value:
             yield f"{key} is {value}, and spec.{setting} is {shortened(spec[setting])}"
     kmer_size = manifest.tokenizer.kmer_size if manifest.tokenizer else None
     span = spec.get("mask_span") or (kmer_size if spec["recipe"] == "dnabert" else None)
@@ -124,17 +127,22 @@ def _of_masking(split: Split, tokenizer: TokenizerInfo | None) -> Iterator[str]:
 def _of_counts(split: Split) -> Iterator[str]:
     if split.block_rows * max(split.max_seq_length, split.max_predictions) > _LARGEST_BLOCK:
         yield f"block_rows is {split.block_rows}, which is far too many for examples of its size"
-    if (text := split.text) and not 0 <= text.unknown_tokens <= text.tokens:
+    for key, count in split.text or ():
+        if not 0 <= count <= _LARGEST_COUNT:
+            yield f"text.{key} is {shortened(count)}, which is not a count"
+    if (text := split.text) and text.unknown_tokens > text.tokens:
         yield f"text has {text.unknown_tokens:,} unknown tokens among {text.tokens:,}"
     for number, shard in enumerate(split.shards):
         limits = {
+            "rows": (0, _LARGEST_COUNT),
+            "bytes": (0, _LARGEST_COUNT),
             "tokens": (shard.rows, shard.rows * split.max_seq_length),
             "predictions": (0, 0 if split.masking.dynamic else shard.tokens),
             "label_1_rows": (0, shard.rows if split.has_pairs else 0),
         }
         for key, (lowest, highest) in limits.items():
             if not lowest <= (count := getattr(shard, key)) <= highest:
-                yield f"shards.{number}.{key} is {count:,}, and {shard.rows:,} rows have {lowest:,} to {highest:,}"
+                yield f"shards.{number}.{key} is {count:,}, and can be only from {lowest:,} to {highest:,}"
 
 
 def _of_shard_names(name: str, split: Split) -> Iterator[str]:

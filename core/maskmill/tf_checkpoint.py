@@ -4,14 +4,16 @@ PREFIX.index is a LevelDB table from each tensor's name to its type, shape and p
 """
 
 import io
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maskmill.errors import InputError
 from maskmill.text_files import encoding_of, read_small_file
+
+if TYPE_CHECKING:
+    from maskmill.protobuf_fields import Fields
 
 STATE_FILE = "checkpoint"
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -45,30 +47,41 @@ def files_of(index: Path) -> list[Path]:
     return [index, *sorted(path for path in index.parent.iterdir() if path.name.startswith(f"{index.stem}.data-"))]
 
 
+class _Entry(NamedTuple):
+    kind: int
+    shape: list[int]
+    shard: int
+    offset: int
+    size: int
+    checksum: int
+    is_partitioned: bool
+
+
 class TensorBundle:
     def __init__(self, index: Path) -> None:
-        from maskmill.protobuf_fields import fields_of
+        from maskmill.protobuf_fields import Fields
 
         self._index = index
         try:
-            self._entries = {key.decode(errors="replace"): fields_of(value) for key, value in _table(index)}
-            self._shards: int = self._entries.pop("")[1][0]
+            table = {key.decode(errors="replace"): Fields(value) for key, value in _table(index)}
+            self._shards = table.pop("").integer(1)
+            self._entries = {key: _entry(fields) for key, fields in table.items()}
         except (ValueError, LookupError):
             raise InputError(f"{index} is damaged, or is no TensorFlow checkpoint's index. Copy it again.") from None
 
     def variable_names(self) -> dict[str, str]:
         """For each key, what its variable was called. In a name-based checkpoint that is the key."""
-        from maskmill.protobuf_fields import fields_of
+        from maskmill.protobuf_fields import Fields
 
         names = {key: key for key in self._entries if key != _OBJECT_GRAPH and not key.startswith("\0")}
         if _OBJECT_GRAPH in self._entries:
             stored = io.BytesIO(self._bytes(_OBJECT_GRAPH))
             try:
                 _varint(stored), stored.read(4)  # A string's length, and the checksum of that.
-                for node in map(fields_of, fields_of(stored.read())[1]):
-                    for attribute in map(fields_of, node[2]):
-                        if attribute[2] and (key := attribute[3][0].decode()) in names:
-                            names[key] = attribute[2][0].decode()
+                for node in Fields(stored.read()).messages(1):
+                    for attribute in node.messages(2):
+                        if (name := attribute.content(2)) and (key := attribute.content(3).decode()) in names:
+                            names[key] = name.decode()
             except (ValueError, LookupError):
                 raise self._damaged(_OBJECT_GRAPH) from None
         return names
@@ -77,37 +90,48 @@ class TensorBundle:
         """As a float32 array."""
         import numpy as np
 
-        from maskmill.protobuf_fields import fields_of
-        from maskmill.shards.framing import masked_crc
-
         entry = self._entries[key]
-        if entry[_SLICES] or (kind := sum(entry[_TYPE])) not in _FLOATS:
+        if entry.is_partitioned or entry.kind not in _FLOATS:
             raise InputError(f"{self._index}: {key} is partitioned, or is not a float. Save it again as one tensor.")
-        shape = [sum(fields_of(dimension)[1]) for dimension in fields_of(b"".join(entry[_SHAPE]))[2]]
-        data = np.frombuffer(self._bytes(key), np.uint8)
-        is_whole = len(data) == math.prod(shape) * np.dtype(_FLOATS[kind]).itemsize
-        if not is_whole or masked_crc(data, 0, len(data)) != sum(entry[_CHECKSUM]):
+        data = self._bytes(key)
+        if _checksum(data) != entry.checksum:
             raise self._damaged(key)
-        values = data.view(_FLOATS[kind]).reshape(shape)
-        return (values.astype("<u4") << 16).view("<f4") if kind == _BFLOAT16 else values.astype(np.float32)
+        try:
+            values = np.frombuffer(data, _FLOATS[entry.kind]).reshape(entry.shape)
+        except ValueError:
+            raise self._damaged(key) from None
+        return (values.astype("<u4") << 16).view("<f4") if entry.kind == _BFLOAT16 else values.astype(np.float32)
 
     def _data_file(self, key: str) -> Path:
-        shard = sum(self._entries[key][_SHARD])
-        return self._index.with_name(f"{self._index.stem}.data-{shard:05}-of-{self._shards:05}")
+        return self._index.with_name(f"{self._index.stem}.data-{self._entries[key].shard:05}-of-{self._shards:05}")
 
     def _bytes(self, key: str) -> bytes:
-        path, offset, size = self._data_file(key), sum(self._entries[key][_OFFSET]), sum(self._entries[key][_SIZE])
+        path, entry = self._data_file(key), self._entries[key]
         if not path.is_file():
             raise InputError(f"{path} is missing, and holds the weights of {self._index.name}. Copy it there.")
-        if offset + size > path.stat().st_size:
+        if entry.offset + entry.size > path.stat().st_size:
             raise self._damaged(key)
         with path.open("rb") as file:
-            file.seek(offset)
-            return file.read(size)
+            file.seek(entry.offset)
+            return file.read(entry.size)
 
     def _damaged(self, key: str) -> InputError:
-        place = f"{self._data_file(key)}, byte {sum(self._entries[key][_OFFSET]):,}"
+        place = f"{self._data_file(key)}, byte {self._entries[key].offset:,}"
         return InputError(f"{place}: {key} is damaged or cut off. Copy or download the checkpoint again.")
+
+
+def _entry(fields: "Fields") -> _Entry:
+    shape = [dimension.integer(1) for dimension in fields.message(_SHAPE).messages(2)]
+    kind, shard, offset, size, checksum = map(fields.integer, (_TYPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM))
+    return _Entry(kind, shape, shard, offset, size, checksum, is_partitioned=_SLICES in fields)
+
+
+def _checksum(data: bytes) -> int:
+    import numpy as np
+
+    from maskmill.shards.framing import masked_crc
+
+    return int(masked_crc(np.frombuffer(data, np.uint8), 0, len(data)))
 
 
 def _varint(stream: io.BytesIO) -> int:
@@ -134,6 +158,8 @@ def _block(data: bytes, handle: io.BytesIO) -> Iterator[tuple[bytes, bytes]]:
     start = _varint(handle)
     end = start + _varint(handle)
     if data[end] != 0:  # It is compressed, which TensorFlow does not do.
+        raise ValueError
+    if _checksum(data[start : end + 1]) != int.from_bytes(data[end + 1 : end + 5], "little"):
         raise ValueError
     size = end - start - 4 - 4 * int.from_bytes(data[end - 4 : end], "little")
     stream, key = io.BytesIO(data[start:end]), b""

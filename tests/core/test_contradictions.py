@@ -42,12 +42,16 @@ def edited(tmp_path, name, key, value):
         ("1/parquet", "splits.train.shards.0.path", "train/part-00000-of-00002.parquet", "lists 1, and train/"),
         ("1/parquet", "splits.train.shards.0.tokens", 1, "tokens is 1, and"),
         ("1/parquet", "splits.train.text.unknown_tokens", 10**9, "unknown tokens among"),
+        ("1/parquet", "splits.eval.text", None, "text must be null for adopted records"),
+        ("1/parquet", "splits.eval.text.sentences", 10**400, "not a count"),
+        ("2/adopted", "splits.train.masking.probability", float("nan"), "probability is nan"),
         ("1/parquet", "adopted", {"largest_id": 5}, "also has sources"),
         ("1/tfrecord", "splits.train.block_rows", 10**9, "far too many"),
         ("2/packed", "splits.train.features", ["input_ids"], "lacks position_ids"),
         ("2/dna", "splits.train.masking.reverse_complement", False, "spec.reverse_complement is True"),
         ("2/adopted", "splits.train.masking.probability", 7, "not from 0 to 1"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_verify_names_a_contradiction_and_training_refuses_it(cli, tmp_path, name, key, value, message):
     folder = edited(tmp_path, name, key, value)

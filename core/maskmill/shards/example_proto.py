@@ -60,15 +60,16 @@ def decode(data: bytes, widths: Mapping[str, int], most_rows: int) -> dict[str, 
 
 def widths_in(payload: bytes) -> dict[str, int]:
     """How many numbers each feature of one record has."""
-    from maskmill.protobuf_fields import fields_of
+    from maskmill.protobuf_fields import Fields
 
     widths = {}
     try:
-        for entry in map(fields_of, fields_of(fields_of(payload)[1][0])[1]):
-            feature = fields_of(b"".join(entry[2]))
-            floats, integers = (b"".join(fields_of(b"".join(feature[kind]))[1]) for kind in (2, 3))
-            widths[entry[1][0].decode()] = len(floats) // 4 + sum(byte < 0x80 for byte in integers)
-    except (ValueError, LookupError, TypeError, AttributeError):
+        if 1 not in (example := Fields(payload)):
+            raise ValueError
+        for entry in example.message(1).messages(1):
+            floats, integers = (b"".join(entry.message(2).message(kind).values(1, bytes)) for kind in (2, 3))
+            widths[entry.content(1).decode()] = len(floats) // 4 + sum(byte < 0x80 for byte in integers)
+    except ValueError:
         raise ValueError("its records are not tf.train.Examples") from None
     return widths
 

@@ -33,8 +33,11 @@ class GzipCursor:
             file.seek(self.packed)
             data = file.read(_INPUT_BYTES)
             if self.decoder.eof:
-                if not data.strip(b"\0"):
+                if not data:
                     break
+                if padding := len(data) - len(data.lstrip(b"\0")):  # Zeros may follow each member.
+                    self.packed += padding
+                    continue
                 self.decoder = _new_decoder()  # Files that were joined.
             try:
                 parts.append(self.decoder.decompress(data, stop - self.unpacked))
