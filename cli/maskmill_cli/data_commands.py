@@ -1,14 +1,18 @@
 """The commands that make and show datasets. Each imports what it needs, so that `--help` and a refusal are quick."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from maskmill.events import Listener
+from maskmill.events import Listener, Notice
 from maskmill.specs import DatasetSetting, SplitName, flag_of
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
 from maskmill_cli.data_reports import dataset_report, forecast_report
 from maskmill_cli.reports import Report
+
+if TYPE_CHECKING:
+    from maskmill.dataset import Dataset
 
 
 class PrepareCommand(PrepareSpec):
@@ -53,12 +57,20 @@ def adopt(spec: AdoptSpec, listener: Listener) -> Report:
     return dataset_report(spec.out, adoption.adopt(spec, listener))
 
 
+def _warn_of(dataset: "Dataset", listener: Listener) -> None:
+    from maskmill.dataset_warnings import dataset_warnings
+
+    for warning in dataset_warnings(str(dataset), dataset.manifest, dataset.known_tokenizer):
+        listener(Notice(warning, warning=True))
+
+
 def inspect(spec: InspectSpec, listener: Listener) -> Report:
     from maskmill.dataset import Dataset
     from maskmill.decoding import decode_examples
     from maskmill_cli.decoded import LEGEND, show_example
 
     dataset = Dataset(spec.dataset)
+    _warn_of(dataset, listener)
     summary = dataset_report(spec.dataset, dataset.manifest)
     examples = decode_examples(dataset, spec.split, spec.examples)
     settings = ", ".join(f"{name} {value}" for name, value in dataset.manifest.spec.items() if value is not None)
@@ -85,6 +97,7 @@ def verify(spec: DatasetSetting, listener: Listener) -> Report:
             f"{spec.dataset} has {len(problems)} problem(s). Restore the files, or prepare it with --overwrite."
         )
     else:
+        _warn_of(dataset, listener)
         lines.append(f"{spec.dataset} is whole: {shards:,} shards and {examples:,} examples checked.")
     data = {
         "ok": not problems,

@@ -6,6 +6,7 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER
 from maskmill.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
+from maskmill.scratch import scratch_folder
 from maskmill.specs import flag_of
 from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, VocabSpec
 from maskmill.specs.training import RunSpec
@@ -27,16 +28,14 @@ def stored_tokenizer(spec: RunSpec) -> str | None:
 
 def prepare_data(spec: RunSpec, listener: Listener) -> Report:
     """Make the run's dataset, with a new vocabulary if the spec names no tokenizer."""
-    import tempfile
-
     from maskmill_pipeline import prepare, train_vocab
     from maskmill_pipeline.for_runs import resume_dataset
 
     folder = RunFolder(spec.out).folder
     out, tokenizer = str(folder / DATASET_FOLDER), spec.tokenizer
-    with tempfile.TemporaryDirectory() as scratch:  # The dataset keeps its own copy of a new vocabulary.
+    with scratch_folder() as scratch:  # The dataset keeps its own copy of a new vocabulary.
         if not tokenizer:
-            vocab = _vocab_spec(spec, scratch)
+            vocab = _vocab_spec(spec, str(scratch))
             settings = vocab.model_dump(
                 mode="json", include={*VocabSettings.model_fields} - {*CorpusSettings.model_fields}
             )
@@ -44,7 +43,7 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Report:
                 _require_same_vocabulary(spec, settings)
             else:
                 train_vocab(vocab, listener)
-                tokenizer = scratch
+                tokenizer = str(scratch)
                 folder.put(VOCAB_SETTINGS, json.dumps(settings, indent=1).encode())
         preparation = PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": out})
         manifest = (resume_dataset if has_begun(spec) else prepare)(preparation, listener)

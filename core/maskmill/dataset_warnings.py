@@ -33,7 +33,7 @@ def glued_lines_warning(name: str, manifest: Manifest, tokenizer: Tokenizer | No
 
 def label_warning(manifest: Manifest) -> str | None:
     train = manifest.splits["train"]
-    share = sum(shard.label_1_rows for shard in train.shards) / train.rows
+    share = sum(shard.label_1_rows for shard in train.shards) / max(train.rows, 1)
     if share <= _MOST_LABELLED_1 or manifest.adopted:
         return None
     return (

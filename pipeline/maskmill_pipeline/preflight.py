@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from maskmill.errors import InputError
 from maskmill.listing import files_under
 from maskmill.local_folder import LocalFolder
 from maskmill.manifest import ALGORITHM_VERSION, TokenizerInfo
+from maskmill.scratch import scratch_folder
 from maskmill.shards import write_shard
 from maskmill.storage import Folder
 from maskmill.tokenizer import Tokenizer
@@ -149,11 +149,11 @@ def _trial_pass(job: Job, tokenizer: Tokenizer, bucket: exchange.Bucket) -> tupl
     layout, key = layout_of(job.spec, job.tokenizer, job.coding, "train"), draws.stream("trial")
     maker = ExampleMaker(bucket, job.spec, tokenizer, layout)
     table, _ = maker.cutter.draw(key)
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for count in (1, _WRITTEN_BLOCKS):  # The first loads the kernels.
             started = time.perf_counter()
             blocks = itertools.islice(maker.shuffled_blocks(table, key), count)
-            shard = write_shard(Folder.at(scratch), "trial", layout, tokenizer.vocab_size, blocks)
+            shard = write_shard(Folder.at(str(scratch)), "trial", layout, tokenizer.vocab_size, blocks)
         seconds = time.perf_counter() - started
     return len(table), shard.bytes * len(table) / shard.rows, seconds * len(table) / shard.rows
 
