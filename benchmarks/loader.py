@@ -23,9 +23,9 @@ from torch.utils.data import DataLoader
 
 from benchmarks.turns import Turn, print_standings, race
 from benchmarks.workbench import common_parser, positive, prepared
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
-from maskmill.manifest import TOKENIZER_FOLDER
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill_trainer import Batches
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.loader import Loader

@@ -15,7 +15,7 @@ from benchmarks.trainers import PRECISIONS, Inputs, Ours, Peer, TimedSteps, batc
 from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill import TrainSpec
-from maskmill.examples import Examples
+from maskmill.data.examples import Examples
 from maskmill_trainer.batches import padded
 from maskmill_trainer.hardware import Hardware
 

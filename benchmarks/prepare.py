@@ -29,7 +29,7 @@ from pydantic import ByteSize, TypeAdapter
 from benchmarks.corpora import first_part, write_corpus
 from benchmarks.figures import Figures, spread, with_range
 from benchmarks.preparers import on_cores, time_datasets, time_ours, time_side_by_side, time_tokenizers
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer.loading import load_tokenizer
 
 # Each ratio is a figure of the first contestant over that of the second.
 RATIOS = {

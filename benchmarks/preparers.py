@@ -13,8 +13,8 @@ from typing import Any
 
 from benchmarks.figures import Figures
 from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.data.dataset import Dataset
+from maskmill.tokenizer.loading import load_tokenizer
 
 LENGTH = 512
 PEER_BATCH_BYTES = 1 << 20

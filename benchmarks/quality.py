@@ -23,7 +23,7 @@ from benchmarks.turns import gibibytes, own_process, peak_bytes
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill import TrainSpec
 from maskmill.events import Notice
-from maskmill.mix import Mix
+from maskmill.runs.mix import Mix
 from maskmill_trainer import Batches, train
 from maskmill_trainer.schedule import Schedule
 

@@ -19,9 +19,9 @@ from pydantic import ByteSize, TypeAdapter
 
 from benchmarks.corpora import read_corpus
 from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
-from maskmill.tokenizer_files import load_tokenizer
-from maskmill.units import byte_size
+from maskmill.data.dataset import Dataset
+from maskmill.system.units import byte_size
+from maskmill.tokenizer.loading import load_tokenizer
 
 LARGEST_FILE = 2_250_000_000
 SETTINGS = ["--max-seq-length", 512, "--max-predictions", 70, "--whole-word", "--dupe-factor", 1]

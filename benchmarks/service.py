@@ -23,7 +23,7 @@ from sqlalchemy import insert
 
 from benchmarks.postgresql import PostgreSQL, free_port
 from maskmill import __version__
-from maskmill.http import connect, patiently
+from maskmill.storage.http import connect, patiently
 from maskmill_api.settings import StoreSettings
 from maskmill_api.store.database import Database
 from maskmill_api.store.tables import jobs

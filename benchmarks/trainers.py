@@ -10,9 +10,9 @@ from torch import Tensor
 
 from benchmarks.turns import Turn
 from maskmill import TrainSpec
-from maskmill.checkpoint import Checkpoint
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.batches import padded
 from maskmill_trainer.hardware import CPU_KERNEL_LIMITS, Hardware

@@ -22,7 +22,7 @@ from benchmarks.figures import spread, with_range
 from benchmarks.trainers import PRECISIONS, Ours, Peer, TimedSteps, batches_by_turn
 from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
-from maskmill.checkpoint import Checkpoint
+from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.flops import peak_tflops, training_flops
 from maskmill_trainer.hardware import Hardware, gpu_count

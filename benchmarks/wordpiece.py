@@ -27,9 +27,9 @@ import psutil
 
 from benchmarks.corpora import read_corpus
 from benchmarks.figures import spread, with_range
-from maskmill.arrays import Array, offsets_of
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.tokenizer.loading import load_tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 
 BATCH_BYTES = 1 << 22

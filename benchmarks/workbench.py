@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks.memory import run_maskmill
 from maskmill import TrainSpec
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.fit import DataShape
 from maskmill.events import ignore
-from maskmill.fit import DataShape
-from maskmill.local_folder import LocalFolder
-from maskmill.specs import flag_of
+from maskmill.phrases import flag_of
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer.starting_model import starting_model
 from maskmill_trainer.weights import export
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from maskmill import PrepareSpec, VocabSpec
-from maskmill.dataset import Dataset
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.data.dataset import Dataset
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.main import main
 from maskmill_pipeline import prepare, train_vocab
 from maskmill_pipeline.runners.supervisor import runner_process

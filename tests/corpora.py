@@ -2,8 +2,8 @@
 
 import itertools
 
-from maskmill.arrays import offsets_of
 from maskmill.events import ignore
+from maskmill.numeric.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.files import divide, find_inputs
 from maskmill_pipeline.corpus.reading import Purpose, Reader

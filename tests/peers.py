@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskmill.arrays import positions_of, rows_of
+from maskmill.numeric.arrays import positions_of, rows_of
 
 
 def parse_with_tensorflow(paths, length, predictions, albert=False):

@@ -13,8 +13,8 @@ import safetensors.torch
 import torch
 
 from maskmill import EvalSpec, StoppedError, TrainSpec
-from maskmill.architecture import BertArchitecture
-from maskmill.specs import flag_of
+from maskmill.model_files.architecture import BertArchitecture
+from maskmill.phrases import flag_of
 from maskmill_trainer import evaluate, train
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware

@@ -6,10 +6,10 @@ import random
 
 import numpy as np
 
-from maskmill.arrays import offsets_of
-from maskmill.examples import Examples
-from maskmill.manifest import Layout, Masking
-from maskmill.shards import FORMATS
+from maskmill.data.examples import Examples
+from maskmill.data.manifest import Layout, Masking
+from maskmill.data.shards import FORMATS
+from maskmill.numeric.arrays import offsets_of
 from maskmill_pipeline.exchange import Bucket
 
 PAD, UNK, CLS, SEP, MASK = range(5)

@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.postgresql import free_port
 from maskmill import __version__
-from maskmill.http import connect, patiently
+from maskmill.storage.http import connect, patiently
 from maskmill_api import Client
 from maskmill_api.protocol import new_id
 from maskmill_api.service.context import Context

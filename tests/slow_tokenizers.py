@@ -6,7 +6,7 @@ import shutil
 import sentencepiece
 import tokenizers
 
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer.loading import load_tokenizer
 
 TEXT = "cat zorvatinib dog Zorvatinib, quelmab.fish catquelmabs"
 CLASSES = {

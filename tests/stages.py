@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from unittest import mock
 
 from maskmill import PrepareSpec
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 from maskmill.events import ignore
 from maskmill_pipeline import prepare, reporting, stages
 from maskmill_pipeline.reporting import AlreadyPreparedError

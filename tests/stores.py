@@ -14,8 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from benchmarks.postgresql import free_port
-from maskmill import object_store
-from maskmill.storage import Folder
+from maskmill.storage import folder_at, object_store
 from tests.services import until
 
 
@@ -138,12 +137,12 @@ def use_endpoint(monkeypatch, variable, port):
 
 def upload(files, url):
     for name, content in files.items():
-        Folder.at(url).put(name, content)
+        folder_at(url).put(name, content)
     return url
 
 
 def objects_of(url):
-    return {name: Folder.at(url).read(name) for name in object_store.objects_under(url)}
+    return {name: folder_at(url).read(name) for name in object_store.objects_under(url)}
 
 
 def hub_of(files):

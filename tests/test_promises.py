@@ -11,11 +11,11 @@ import pytest
 
 import maskmill_api
 from maskmill import PrepareSpec, TrainSpec
-from maskmill.checkpoint_store import CHECKPOINT_FORMAT_VERSION
-from maskmill.dataset import Dataset
-from maskmill.manifest import FORMAT_VERSION
-from maskmill.run_folder import RUN_FORMAT_VERSION
-from maskmill.verify import verify
+from maskmill.data.dataset import Dataset
+from maskmill.data.manifest import FORMAT_VERSION
+from maskmill.data.verify import verify
+from maskmill.runs.checkpoint_store import CHECKPOINT_FORMAT_VERSION
+from maskmill.runs.run_folder import RUN_FORMAT_VERSION
 from maskmill_pipeline import prepare
 from maskmill_trainer import train
 from tests.runs import trained

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel
 
-from maskmill import environment
+from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError
-from maskmill.http import connect, copy_rest, patiently, require_present
-from maskmill.local_folder import LocalFolder
-from maskmill.manifest import Manifest
-from maskmill.run_folder import MODEL_FOLDER
-from maskmill.text_files import parse_json
+from maskmill.runs.run_folder import MODEL_FOLDER
+from maskmill.storage.http import connect, copy_rest, patiently, require_present
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.storage.text_files import parse_json
+from maskmill.system import environment
 from maskmill_api import schemas
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import UNFINISHED, Job

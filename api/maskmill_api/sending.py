@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from maskmill.errors import InputError
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
 from maskmill_api.schemas import is_file_name
 
 _CHUNK = 1 << 20

@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
 
-from maskmill import environment
-from maskmill.specs import AnyCase, Location, Locations, Spec, flag_of
+from maskmill.phrases import flag_of
+from maskmill.specs import AnyCase, Location, Locations, Spec
 from maskmill.specs.runners import GOOGLE_SETTINGS, Runner, RunnerSettings
+from maskmill.system import environment
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 Kind = Literal["vocab", "prepare", "train", "eval"]

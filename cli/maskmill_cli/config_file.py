@@ -9,9 +9,10 @@ from typing import Any
 
 import yaml
 
-from maskmill.errors import InputError, shortened
-from maskmill.storage import local_path
-from maskmill.text_files import parse_json, read_text
+from maskmill.errors import InputError
+from maskmill.phrases import shortened
+from maskmill.storage.folder import local_path
+from maskmill.storage.text_files import parse_json, read_text
 
 _YAML_TAG = "tag:yaml.org,2002:"
 _FORM = "Write each setting as `key: value`."

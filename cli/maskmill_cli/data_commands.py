@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from maskmill.events import Listener, Notice
-from maskmill.specs import DatasetSetting, SplitName, flag_of
+from maskmill.phrases import flag_of
+from maskmill.specs import DatasetSetting, SplitName
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
 from maskmill_cli.data_reports import dataset_report, forecast_report
 from maskmill_cli.reports import Report
 
 if TYPE_CHECKING:
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
 
 
 class PrepareCommand(PrepareSpec):
@@ -52,21 +53,21 @@ def prepare(spec: PrepareSpec, listener: Listener) -> Report:
 
 
 def adopt(spec: AdoptSpec, listener: Listener) -> Report:
-    from maskmill import adoption
+    from maskmill.interop import adoption
 
     return dataset_report(spec.out, adoption.adopt(spec, listener))
 
 
 def _warn_of(dataset: "Dataset", listener: Listener) -> None:
-    from maskmill.dataset_warnings import dataset_warnings
+    from maskmill.data.dataset_warnings import dataset_warnings
 
     for warning in dataset_warnings(str(dataset), dataset.manifest, dataset.known_tokenizer):
         listener(Notice(warning, warning=True))
 
 
 def inspect(spec: InspectSpec, listener: Listener) -> Report:
-    from maskmill.dataset import Dataset
-    from maskmill.decoding import decode_examples
+    from maskmill.data.dataset import Dataset
+    from maskmill.data.decoding import decode_examples
     from maskmill_cli.decoded import LEGEND, show_example
 
     dataset = Dataset(spec.dataset)
@@ -84,8 +85,8 @@ def inspect(spec: InspectSpec, listener: Listener) -> Report:
 
 
 def verify(spec: DatasetSetting, listener: Listener) -> Report:
-    from maskmill.dataset import Dataset
-    from maskmill.verify import verify as find_problems
+    from maskmill.data.dataset import Dataset
+    from maskmill.data.verify import verify as find_problems
 
     dataset = Dataset(spec.dataset, checked=False)
     problems = find_problems(dataset, listener)

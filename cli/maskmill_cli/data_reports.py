@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from maskmill.manifest import Manifest, Split, describe_skips
-from maskmill.units import byte_size, duration
+from maskmill.data.manifest import Manifest, Split, describe_skips
+from maskmill.system.units import byte_size, duration
 from maskmill_cli.reports import Report, table
 
 if TYPE_CHECKING:

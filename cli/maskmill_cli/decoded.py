@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
-from maskmill.spelling import PART_OF_A_CHARACTER, Piece, Speller, readable
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.tokenizer.spelling import PART_OF_A_CHARACTER, Piece, Speller, readable
 
 LEGEND = f"⟦shown→original⟧ marks what to predict, ↵ a line end, and {PART_OF_A_CHARACTER} a part of a character."
 _CONTEXT = 8

@@ -12,9 +12,9 @@ from pydantic import Field
 
 from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice
-from maskmill.local_folder import LocalFolder
 from maskmill.specs import Location, OutputSettings
 from maskmill.specs.training import RunSpec
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_cli.reports import Report
 from maskmill_cli.run import run
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
-from maskmill.specs import POSITIONAL, Spec, flag_of
+from maskmill.phrases import POSITIONAL, flag_of
+from maskmill.specs import Spec
 
 _PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
 _NAMED_PLACEHOLDERS = {

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from maskmill.child_process import end_with_parent, take_standard_output
 from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError, explain
 from maskmill.events import Listener
-from maskmill.machine import usable_cores
+from maskmill.system.child_process import end_with_parent, take_standard_output
+from maskmill.system.machine import usable_cores
 from maskmill_api.worker.job_process import SPEC_FILE, Message
 from maskmill_cli.commands import COMMANDS
 
@@ -45,11 +45,11 @@ def main() -> None:
     except (KeyboardInterrupt, StoppedError):
         send(stopped=True)
     except UnreachableError as error:
-        send(stopped=True, error=str(error))
+        send(stopped=True, error=error.message)
     except (OSError, MemoryError) as error:
-        send(error=str(explain(error)))
+        send(error=explain(error).message)
     except MaskmillError as error:
-        send(error=str(error))
+        send(error=error.message)
     os._exit(0)
 
 

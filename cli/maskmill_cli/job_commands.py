@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
 from maskmill_api import Client, Job
 from maskmill_api.schemas import SETTINGS
 from maskmill_api.settings import ServerSetting

@@ -10,9 +10,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from maskmill import __version__, specs
+from maskmill import __version__
 from maskmill.errors import MaskmillError, explain
-from maskmill.specs import POSITIONAL
+from maskmill.phrases import POSITIONAL, flag_of
 from maskmill_cli.commands import COMMANDS, GROUPS, Command
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.flags import add_flags, parse_spec
@@ -33,7 +33,7 @@ def _group_parser(group: list[str]) -> argparse.ArgumentParser:
 
 def _command_parser(name: str, command: Command) -> argparse.ArgumentParser:
     required = [
-        POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{specs.flag_of(field)} PATH"
+        POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{flag_of(field)} PATH"
         for field, info in reversed(command.spec.model_fields.items())
         if info.is_required()
     ]
@@ -91,5 +91,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         failure = error
     finally:
         signal.signal(signal.SIGTERM, previous)
-    say(f"Error: {failure}", sys.stderr)
+    say(f"Error: {failure.message}", sys.stderr)
     return failure.exit_status

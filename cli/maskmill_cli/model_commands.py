@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from maskmill.events import Listener
 from maskmill.specs.training import EvalSpec, ExportSpec, TrainSpec
-from maskmill.units import duration
+from maskmill.system.units import duration
 from maskmill_cli.reports import Report, table
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _datasets_table(result: "TrainResult") -> str:
 
 
 def training_report(spec: TrainSpec, result: "TrainResult") -> Report:
-    from maskmill.mix import Extent
+    from maskmill.runs.mix import Extent
 
     extent = "" if result.epochs is None else f": {Extent(result.epochs, result.text_passes)}"
     lines = [f"Trained {result.steps:,} steps on {result.tokens:,} tokens in {duration(result.seconds)}{extent}."]

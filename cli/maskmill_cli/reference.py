@@ -4,7 +4,8 @@ from collections.abc import Container
 
 from pydantic.fields import FieldInfo
 
-from maskmill.specs import POSITIONAL, Spec, flag_of
+from maskmill.phrases import POSITIONAL, flag_of
+from maskmill.specs import Spec
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import TrainSpec
 from maskmill_api.settings import ServerSetting, StoreSettings

@@ -6,7 +6,7 @@ import time
 
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Event, Listener, Notice, ignore
-from maskmill.run_folder import DATASET_FOLDER, RunFolder
+from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_cli import model_commands
@@ -16,7 +16,7 @@ from maskmill_cli.run_data import has_begun, prepare_data, stored_tokenizer
 
 
 def run(spec: RunSpec, listener: Listener) -> Report:
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
     from maskmill_cli.decoded import fill_masks
 
     started, folder = time.monotonic(), RunFolder(spec.out)
@@ -61,7 +61,7 @@ def _each_notice_once(listener: Listener) -> Listener:
 
 def _tokenizer_for_dna(spec: RunSpec, listener: Listener) -> str | None:
     """Return dna6 if the recipe or the corpus is DNA, and None if the run has a vocabulary of its own."""
-    from maskmill.tokenizer_files import load_tokenizer
+    from maskmill.tokenizer.loading import load_tokenizer
     from maskmill_pipeline.for_runs import holds_dna
 
     if spec.is_dna:
@@ -76,12 +76,12 @@ def _tokenizer_for_dna(spec: RunSpec, listener: Listener) -> str | None:
 
 def _checked(spec: RunSpec, listener: Listener) -> RunSpec:
     """With the tokenizer and the recipe that the model calls for. What the trainer would refuse is refused now."""
-    from maskmill import fit
-    from maskmill.architecture import ModernArchitecture, named_architecture
-    from maskmill.checkpoint import Checkpoint
-    from maskmill.checkpoint_store import checkpoint_to_branch
-    from maskmill.dataset import Dataset
-    from maskmill.tokenizer_files import load_tokenizer
+    from maskmill.data import fit
+    from maskmill.data.dataset import Dataset
+    from maskmill.model_files.architecture import ModernArchitecture, named_architecture
+    from maskmill.model_files.checkpoint import Checkpoint
+    from maskmill.runs.checkpoint_store import checkpoint_to_branch
+    from maskmill.tokenizer.loading import load_tokenizer
 
     require_extra("all", "apache_beam", "torch", "safetensors", "tensorboard")
     weights = str(checkpoint_to_branch(spec.branch_from)) if spec.branch_from else spec.init_checkpoint

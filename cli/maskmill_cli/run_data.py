@@ -2,14 +2,14 @@
 
 import json
 
+from maskmill.data.manifest import MANIFEST, TOKENIZER_FOLDER
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.manifest import MANIFEST, TOKENIZER_FOLDER
-from maskmill.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
-from maskmill.scratch import scratch_folder
-from maskmill.specs import flag_of
+from maskmill.phrases import flag_of
+from maskmill.runs.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
 from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, VocabSpec
 from maskmill.specs.training import RunSpec
+from maskmill.system.scratch import scratch_folder
 from maskmill_cli.data_reports import dataset_report
 from maskmill_cli.reports import Report
 

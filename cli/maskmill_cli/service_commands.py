@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from maskmill import environment
 from maskmill.errors import require_extra
 from maskmill.events import Listener
 from maskmill.specs import AnyCase
+from maskmill.system import environment
 from maskmill_api.settings import Role, ServeSpec, StoreSettings, WorkerSpec
 from maskmill_cli.reports import Report, listing
 

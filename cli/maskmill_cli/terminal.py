@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from maskmill.events import Event, Listener, Notice, Progress
-from maskmill.units import byte_size, duration
+from maskmill.system.units import byte_size, duration
 
 _SECONDS_BETWEEN_LINES = 10
 _FIGURES = {

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from maskmill.checkpoint import FINDERS
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.storage import is_url, local_path
+from maskmill.model_files.checkpoint import FINDERS
+from maskmill.storage.folder import is_url, local_path
 from maskmill_api import Client
 from maskmill_api.schemas import ROLES, Upload
 from maskmill_api.sending import files_to_upload

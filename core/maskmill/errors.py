@@ -1,32 +1,42 @@
-"""Failures that are shown to the user as a sentence, without a traceback."""
+"""Failures that are shown to the user as a cause and a fix, without a traceback."""
 
 import errno
-import reprlib
 from importlib.util import find_spec
 
-_LONGEST_VALUE, _LONGEST_MESSAGE = 200, 5000
+from maskmill.phrases import Phrase, as_argument, joined, phrase_of, shortened, worded
 
-
-def shortened(value: object, most: int = _LONGEST_VALUE) -> str:
-    """Return a user's value as text that is fit to quote: the middle of a long one is left out."""
-    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+_LONGEST_TEXT = 4000
 
 
 class MaskmillError(Exception):
-    """The job failed. The message gives the cause and, where there is one, the fix."""
+    """The job failed.
+
+    `cause` says what happened and where, and `fix` what to do about it. Each is whole sentences. `field` is the
+    setting to change, if there is one. `str(error)` gives cause and fix, with settings spelled as Python's arguments.
+    """
 
     exit_status = 1
 
-    def __init__(self, message: str = "") -> None:
-        """Whatever a message quotes, it stays short enough to read, and keeps its start and its fix."""
-        super().__init__(shortened(message, _LONGEST_MESSAGE))
+    def __init__(self, cause: str = "", fix: str = "", *, field: str | None = None) -> None:
+        self.cause = phrase_of(cause).edited(lambda text: shortened(text, _LONGEST_TEXT))
+        self.fix = phrase_of(fix).edited(lambda text: shortened(text, _LONGEST_TEXT))
+        self.field = field or next(iter(self.message.settings), None)
+        super().__init__(worded(self.message, as_argument))
+
+    @property
+    def message(self) -> Phrase:
+        """The cause and the fix, for a front end to word."""
+        return joined(" ", filter(None, [self.cause, self.fix]))
 
 
 class InputError(MaskmillError):
     """The input or the settings are wrong, so trying again unchanged cannot help."""
 
     exit_status = 2
+
+
+class SettingError(InputError, ValueError):
+    """What a spec's validators raise. It is a ValueError so that pydantic collects it with the other faults."""
 
 
 class StoppedError(MaskmillError):
@@ -44,25 +54,26 @@ class HandOver(KeyboardInterrupt):
 def _is_installed(module: str) -> bool:
     try:
         return find_spec(module) is not None
-    except ModuleNotFoundError:  # Its parent package.
+    except ModuleNotFoundError:  # Its parent package is missing.
         return False
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Refuse to go on without the modules that one of our optional extras installs."""
     if missing := [module for module in modules if not _is_installed(module)]:
         raise InputError(
-            f"This needs maskmill's {extra} extra ({missing[0]} is not installed). In a clone of maskmill, run: "
-            f'pip install ".[{extra}]"'
+            f"This needs maskmill's {extra} extra ({missing[0]} is not installed).",
+            f'In a clone of maskmill, run: pip install ".[{extra}]"',
         )
 
 
 def explain(error: OSError | MemoryError) -> MaskmillError:
     """Restate a failure of the machine in the user's terms."""
     if isinstance(error, MemoryError):
-        return MaskmillError("Out of memory. Use fewer --workers or a smaller --micro-batch-size.")
-    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        return MaskmillError("Out of memory.", Phrase("Use fewer {workers} or a smaller {micro_batch_size}."))
+    cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return MaskmillError(f"{cause}. Free some space, or put --out on another disk.")
+        return MaskmillError(cause, Phrase("Free some space, or put {out} on another disk."))
     if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError | IsADirectoryError):
-        return InputError(f"{cause}. Check the path and its permissions.")
-    return MaskmillError(f"{cause}.")
+        return InputError(cause, "Check the path and its permissions.")
+    return MaskmillError(cause)

@@ -16,7 +16,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Notice:
-    message: str
+    message: str  # A Phrase, if it names a setting.
     warning: bool = False
     runner_job: "RunnerJob | None" = None  # Whose change of state it tells of.
 

@@ -5,11 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
+from maskmill.data.manifest import Description
 from maskmill.errors import InputError
-from maskmill.manifest import Description
 from maskmill.specs.data import PrepareSpec
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import has_marks, suggested_casing
+from maskmill.tokenizer.loading import has_marks, suggested_casing
+from maskmill.tokenizer.tokenizer import Tokenizer
 
 _MOST_UNKNOWN = 0.02
 _MOST_TOKENS_A_WORD = 2.0

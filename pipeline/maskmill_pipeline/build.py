@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array
+from maskmill.data.manifest import TextCounts
+from maskmill.data.shards import write_shard
+from maskmill.data.shards.tfrecord import index_path
+from maskmill.data.unfinished import Receipt, receipt_name
 from maskmill.errors import InputError
-from maskmill.manifest import TextCounts
-from maskmill.shards import write_shard
-from maskmill.shards.tfrecord import index_path
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer import Tokenizer
-from maskmill.unfinished import Receipt, receipt_name
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.job import Job
 from maskmill_pipeline.plan import Plan

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterable
 
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest, TextCounts
+from maskmill.data.unfinished import PLAN, Receipt
 from maskmill.errors import InputError
-from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest, TextCounts
-from maskmill.unfinished import PLAN, Receipt
 from maskmill_pipeline.job import Job
 from maskmill_pipeline.output import remove_shards
 from maskmill_pipeline.plan import Plan

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of
-from maskmill.kernels import inlined, kernel
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.numeric.kernels import inlined, kernel
 from maskmill_pipeline.job import SPILL, TEXT, Coding, Job
 from maskmill_pipeline.plan import PlacedChunk, Plan
 from maskmill_pipeline.scan import read_chunk

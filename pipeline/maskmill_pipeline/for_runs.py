@@ -4,13 +4,13 @@ import contextlib
 
 from pydantic import TypeAdapter
 
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
+from maskmill.data.unfinished import PLAN
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
-from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.specs.data import CorpusSettings, PrepareSpec
 from maskmill.storage import open_file
-from maskmill.tokenizer_files import load_tokenizer
-from maskmill.unfinished import PLAN
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline import resuming
 from maskmill_pipeline.advice import is_dna
 from maskmill_pipeline.corpus.faults import Faults

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maskmill.arrays import Array
 from maskmill.errors import InputError
+from maskmill.numeric.arrays import Array
 
 DEFAULT_FRACTION = 0.01
 DEFAULT_BYTES = 4 << 20

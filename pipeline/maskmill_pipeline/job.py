@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
-from maskmill import environment
-from maskmill.local_folder import LocalFolder
-from maskmill.manifest import WORK_FOLDER, TokenizerInfo
+from maskmill.data.manifest import WORK_FOLDER
 from maskmill.specs.data import PrepareSpec
-from maskmill.storage import Folder, absolute, is_url
+from maskmill.storage import absolute, folder_at
+from maskmill.storage.folder import Folder, is_url
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system import environment
+from maskmill.tokenizer.info import TokenizerInfo
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.dna import DnaOptions
 from maskmill_pipeline.corpus.reading import Purpose, Reader
@@ -42,7 +44,7 @@ class Destination(BaseModel):
 
     @property
     def out(self) -> Folder:
-        return Folder.at(self.spec.out)
+        return folder_at(self.spec.out)
 
     @property
     def work(self) -> Folder:

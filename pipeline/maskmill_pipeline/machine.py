@@ -1,6 +1,6 @@
 """How many workers this machine, or the container that we are in, can carry."""
 
-from maskmill.machine import usable_cores, usable_memory
+from maskmill.system.machine import usable_cores, usable_memory
 
 WORKER_BYTES, DRIVER_BYTES = 1 << 30, 1 << 29
 

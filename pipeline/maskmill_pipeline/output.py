@@ -5,23 +5,15 @@ from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
+from maskmill.data.shards.tfrecord import index_path
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress
-from maskmill.manifest import (
-    INDEX_FOLDER,
-    MANIFEST,
-    TOKENIZER_FOLDER,
-    WORK_FOLDER,
-    Manifest,
-    Shard,
-    Split,
-    TokenizerInfo,
-)
-from maskmill.shards.tfrecord import index_path
-from maskmill.specs import flag_of
+from maskmill.phrases import flag_of
 from maskmill.specs.data import ExampleSettings, PrepareSpec
-from maskmill.storage import Folder
+from maskmill.storage.folder import Folder
+from maskmill.tokenizer.info import TokenizerInfo
 
 _SPLITS = ("train", "eval")
 _SHARD_NAME = re.compile(r"part-\d+-of-\d+\.(parquet|tfrecord|tfrecord\.gz|hdf5)")

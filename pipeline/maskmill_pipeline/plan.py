@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from maskmill.examples import COLUMNS, MASK_COLUMNS
-from maskmill.manifest import Layout, Masking, Source, TokenizerInfo
-from maskmill.shards import BLOCK_TOKENS, FORMATS
+from maskmill.data.examples import COLUMNS, MASK_COLUMNS
+from maskmill.data.manifest import Layout, Masking, Source
+from maskmill.data.shards import BLOCK_TOKENS, FORMATS
+from maskmill.data.unfinished import Outline, PlannedSplit
 from maskmill.specs.data import PrepareSpec
-from maskmill.unfinished import Outline, PlannedSplit
+from maskmill.tokenizer.info import TokenizerInfo
 from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES

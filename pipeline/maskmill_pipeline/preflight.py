@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import offsets_of
-from maskmill.environment import CACHE
+from maskmill.data.manifest import ALGORITHM_VERSION
+from maskmill.data.shards import write_shard
 from maskmill.errors import InputError
-from maskmill.listing import files_under
-from maskmill.local_folder import LocalFolder
-from maskmill.manifest import ALGORITHM_VERSION, TokenizerInfo
-from maskmill.scratch import scratch_folder
-from maskmill.shards import write_shard
-from maskmill.storage import Folder
-from maskmill.tokenizer import Tokenizer
-from maskmill.units import byte_size
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import offsets_of
+from maskmill.storage import folder_at
+from maskmill.storage.listing import files_under
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system.environment import CACHE
+from maskmill.system.scratch import scratch_folder
+from maskmill.system.units import byte_size
+from maskmill.tokenizer.info import TokenizerInfo
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import advice, exchange
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE, Pieces
@@ -153,7 +154,7 @@ def _trial_pass(job: Job, tokenizer: Tokenizer, bucket: exchange.Bucket) -> tupl
         for count in (1, _WRITTEN_BLOCKS):  # The first loads the kernels.
             started = time.perf_counter()
             blocks = itertools.islice(maker.shuffled_blocks(table, key), count)
-            shard = write_shard(Folder.at(str(scratch)), "trial", layout, tokenizer.vocab_size, blocks)
+            shard = write_shard(folder_at(str(scratch)), "trial", layout, tokenizer.vocab_size, blocks)
         seconds = time.perf_counter() - started
     return len(table), shard.bytes * len(table) / shard.rows, seconds * len(table) / shard.rows
 

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pydantic import TypeAdapter
 
 from maskmill import __version__
-from maskmill.dataset_warnings import dataset_warnings
+from maskmill.data.dataset_warnings import dataset_warnings
+from maskmill.data.fit import fitting_tokenizer, needs_word_marks, with_recipe_for
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
+from maskmill.data.unfinished import HEARTBEAT, PLAN
 from maskmill.errors import InputError, MaskmillError
 from maskmill.events import Listener, Notice, ignore
-from maskmill.fit import fitting_tokenizer, needs_word_marks, with_recipe_for
-from maskmill.heartbeat import Heartbeat
-from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage import absolute
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import load_tokenizer
-from maskmill.unfinished import HEARTBEAT, PLAN
-from maskmill.units import byte_size, duration
+from maskmill.storage.heartbeat import Heartbeat
+from maskmill.system.units import byte_size, duration
+from maskmill.tokenizer.loading import load_tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import resuming
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.files import Input, InputSplit, divide, find_inputs, total_bytes

@@ -12,14 +12,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, Manifest
+from maskmill.data.unfinished import HEARTBEAT, PLAN, RECEIPTS, Outline
 from maskmill.events import Listener, Notice
-from maskmill.local_folder import LocalFolder
-from maskmill.machine import boot_id
-from maskmill.manifest import ALGORITHM_VERSION, MANIFEST, Manifest
-from maskmill.specs import flag_of
+from maskmill.phrases import flag_of
 from maskmill.specs.data import CorpusSettings
-from maskmill.storage import Folder
-from maskmill.unfinished import HEARTBEAT, PLAN, RECEIPTS, Outline
+from maskmill.storage.folder import Folder
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system.machine import boot_id
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.job import ATTEMPT, DATAFLOW, Destination, Job
 from maskmill_pipeline.output import content_settings

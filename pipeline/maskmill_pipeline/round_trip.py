@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of
 from maskmill.errors import MaskmillError
-from maskmill.tokenizer import Tokenizer
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import exchange
 from maskmill_pipeline.corpus.pieces import Pieces
 from maskmill_pipeline.job import Job

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maskmill.arrays import offsets_of
+from maskmill.numeric.arrays import offsets_of
 from maskmill_pipeline.corpus.files import Input, Span
 from maskmill_pipeline.corpus.pieces import PIECE, Pieces
 from maskmill_pipeline.corpus.reading import Reader

@@ -13,9 +13,9 @@ from typing import BinaryIO
 import numpy as np
 from pydantic import TypeAdapter
 
-from maskmill.arrays import Array, offsets_of
+from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.specs.data import ExampleSettings
-from maskmill.storage import Folder
+from maskmill.storage.folder import Folder
 from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import InputSplit, Span
 from maskmill_pipeline.corpus.pieces import PIECE, PIECE_OVERHEAD, Pieces

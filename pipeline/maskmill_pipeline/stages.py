@@ -8,12 +8,12 @@ from functools import cached_property
 from pydantic import TypeAdapter
 
 from maskmill import __version__
+from maskmill.data.manifest import TOKENIZER_FOLDER
+from maskmill.data.unfinished import PLAN, Receipt
 from maskmill.errors import InputError
 from maskmill.events import Notice
-from maskmill.manifest import TOKENIZER_FOLDER
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import load_tokenizer
-from maskmill.unfinished import PLAN, Receipt
+from maskmill.tokenizer.loading import load_tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import exchange, reporting
 from maskmill_pipeline.advice import corpus_warnings
 from maskmill_pipeline.build import build_shards

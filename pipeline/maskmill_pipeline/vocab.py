@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tokenizers
 
+from maskmill.data.manifest import describe_skips
 from maskmill.events import Listener, Notice, Progress, ignore
-from maskmill.manifest import TokenizerInfo, describe_skips
 from maskmill.specs.data import VocabSpec
-from maskmill.storage import Folder
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
+from maskmill.storage import folder_at
+from maskmill.tokenizer.info import TokenizerInfo
+from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.advice import markup_warnings
 from maskmill_pipeline.corpus.files import Input, find_inputs, total_bytes
 from maskmill_pipeline.corpus.pieces import Pieces
@@ -29,7 +30,7 @@ _LONGEST_RUN = 128
 
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
-    out = Folder.at(spec.out)
+    out = folder_at(spec.out)
     inputs = find_inputs(spec.inputs, [], spec.out, listener)
     with out.claim():
         out.require_empty(spec.overwrite)

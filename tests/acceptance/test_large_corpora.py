@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.corpora import write_corpus
 from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 
 pytestmark = pytest.mark.acceptance
 USUAL_MEMORY = 2.5 * 2**30  # For two workers and the driver.

@@ -4,7 +4,7 @@ import torch
 import transformers
 
 from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 from maskmill_trainer.hardware import CPU_KERNEL_LIMITS
 from tests.peers import transformers_inputs, transformers_scores
 from tests.runs import assert_same_weights, trained

@@ -8,9 +8,9 @@ import psutil
 import pytest
 import torch
 
-from maskmill.checkpoint import Checkpoint
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.models import make_model
 from maskmill_trainer.weight_names import exported_name

@@ -12,8 +12,8 @@ import torch
 
 from benchmarks.corpora import write_corpus
 from benchmarks.memory import run_maskmill
-from maskmill.dataset import Dataset
-from maskmill.shards.padding import with_padding
+from maskmill.data.dataset import Dataset
+from maskmill.data.shards.padding import with_padding
 from tests.cli.test_compat import DNABERT, MLPERF, results
 from tests.peers import parse_with_tensorflow
 from tests.runs import SHAPE, metrics_of

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 
-from maskmill import tokenizer_kinds
-from maskmill.architecture import ModernArchitecture
-from maskmill.local_folder import LocalFolder
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.model_files.architecture import ModernArchitecture
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer import kinds as tokenizer_kinds
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.models import make_model
 from maskmill_trainer.weights import export

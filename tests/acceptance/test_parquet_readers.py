@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from maskmill.arrays import offsets_of
-from maskmill.examples import Examples
-from maskmill.local_folder import LocalFolder
-from maskmill.shards import write_shard
+from maskmill.data.examples import Examples
+from maskmill.data.shards import write_shard
+from maskmill.numeric.arrays import offsets_of
+from maskmill.storage.local_folder import LocalFolder
 from tests.samples import layout_of, ragged
 
 pytestmark = pytest.mark.acceptance

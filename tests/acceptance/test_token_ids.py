@@ -9,9 +9,9 @@ from huggingface_hub import hf_hub_download
 from hypothesis import given, settings
 from transformers import AutoTokenizer
 
-from maskmill.arrays import offsets_of
+from maskmill.numeric.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.reading import Purpose, Reader

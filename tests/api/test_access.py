@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from maskmill import InputError
 from maskmill_api import Client, limits
+from tests.refusals import refused
 from tests.services import VOCAB_JOB, Claimer
 
 
@@ -15,7 +15,7 @@ def routes_of(service, **ids):
 
 def test_another_address_is_refused_until_there_are_tokens(start, monkeypatch):
     monkeypatch.setattr("maskmill_api.service.server._bind", lambda *_: pytest.fail("It listened."))
-    with pytest.raises(InputError, match="there are no tokens"):
+    with refused("there are no tokens"):
         start(host="0.0.0.0")
 
 
@@ -34,7 +34,7 @@ def test_tokens_are_stored_hashed_and_revoking_the_last_does_not_open_the_servic
 
 def test_a_token_from_the_environment_stays_revoked_after_a_restart(start, cli, monkeypatch):
     monkeypatch.setenv("MASKMILL_ADMIN_TOKEN", "short")
-    with pytest.raises(InputError, match="too short"):
+    with refused("too short"):
         start()
     monkeypatch.setenv("MASKMILL_ADMIN_TOKEN", secret := "a" * 24)
     service = start()

@@ -7,9 +7,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from maskmill import InputError
 from maskmill_api import ApiError, limits
 from maskmill_api.store.tables import metadata
+from tests.refusals import refused
 from tests.services import VOCAB_JOB, Claimer, until
 
 
@@ -204,5 +204,5 @@ def test_a_stored_database_opens_whole_and_a_newer_one_is_refused(start, tmp_pat
     assert list(iter(Claimer(admin).run, None)) == [prepare["id"], train["id"]]
     with connection:
         connection.execute("UPDATE alembic_version SET version_num = '999'")
-    with pytest.raises(InputError, match="format 999, which is newer"):
+    with refused("format 999, which is newer"):
         start(database_url=f"sqlite:///{path}")

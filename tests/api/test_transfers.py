@@ -3,11 +3,11 @@ import tarfile
 
 import pytest
 
-from maskmill import InputError
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.verify import verify
 from maskmill.errors import UnreachableError
-from maskmill.verify import verify
 from maskmill_api import ApiError
+from tests.refusals import refused
 from tests.samples import files_of, plain, whole_split
 from tests.services import Claimer
 
@@ -93,12 +93,12 @@ def test_a_fetched_shard_is_checked_and_the_token_goes_only_to_its_server(servic
     (service.context.data.of_job(job) / shard.path).write_bytes(bytes(shard.bytes))
     monkeypatch.setenv("MASKMILL_TOKEN", service.token("root", "admin"))
     monkeypatch.setenv("MASKMILL_SERVER", service.url[:-1])
-    with pytest.raises(InputError, match="401 Unauthorized"):
+    with refused("401 Unauthorized"):
         Dataset(url)
     monkeypatch.setenv("MASKMILL_SERVER", service.url)
-    with pytest.raises(InputError, match=f"{url}/{shard.path} does not match its checksum"):
+    with refused(f"{url}/{shard.path} does not match its checksum"):
         whole_split(Dataset(url))
-    with pytest.raises(InputError, match=f"{url}0 has no manifest.json"):
+    with refused(f"{url}0 has no manifest.json"):
         Dataset(f"{url}0")
 
 

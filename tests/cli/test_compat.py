@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 from tests.old_files import old_matrices, released_model, write_tf1, write_tfrecords
 from tests.peers import parse_with_tensorflow
 from tests.runs import SHAPE, metrics_of

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from maskmill import InputError
-from maskmill.architecture import read_architecture
-from maskmill.checkpoint_store import read_state
-from maskmill.dataset import Dataset
-from maskmill.local_folder import LocalFolder
+from maskmill.data.dataset import Dataset
+from maskmill.model_files.architecture import read_architecture
+from maskmill.runs.checkpoint_store import read_state
 from maskmill.specs.training import RunSpec
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.flags import add_flags, parse_spec
+from tests.refusals import refused
 
 ALIASES = "eval_input:\n- &a0 [x,x,x,x,x,x,x,x,x,x]\n" + "".join(
     f"- &a{level + 1} [{','.join([f'*a{level}'] * 10)}]\n" for level in range(9)
@@ -86,7 +86,7 @@ def test_a_value_means_what_it_would_after_its_flag(read, content, key, value):
     ids=lambda value: value[:20],
 )
 def test_what_could_be_misread_is_refused_in_a_few_lines(read, content, message):
-    with pytest.raises(InputError, match=message) as caught:
+    with refused(message) as caught:
         read(content)
     assert len(str(caught.value)) < 1000
 
@@ -103,7 +103,7 @@ def test_no_stored_file_may_be_nested_without_end(tmp_path, depth):
     for path in [*readers, checkpoint / "state.json"]:
         path.write_text(f'{{"extra": {nested(depth)}, {path.read_text()[1:]}')
     for path, reader in readers.items():
-        with pytest.raises(InputError, match=f"{path.name}: it is nested more than 64 deep"):
+        with refused(f"{path.name}: it is nested more than 64 deep"):
             reader(path)
     with pytest.raises(ValueError, match=r"state\.json cannot be read"):
         read_state(LocalFolder(checkpoint))
@@ -111,6 +111,6 @@ def test_no_stored_file_may_be_nested_without_end(tmp_path, depth):
 
 def test_an_error_keeps_its_start_and_its_fix_whatever_it_quotes(tmp_path):
     (path := tmp_path / "tokenizer.json").write_text(json.dumps({"version": "x" * 10**6}))
-    with pytest.raises(InputError, match=r"tokenizer\.json is not a tokenizer.*….*Give a") as caught:
+    with refused(r"tokenizer\.json is not a tokenizer.*….*Give a") as caught:
         load_tokenizer(str(path))
     assert len(str(caught.value)) <= 5000

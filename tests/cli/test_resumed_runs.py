@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 from tests.samples import files_of, numbered_documents, random_dna, write_corpus
 
 SETTINGS = ["--model", "config.json", "--steps", 12, "--batch-size", 8, "--learning-rate", 0.02, "--precision", "fp32"]

@@ -7,10 +7,10 @@ import pytest
 import sentencepiece
 import transformers
 
-from maskmill import InputError
-from maskmill.local_folder import LocalFolder
-from maskmill.tokenizer_files import load_tokenizer, tokenizer_files_of
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.loading import load_tokenizer, tokenizer_files_of
 from maskmill_pipeline.tokenizing import make_encoder
+from tests.refusals import refused
 from tests.samples import VOCABULARY
 from tests.slow_tokenizers import CLASSES, TEXT, folder_with_added_tokens, make_slow_folders, write_json
 
@@ -86,7 +86,7 @@ def test_a_sentencepiece_model_with_added_special_tokens_is_not_renumbered_as_xl
 def test_added_tokens_that_do_not_fit_their_vocabulary_are_refused(vocab, tmp_path, name, content, message):
     shutil.copy(vocab, tmp_path)
     write_json(tmp_path / name, content)
-    with pytest.raises(InputError, match=f"{name} {message}"):
+    with refused(f"{name} {message}"):
         load_tokenizer(str(tmp_path))
 
 

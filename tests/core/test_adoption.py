@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maskmill import tf_dataset
-from maskmill.dataset import Dataset
-from maskmill.shards.gzip_ranges import read_range
-from maskmill.shards.padding import with_padding
-from maskmill.verify import verify
+from maskmill.data.dataset import Dataset
+from maskmill.data.shards.gzip_ranges import read_range
+from maskmill.data.shards.padding import with_padding
+from maskmill.data.verify import verify
 from tests.old_files import old_matrices, write_hdf5, write_tfrecords
 from tests.peers import parse_with_tensorflow
 from tests.runs import flip_a_byte
@@ -22,7 +22,7 @@ WRITERS = {"plain": write_tfrecords, "gzip": lambda *both: write_tfrecords(*both
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("maskmill.adoption.agreement.BLOCK_TOKENS", 24 * 7)
+    monkeypatch.setattr("maskmill.interop.adoption.agreement.BLOCK_TOKENS", 24 * 7)
 
 
 @pytest.mark.parametrize("kind", WRITERS)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from maskmill import InputError
-from maskmill.dataset import Dataset
-from maskmill.mix import Mix
+from maskmill.data.dataset import Dataset
+from maskmill.runs.mix import Mix
 from maskmill.specs.training import TrainSettings
+from tests.refusals import refused
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -59,14 +59,14 @@ def test_verify_names_a_contradiction_and_training_refuses_it(cli, tmp_path, nam
     first = json.loads(outcome.out)["problems"][0]
     assert (outcome.status, first["path"], first["kind"]) == (1, "manifest.json", "invalid")
     assert message in first["detail"]
-    with pytest.raises(InputError, match=f"manifest.json: .*{message}.*with --overwrite"):
+    with refused(f"manifest.json: .*{message}.*with --overwrite"):
         Mix(TrainSettings(dataset=str(folder)))
 
 
 def test_batches_are_never_padded_with_a_wrong_id(tmp_path):
     from maskmill_trainer import Batches
 
-    with pytest.raises(InputError, match=r"special_ids\.pad is 9"):
+    with refused(r"special_ids\.pad is 9"):
         Batches(edited(tmp_path, "1/tfrecord", "tokenizer.special_ids.pad", 9), batch_size=2)
 
 

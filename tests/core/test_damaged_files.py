@@ -7,11 +7,11 @@ import struct
 import numpy as np
 import pytest
 
-from maskmill import InputError
-from maskmill.sentencepiece_model import UnigramModel
-from maskmill.shards.framing import masked_crc
-from maskmill.shards.gzip_ranges import read_range
-from maskmill.tf_checkpoint import TensorBundle
+from maskmill.data.shards.framing import masked_crc
+from maskmill.data.shards.gzip_ranges import read_range
+from maskmill.model_files.tf_checkpoint import TensorBundle
+from maskmill.tokenizer.sentencepiece_model import UnigramModel
+from tests.refusals import refused
 
 
 def varint(number):
@@ -57,7 +57,7 @@ def test_a_changed_name_in_a_checkpoints_index_is_noticed(tmp_path):
     index = write_checkpoint(tmp_path, field(2, field(1, 2)))
     assert TensorBundle(index).tensor("weight").tolist() == [1, 2]
     index.write_bytes(index.read_bytes().replace(b"weight", b"weighu"))
-    with pytest.raises(InputError, match=r"a\.index is damaged"):
+    with refused(r"a\.index is damaged"):
         TensorBundle(index)
 
 
@@ -73,7 +73,7 @@ def test_a_changed_name_in_a_checkpoints_index_is_noticed(tmp_path):
     ids=["no message", "a number for a message", "text for a size", "71 dimensions", "text for an offset"],
 )
 def test_a_malformed_entry_of_a_checkpoint_is_refused(tmp_path, shape, extra):
-    with pytest.raises(InputError, match="is damaged"):
+    with refused("is damaged"):
         TensorBundle(write_checkpoint(tmp_path, shape, extra)).tensor("weight")
 
 
@@ -101,5 +101,5 @@ def test_a_malformed_sentencepiece_model_is_refused(tmp_path, piece, normalizer)
     path.write_bytes(sound + field(3, character_map(1 << 10 | 1 << 8, 1 << 31)))
     assert UnigramModel.read(path).pieces == [("a", -1.5)]
     path.write_bytes(sound + field(1, piece) + field(3, normalizer))
-    with pytest.raises(InputError, match="not a SentencePiece model"):
+    with refused("not a SentencePiece model"):
         UnigramModel.read(path)

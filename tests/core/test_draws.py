@@ -1,6 +1,6 @@
 import numpy as np
 
-from maskmill import draws
+from maskmill.numeric import draws
 
 
 def test_keys_are_splitmix64():

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from maskmill import PrepareSpec
-from maskmill.dataset import Dataset
-from maskmill.manifest import WORK_FOLDER
-from maskmill.unfinished import Receipt, receipt_name
-from maskmill.verify import verify
+from maskmill.data.dataset import Dataset
+from maskmill.data.manifest import WORK_FOLDER
+from maskmill.data.unfinished import Receipt, receipt_name
+from maskmill.data.verify import verify
 from maskmill_pipeline import prepare
 from tests.runs import trained
 from tests.samples import checksums

@@ -5,7 +5,7 @@ import sys
 SOURCES = {
     "sizes.py": "STEP = 1\n",
     "inner.py": """
-from maskmill.kernels import inlined
+from maskmill.numeric.kernels import inlined
 from sizes import STEP
 
 @inlined
@@ -14,7 +14,7 @@ def advance(value):
 """,
     "outer.py": """
 import inner
-from maskmill.kernels import kernel
+from maskmill.numeric.kernels import kernel
 
 @kernel
 def dependent(value):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import draws
-from maskmill.masking import Masker, budgets
+from maskmill.data.masking import Masker, budgets
+from maskmill.numeric import draws
 from tests.samples import CLS, IDS, MASK, SEP, UNK, VOCABULARY, layout_of, pair_examples, plain, ragged
 
 CAT, ING = IDS["cat"], IDS["##ing"]

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from maskmill.arrays import offsets_of
-from maskmill.examples import Examples
-from maskmill.shards.parquet_writer import Column, write_parquet
+from maskmill.data.examples import Examples
+from maskmill.data.shards.parquet_writer import Column, write_parquet
+from maskmill.numeric.arrays import offsets_of
 
 COLUMNS = [
     Column("input_ids", 32, True),

@@ -1,7 +1,9 @@
 import pytest
 
-from maskmill import InputError, environment, object_store
 from maskmill.errors import UnreachableError
+from maskmill.storage import object_store
+from maskmill.system import environment
+from tests.refusals import refused
 
 
 @pytest.fixture
@@ -46,5 +48,5 @@ def test_zero_seconds_means_one_attempt(attempts, monkeypatch):
 @pytest.mark.parametrize("text", ["-1", "nan", "5m"])
 def test_what_is_no_number_of_seconds_is_refused(monkeypatch, text):
     monkeypatch.setenv("MASKMILL_RETRY_SECONDS", text)
-    with pytest.raises(InputError, match=f"MASKMILL_RETRY_SECONDS is {text}"):
+    with refused(f"MASKMILL_RETRY_SECONDS is {text}"):
         environment.retry_seconds(has_answered=True)

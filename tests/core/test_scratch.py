@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from maskmill.scratch import scratch_folder
+from maskmill.system.scratch import scratch_folder
 
 HOLDER = """
-from maskmill.scratch import scratch_folder
+from maskmill.system.scratch import scratch_folder
 with scratch_folder() as folder:
     (folder / "shard").touch()
     print(folder, flush=True)

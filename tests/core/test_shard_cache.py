@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from maskmill.shard_cache import ShardCache
+from maskmill.storage.shard_cache import ShardCache
 
 
 def read(cache, key, fills):

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError
-from maskmill.examples import Examples
-from maskmill.local_folder import LocalFolder
-from maskmill.shards import block_count, read_block, write_shard
-from maskmill.shards.example_proto import Feature, decode, encode
-from maskmill.shards.framing import frame
+from maskmill.data.examples import Examples
+from maskmill.data.shards import block_count, read_block, write_shard
+from maskmill.data.shards.example_proto import Feature, decode, encode
+from maskmill.data.shards.framing import frame
+from maskmill.storage.local_folder import LocalFolder
 from tests.peers import padded, parse_with_tensorflow
+from tests.refusals import refused
 from tests.samples import layout_of, pair_examples, plain, ragged, whole_split
 
 FORMATS = ["parquet", "tfrecord"]
@@ -101,5 +101,5 @@ def test_a_damaged_block_is_named(tmp_path, dataset, shard_format, damage):
     data = bytearray((tmp_path / "a").read_bytes())
     data[1000] ^= 1
     (tmp_path / "a").write_bytes({"flip": data, "cut": data[:900], "empty": b""}[damage])
-    with pytest.raises(InputError, match="/a is damaged in block 0"):
+    with refused("/a is damaged in block 0"):
         read_block(LocalFolder(tmp_path), shard, layout, 0)

@@ -1,6 +1,7 @@
 import pytest
 
-from maskmill import InputError, PrepareSpec, TrainSpec
+from maskmill import PrepareSpec, TrainSpec
+from tests.refusals import refused
 
 
 def spec(**values):
@@ -35,7 +36,7 @@ def test_the_cap_follows_length_and_rate_unless_given(values, length, cap):
     ],
 )
 def test_faults_are_named_by_their_flag(values, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         spec(**values)
 
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import models, pre_tokenizers
 
-from maskmill import tokenizer_kinds as kinds
-from maskmill.local_folder import LocalFolder
-from maskmill.spelling import Speller
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer import kinds
+from maskmill.tokenizer.spelling import Speller
 from maskmill_cli import decoded
 
 SPECIAL = kinds.ROBERTA_SPECIAL_TOKENS

@@ -1,7 +1,7 @@
 import pytest
 
-from maskmill import InputError
-from maskmill.local_folder import LocalFolder
+from maskmill.storage.local_folder import LocalFolder
+from tests.refusals import refused
 
 
 def test_a_failed_write_leaves_the_old_object_and_nothing_else(tmp_path):
@@ -14,7 +14,7 @@ def test_a_failed_write_leaves_the_old_object_and_nothing_else(tmp_path):
 
 def test_a_folder_in_use_is_refused_and_then_free(tmp_path):
     folder = LocalFolder(tmp_path / "out")
-    with folder.claim(), pytest.raises(InputError, match="Another command"), folder.claim():
+    with folder.claim(), refused("Another command"), folder.claim():
         pass
     assert not folder.path.exists()
     with folder.claim():

@@ -6,9 +6,10 @@ import pytest
 import tokenizers
 
 from maskmill import InputError
-from maskmill.local_folder import LocalFolder
-from maskmill.tokenizer_files import MOST_TOKENS_TO_PREPARE, load_tokenizer
-from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, unigram
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, unigram
+from maskmill.tokenizer.loading import MOST_TOKENS_TO_PREPARE, load_tokenizer
+from tests.refusals import refused
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
@@ -71,7 +72,7 @@ def test_a_missing_special_token_is_named(tmp_path, missing):
 )
 def test_a_wrong_file_is_explained(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         load_tokenizer(str(tmp_path / name))
 
 
@@ -110,11 +111,11 @@ def test_a_wordpiece_hash_is_that_of_its_whole_definition(tmp_path):
 
 
 def test_a_vocabulary_past_the_limit_is_refused_for_preparing_alone(tmp_path, tokenizer):
-    with pytest.raises(InputError, match=r"vocab\.txt has 1,100,005 tokens, and the limit .* is 1,100,000"):
+    with refused(r"vocab\.txt has 1,100,005 tokens, and the limit .* is 1,100,000"):
         load(tmp_path, SPECIALS + ["a"] * MOST_TOKENS_TO_PREPARE, for_preparing=True)
     model = {**tokenizer.definition["model"], "vocab": {**tokenizer.vocabulary, "far": MOST_TOKENS_TO_PREPARE}}
     (tmp_path / "tokenizer.json").write_text(json.dumps({**tokenizer.definition, "model": model}))
-    with pytest.raises(InputError, match=r"tokenizer\.json has 1,100,001 tokens"):
+    with refused(r"tokenizer\.json has 1,100,001 tokens"):
         load_tokenizer(str(tmp_path), for_preparing=True)
     assert load_tokenizer(str(tmp_path)).vocab_size == 1_100_001
 

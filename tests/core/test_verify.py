@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from maskmill import InputError
-from maskmill.dataset import Dataset
-from maskmill.verify import broken_rules, verify
+from maskmill.data.dataset import Dataset
+from maskmill.data.verify import broken_rules, verify
+from tests.refusals import refused
 from tests.samples import MASK, PAD, SEP, layout_of, pair_examples
 
 FIRST, SECOND = (f"train/part-0000{index}-of-00003" for index in (0, 1))
@@ -76,7 +76,7 @@ def test_another_tokenizer_is_noticed(copy):
 )
 def test_a_manifest_that_we_cannot_follow_is_refused(copy, change, message):
     edit_manifest(copy[0], change)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         Dataset(str(copy[0]))
 
 

@@ -19,16 +19,17 @@ import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["maskmill"]):
-    from maskmill import InputError, sentencepiece_model, tf_checkpoint  # noqa: F401  The product imports it later.
-    from maskmill.adoption.agreement import layout_of
-    from maskmill.adoption.survey import RecordFile, survey
-    from maskmill.dataset import Dataset
-    from maskmill.decoding import decode_examples
-    from maskmill.local_folder import LocalFolder
-    from maskmill.scratch import scratch_folder
-    from maskmill.shards import framing, gzip_ranges
-    from maskmill.tokenizer_files import load_tokenizer
-    from maskmill.verify import verify
+    from maskmill import InputError
+    from maskmill.data.dataset import Dataset
+    from maskmill.data.decoding import decode_examples
+    from maskmill.data.shards import framing, gzip_ranges
+    from maskmill.data.verify import verify
+    from maskmill.interop.adoption.agreement import layout_of
+    from maskmill.interop.adoption.survey import RecordFile, survey
+    from maskmill.model_files import tf_checkpoint
+    from maskmill.storage.local_folder import LocalFolder
+    from maskmill.system.scratch import scratch_folder
+    from maskmill.tokenizer.loading import load_tokenizer
 
 framing.load_uint64 = lambda data, at: data[at : at + 8].view("<u8")[0]  # An intrinsic has no Python form.
 

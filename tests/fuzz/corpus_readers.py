@@ -13,7 +13,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 import atheris
 
 from maskmill import InputError
-from maskmill.scratch import scratch_folder
+from maskmill.system.scratch import scratch_folder
 
 with atheris.instrument_imports(include=["maskmill_pipeline.corpus.formats", "maskmill_pipeline.corpus.fields"]):
     from tests.corpora import read, read_skipping

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError
 from maskmill.events import ignore
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import find_inputs
 from maskmill_pipeline.corpus.lines import InvalidUtf8Error, LineCleaner
 from maskmill_pipeline.corpus.pieces import PIECE_BYTES, PieceCutter
 from tests.corpora import documents_of, pieces_of, read, read_skipping
+from tests.refusals import refused
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
 messy_text = st.lists(st.sampled_from([*"ab é字😀\x00", "long enough text", *SPACES, "\n", "\n", "\r\n", "\n\n"])).map(
@@ -138,14 +138,14 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
 @pytest.mark.parametrize("name", ["gzip", "bzip2", "xz", "zstd"])
 def test_a_cut_off_archive_is_refused(tmp_path, name):
     (tmp_path / "a").write_bytes(SAVED[name][:-6])
-    with pytest.raises(InputError, match="/a is damaged or cut off"):
+    with refused("/a is damaged or cut off"):
         read(tmp_path / "a")
 
 
 @pytest.mark.parametrize("split_size", [10, 1000])
 def test_undecodable_bytes_are_placed_and_the_named_fix_works(tmp_path, split_size):
     (tmp_path / "a.txt").write_bytes("one\n\ntwo\n\nthree\n\ncafé\n".encode("cp1252"))
-    with pytest.raises(InputError, match=r"a.txt, line 7 \(byte 20\): not valid UTF-8.*--encoding cp1252"):
+    with refused(r"a.txt, line 7 \(byte 20\): not valid UTF-8.*--encoding cp1252"):
         read(tmp_path / "a.txt", split_size)
     assert read(tmp_path / "a.txt", split_size, encoding="cp1252")[-1] == "café\n"
 
@@ -176,7 +176,7 @@ def test_undecodable_bytes_are_skipped_on_request_and_counted(tmp_path, split_si
 
 def test_a_fault_in_utf16_is_placed(tmp_path):
     (tmp_path / "a.txt").write_bytes("one\ntwo\n".encode("utf-16") + b"\x00\xdc" + "three".encode("utf-16-le"))
-    with pytest.raises(InputError, match=r"line 3 \(byte 18\): not valid UTF-16"):
+    with refused(r"line 3 \(byte 18\): not valid UTF-16"):
         read(tmp_path / "a.txt")
     assert read_skipping(tmp_path / "a.txt") == (["one\ntwo\nthree\n"], {"undecodable_bytes": 2})
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError
-from maskmill.arrays import offsets_of
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.numeric.arrays import offsets_of
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.dna import LINE_KMERS, DnaCleaner, DnaOptions
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.tokenizing import make_encoder
 from tests.corpora import read, read_batches, read_skipping
+from tests.refusals import refused
 from tests.samples import random_dna
 
 FASTA = ">one, a record\nACGTACGTAAGGCCTTACGATCGA\nacguNNACGTTTGACA\n>two\nGGGTT\n;a comment\nTAAACCC\n>short\nACGTA\n"
@@ -76,7 +76,7 @@ def test_a_long_run_keeps_each_kmer_once(tmp_path, length):
 )
 def test_what_is_not_dna_is_placed_or_skipped(tmp_path, line, cause):
     (tmp_path / "a.txt").write_text(f"ACGTAC\n{line}\nGGGGGG\n")
-    with pytest.raises(InputError, match=f"a.txt, line 2: {cause}"):
+    with refused(f"a.txt, line 2: {cause}"):
         read(tmp_path / "a.txt", kmer_size=6)
     documents, counts = read_skipping(tmp_path / "a.txt", kmer_size=6)
     assert (documents, counts["broken_records"]) == (["ACGTAC\n", "GGGGGG\n"], 1)
@@ -84,7 +84,7 @@ def test_what_is_not_dna_is_placed_or_skipped(tmp_path, line, cause):
 
 def test_fasta_is_not_taken_for_text(tmp_path):
     (tmp_path / "genome").write_text(FASTA)
-    with pytest.raises(InputError, match=r"is FASTA.*--tokenizer dna6"):
+    with refused(r"is FASTA.*--tokenizer dna6"):
         read(tmp_path / "genome")
 
 

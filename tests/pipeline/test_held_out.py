@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from maskmill import draws
+from maskmill.numeric import draws
 from maskmill_pipeline.held_out import DEFAULT_BYTES, LowestHashes, choose_held_out
 
 

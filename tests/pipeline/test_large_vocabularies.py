@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from maskmill.tokenizer_kinds import BERT_SPECIAL_TOKENS, wordpiece
+from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, wordpiece
 from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill.arrays import offsets_of
-from maskmill.examples import Examples
-from maskmill.verify import verify
+from maskmill.data.examples import Examples
+from maskmill.data.verify import verify
+from maskmill.numeric.arrays import offsets_of
 from maskmill_pipeline.recipes.best_fit import best_fit, fill_gaps
 from maskmill_pipeline.recipes.single import cut_into_parts
 from tests.samples import CLS, SEP, numbered_documents, ragged, whole_split, write_corpus

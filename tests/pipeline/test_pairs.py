@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import draws
+from maskmill.numeric import draws
 from maskmill.specs.data import ExampleSettings
 from maskmill_pipeline.recipes.pairs import Pairer
 from maskmill_pipeline.recipes.words import WordStarts

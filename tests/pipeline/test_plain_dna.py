@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from maskmill import InputError
-from maskmill.verify import verify
+from maskmill.data.verify import verify
 from maskmill_trainer.loader import Loader
+from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, trained
 from tests.samples import ragged, random_dna, whole_split
 
@@ -91,7 +91,7 @@ def test_whole_records_are_held_out_by_share_and_a_wrong_name_is_refused(make, g
     held_out = collections.Counter(windows(whole_split(dataset, "eval"), dataset.tokenizer))
     some = (names for count in (1, 2) for names in itertools.combinations(GENOME, count))
     assert held_out in [collections.Counter(map(str.upper, expected_windows(names, 6))) for names in some]
-    with pytest.raises(InputError, match="no FASTA record with bases is named chrX"):
+    with refused("no FASTA record with bases is named chrX"):
         make(genome, eval_records=["chr2", "chrX"], **settings)
 
 

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from maskmill import InputError, PrepareSpec
+from maskmill import PrepareSpec
 from maskmill_pipeline import forecast, sampling
+from tests.refusals import refused
 from tests.samples import VOCABULARY, as_text, files_of, numbered_documents, write_corpus
 
 SENTENCES = [line for lines in numbered_documents(1500) for line in lines]
@@ -60,7 +61,7 @@ def test_a_sample_comes_from_all_over_the_corpus(tmp_path, vocab, tokenizer, for
 
 
 def test_a_job_that_will_not_fit_on_the_disk_is_refused(cli, corpus, vocab, tmp_path, monkeypatch):
-    monkeypatch.setattr("maskmill.local_folder.LocalFolder.free_bytes", lambda _: 100_000)
+    monkeypatch.setattr("maskmill.storage.local_folder.LocalFolder.free_bytes", lambda _: 100_000)
     command = ["prepare", corpus, "--tokenizer", vocab, "--out", tmp_path / "out"]
     result = cli(*command)
     assert (result.status, files_of(tmp_path)) == (2, {})
@@ -80,7 +81,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_meaningless_pair_labels_are_refused_and_the_named_fix_is_accepted(expect, shape, recipe):
     text, message = SHAPES[shape]
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         expect(text, recipe=recipe)
     assert expect(text, recipe="roberta").examples > 0
     if shape != "one sentence each":
@@ -92,7 +93,7 @@ def test_meaningless_pair_labels_are_refused_and_the_named_fix_is_accepted(expec
 def test_in_a_large_corpus_the_sample_warns_and_scan_refuses(expect, make, tmp_path, shape):
     text, message = SHAPES[shape]
     assert "it will be refused" in expect(text).warnings[0]
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         make(tmp_path / "a.txt", split_size="20kB")
     assert not (tmp_path / "out0").exists()
 
@@ -132,7 +133,7 @@ def test_heavy_duplication_is_warned_of(expect, cli, vocab, tmp_path):
     ],
 )
 def test_a_tokenizer_that_the_recipe_cannot_use_is_refused(expect, settings, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         expect("ACGTACGT", **settings)
 
 
@@ -146,7 +147,7 @@ def test_a_tokenizer_that_the_recipe_cannot_use_is_refused(expect, settings, mes
 )
 def test_a_corpus_of_mostly_unknown_tokens_is_refused(expect, words, fix):
     text = as_text([[" ".join(words)] * 2] * 20)
-    with pytest.raises(InputError, match=f"100% of the sample's tokens are unknown.*{fix}.*--max-unknown"):
+    with refused(f"100% of the sample's tokens are unknown.*{fix}.*--max-unknown"):
         expect(text, recipe="roberta")
     assert expect(text, recipe="roberta", max_unknown=1).examples > 0
 

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from maskmill import PrepareSpec
-from maskmill.dataset import Dataset
-from maskmill.shards import read_block
-from maskmill.verify import verify
+from maskmill.data.dataset import Dataset
+from maskmill.data.shards import read_block
+from maskmill.data.verify import verify
 from maskmill_pipeline import prepare
 from tests.samples import (
     FIRST_DOCUMENT,

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import PrepareSpec, draws
-from maskmill.examples import Examples
-from maskmill.masking import Masker
-from maskmill.tokenizer_files import load_tokenizer
-from maskmill.verify import broken_rules, verify
+from maskmill import PrepareSpec
+from maskmill.data.examples import Examples
+from maskmill.data.masking import Masker
+from maskmill.data.verify import broken_rules, verify
+from maskmill.numeric import draws
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.job import Coding
 from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT
 from tests.corpora import pieces_of, read, read_batches, read_skipping
+from tests.refusals import refused
 
 TEXTS = [
     'The café was small, but "busy".\n\nNobody\u2028knew why.',
@@ -128,10 +128,10 @@ def test_documents_can_end_elsewhere_than_at_a_record(tmp_path, name):
 def test_a_field_that_is_not_obvious_is_asked_for(tmp_path, write):
     name = {as_jsonl: "a.jsonl", as_csv: "a.csv", as_parquet: "a.parquet"}[write]
     path = saved(tmp_path, name, write([{"Question": "What is it that we ask here?", "Long Answer": TEXTS[1]}]))
-    with pytest.raises(InputError, match="--text-field: 'Question', 'Long Answer'"):
+    with refused("--text-field: 'Question', 'Long Answer'"):
         read(path)
     assert read(path, text_field="long_answer") == DOCUMENTS[1:2]
-    with pytest.raises(InputError, match=r"has no field 'reply'. Give --text-field one of 'Question'"):
+    with refused(r"has no field 'reply'. Give --text-field one of 'Question'"):
         read(path, text_field="reply")
 
 
@@ -173,7 +173,7 @@ def test_quotes_are_text_in_a_file_that_quotes_nothing(tmp_path):
 @pytest.mark.parametrize("split_size", [9, 1 << 20])
 def test_a_broken_record_is_placed_or_else_skipped_and_counted(tmp_path, name, content, message, split_size):
     path = saved(tmp_path, name, content)
-    with pytest.raises(InputError, match=f"{message}.*--on-error skip"):
+    with refused(f"{message}.*--on-error skip"):
         read(path, split_size)
     assert read_skipping(path, split_size) == (["one\n", "three\n"], {"broken_records": 1})
 
@@ -181,14 +181,14 @@ def test_a_broken_record_is_placed_or_else_skipped_and_counted(tmp_path, name, c
 @pytest.mark.parametrize(("name", "content"), [("a.jsonl", '{"text": "a"}\n{"text": "é"}\n'), ("a.csv", "text\né\n")])
 def test_another_encoding_is_placed_and_can_be_named(tmp_path, name, content):
     path = saved(tmp_path, name, content.encode("cp1252"))
-    with pytest.raises(InputError, match=rf"line 2 \(byte {content.index('é')}\): not valid UTF-8"):
+    with refused(rf"line 2 \(byte {content.index('é')}\): not valid UTF-8"):
         read(path, 8)
     assert read(path, encoding="cp1252")[-1] == "é\n"
 
 
 def test_a_cut_off_parquet_file_is_named(tmp_path):
     path = saved(tmp_path, "a.parquet", SAVED["plain.parquet"][:-20])
-    with pytest.raises(InputError, match=r"a.parquet is damaged or cut off"):
+    with refused(r"a.parquet is damaged or cut off"):
         read(path)
     assert read_skipping(path, 100) == ([], {"cut_off_files": 1})
 
@@ -211,7 +211,7 @@ def test_empty_values_are_counted(tmp_path, name, write):
 )
 def test_a_value_past_the_limit_is_refused(tmp_path, name, write, place):
     path = saved(tmp_path, name, write([{"text": "short"}, {"text": "x" * (RECORD_LIMIT + (3 << 20))}]))
-    with pytest.raises(InputError, match=f"{place}: a record is over the limit of 32 MiB"):
+    with refused(f"{place}: a record is over the limit of 32 MiB"):
         read(path, 1 << 27)
 
 
@@ -225,7 +225,7 @@ def test_a_group_is_the_same_in_every_format(tmp_path):
     assert first == again == third != second
     assert groups("a.csv", as_csv(rows)) == found
     assert groups("a.parquet", as_parquet([{**row, "patient": float(row["patient"])} for row in rows])) == found
-    with pytest.raises(InputError, match="line 1: 'patient' is empty"):
+    with refused("line 1: 'patient' is empty"):
         groups("b.jsonl", as_jsonl([{"text": "a", "patient": None}]))
-    with pytest.raises(InputError, match=r"has no fields.*--split-by file"):
+    with refused(r"has no fields.*--split-by file"):
         groups("a.txt", "Plain text.")

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from maskmill import InputError, PrepareSpec
-from maskmill.dataset import Dataset
-from maskmill.specs import flag_of
+from maskmill import PrepareSpec
+from maskmill.data.dataset import Dataset
+from maskmill.phrases import flag_of
 from maskmill_pipeline import prepare
+from tests.refusals import refused
 from tests.runs import flip_a_byte, started
 from tests.samples import files_of, numbered_documents, write_corpus
 
@@ -57,7 +58,7 @@ def test_each_stage_goes_on_where_it_was_and_a_damaged_shard_is_made_again(tmp_p
         assert_untouched(work)
         work = finished_work(out)
         assert work
-        with pytest.raises(InputError, match="is not finished"):
+        with refused("is not finished"):
             Dataset(str(out))
     shards = {path: writing for path, writing in work.items() if path.suffix == ".tfrecord"}
     flip_a_byte(shards.popitem()[0], 100)

@@ -17,8 +17,8 @@ import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 from maskmill import MaskmillError
-from maskmill.line_ends import LineEnds
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer.line_ends import LineEnds
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.tokenizing.documents import LinePolicy
 from tests.samples import ragged, random_dna, whole_split
 from tests.stages import prepared

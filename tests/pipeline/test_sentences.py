@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from maskmill.arrays import offsets_of
+from maskmill.numeric.arrays import offsets_of
 from maskmill_pipeline.corpus.sentences import find_cuts, have_several_sentences
 from tests.strategies import unicode_lines
 

@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError, VocabSpec
+from maskmill import VocabSpec
 from maskmill_pipeline import sampling, train_vocab
 from tests.corpora import read_skipping
+from tests.refusals import refused
 from tests.runs import flip_a_byte
 from tests.samples import as_text, numbered_documents
 from tests.stages import prepared
@@ -82,7 +83,7 @@ def test_losing_over_a_tenth_of_an_input_stops_the_job(
     (tmp_path / name).write_bytes(content())
     sound = [] if settings else [corpus]  # Each input is judged alone.
     settings = {"tokenizer": vocab, "recipe": "roberta", "on_error": "skip", "max_unknown": 1, **settings}
-    with pytest.raises(InputError, match=f"{name}: --on-error skip would leave out .*{message}.*--max-skipped"):
+    with refused(f"{name}: --on-error skip would leave out .*{message}.*--max-skipped"):
         prepared(tmp_path / "out", *sound, tmp_path / name, **settings)
     assert not (tmp_path / "out").exists()
 
@@ -92,7 +93,7 @@ def test_nothing_is_kept_of_an_archive_that_fails_its_checksum(tmp_path, vocab):
     (tmp_path / "in/a.txt").write_text(as_text(numbered_documents(200)))
     (tmp_path / "in/b.gz").write_bytes(gzip.compress(b"cat dog .\n\nred fish .\n" * 5000))
     flip_a_byte(tmp_path / "in/b.gz", -8)
-    with pytest.raises(InputError, match="--on-error skip to leave the file out"):
+    with refused("--on-error skip to leave the file out"):
         prepared(tmp_path / "out", tmp_path / "in", tokenizer=vocab)
     (source,) = prepared(tmp_path / "out", tmp_path / "in", tokenizer=vocab, on_error="skip").manifest.sources
     assert (source.documents, source.skipped) == (200, {"damaged_files": 1})
@@ -106,5 +107,5 @@ def test_the_limit_can_be_raised_and_holds_for_a_vocabulary_too(tmp_path, vocab)
         {"broken_records": 40},
         ["JSON, text in 'text'"],
     )
-    with pytest.raises(InputError, match="would leave out 20%"):
+    with refused("would leave out 20%"):
         train_vocab(VocabSpec(inputs=[path], out=tmp_path / "vocab", on_error="skip"))

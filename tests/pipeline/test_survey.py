@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 from xopen import xopen
 
-from maskmill import InputError, PrepareSpec
+from maskmill import PrepareSpec
 from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline import forecast
 from maskmill_pipeline.corpus.files import find_inputs
 from maskmill_pipeline.corpus.survey import survey
 from tests.corpora import read, read_batches
+from tests.refusals import refused
 
 TEXTS = [
     "After the frost, the orchard stood bare for weeks.",
@@ -163,7 +164,7 @@ UNSPACED = lines("a1,The orchard, bare.", "b2,The bell", "c3,The pass, closed, a
 )
 def test_two_readings_are_asked_about_and_each_answer_is_followed(tmp_path, name, content, question, readings):
     path = write(tmp_path, {name: content})
-    with pytest.raises(InputError, match=question):
+    with refused(question):
         read(path)
     for (flag, value), expected in readings.items():
         assert read(path, **{flag: value}) == [f"{text}\n" for text in expected]
@@ -173,7 +174,7 @@ def test_one_field_is_read_in_all_files_that_have_it(tmp_path):
     first, second = lines({"lead": "Tides", "story": TEXTS[0]}), lines({"lead": TEXTS[1], "story": None})
     write(tmp_path, {"a.jsonl": first, "b.jsonl": second})
     for paths in ([tmp_path], sorted(tmp_path.iterdir())):
-        with pytest.raises(InputError, match=r"in 'lead' in .*b.jsonl.*Name one field for both with --text-field"):
+        with refused(r"in 'lead' in .*b.jsonl.*Name one field for both with --text-field"):
             notices(*paths)
     assert read_batches(tmp_path, text_field="story")[1] == {"empty_records": 1}
     assert read(tmp_path, text_field="story") == DOCUMENTS[:1]
@@ -186,7 +187,7 @@ def test_a_file_that_the_survey_did_not_see_gets_no_choice_of_its_own(tmp_path):
     write(tmp_path, {**files, "001.jsonl": lines({"lead": TEXTS[1][:43], "story": None})})
     assert len(read(tmp_path)) == 49
     write(tmp_path, {"001.jsonl": lines({"lead": TEXTS[1][:43], "other": None})})
-    with pytest.raises(InputError, match=r"001.jsonl has no field 'story', which holds the text in the other files"):
+    with refused(r"001.jsonl has no field 'story', which holds the text in the other files"):
         read(tmp_path)
 
 
@@ -254,17 +255,17 @@ PROTEIN = ">sp|P1|MADE_UP\nMKLVFEQPLIAGTRSEWLKDFPQYIEELMKKHGVSFEIPLD\n"
     "advice", [{}, {"on_error": "skip"}, {"encoding": "latin-1"}, {"kmer_size": 3, "on_error": "skip"}]
 )
 def test_what_is_no_corpus_is_named_whatever_the_flags(tmp_path, name, content, what, advice):
-    with pytest.raises(InputError, match=f"{name} is {what}"):
+    with refused(f"{name} is {what}"):
         read(write(tmp_path, {name: content}), **advice)
 
 
 def test_the_advice_at_undecodable_bytes_suits_the_file(tmp_path):
     russian = "Старый мельник жил у реки и каждое утро ходил на мельницу.\n" * 5
-    with pytest.raises(InputError, match="With --encoding cp1251 it reads 'Старый мельник"):
+    with refused("With --encoding cp1251 it reads 'Старый мельник"):
         read(write(tmp_path, {"a.txt": russian.encode("cp1251")}))
-    with pytest.raises(InputError, match=r"line 6 .*around it is sound. Repair it, or pass --on-error skip"):
+    with refused(r"line 6 .*around it is sound. Repair it, or pass --on-error skip"):
         read(write(tmp_path, {"a.txt": russian.encode() + b"\xff"}))
-    with pytest.raises(InputError, match="is UTF-8, which --encoding cp1252 would garble"):
+    with refused("is UTF-8, which --encoding cp1252 would garble"):
         read(write(tmp_path, {"a.txt": russian}), encoding="cp1252")
 
 
@@ -325,5 +326,5 @@ def test_a_row_of_lists_that_stands_for_more_than_the_limit_is_refused(tmp_path)
     pq.write_table(
         pa.table({"text": pa.ListArray.from_arrays([0, 100_000], coded)}), tmp_path / "a.parquet", store_schema=False
     )
-    with pytest.raises(InputError, match="row 1: a record is over the limit"):
+    with refused("row 1: a record is over the limit"):
         read(tmp_path / "a.parquet")

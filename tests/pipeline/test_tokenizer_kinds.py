@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError
-from maskmill.arrays import offsets_of
-from maskmill.fit import needs_word_marks
-from maskmill.local_folder import LocalFolder
+from maskmill.data.fit import needs_word_marks
+from maskmill.numeric.arrays import offsets_of
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.sentences import find_cuts
 from maskmill_pipeline.recipes.words import WordStarts
 from maskmill_pipeline.tokenizing import make_encoder
 from tests.peers import library_ids
+from tests.refusals import refused
 from tests.strategies import unicode_lines
 
 KINDS = ["wordpiece", "bpe", "sentencepiece"]
@@ -99,7 +99,7 @@ def test_a_sentencepiece_model_gives_its_own_librarys_ids(tokenizer_paths, corpu
 @pytest.mark.parametrize("keep", [0, 100, -100])
 def test_a_damaged_sentencepiece_model_is_named(tokenizer_paths, tmp_path, keep):
     (tmp_path / "spiece.model").write_bytes(tokenizer_paths["sentencepiece"].read_bytes()[:keep])
-    with pytest.raises(InputError, match=r"spiece.model is not a SentencePiece model, or is cut off"):
+    with refused(r"spiece.model is not a SentencePiece model, or is cut off"):
         load_tokenizer(str(tmp_path))
 
 

@@ -1,11 +1,10 @@
 import re
 
-import pytest
-
-from maskmill import InputError, VocabSpec
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill import VocabSpec
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline import train_vocab
 from maskmill_pipeline.vocab import _without_long_runs
+from tests.refusals import refused
 from tests.samples import files_of, write_corpus
 
 
@@ -51,7 +50,7 @@ def test_the_sample_is_bounded_and_comes_from_all_of_the_corpus(tmp_path):
 
 def test_an_occupied_folder_is_refused(corpus, tmp_path):
     (tmp_path / "vocab.txt").write_text("mine")
-    with pytest.raises(InputError, match="already holds files"):
+    with refused("already holds files"):
         trained(corpus, tmp_path)
     assert files_of(tmp_path) == {"vocab.txt": b"mine"}
 
@@ -62,7 +61,7 @@ def test_byte_level_bpe_has_robertas_special_ids_and_spells_anything(corpus, tmp
     assert files_of(tmp_path / "first") == files_of(tmp_path / "second")
     assert (tokenizer.vocab_size, tokenizer.tokens[:4]) == (300, ["<s>", "<pad>", "</s>", "<unk>"])
     assert tokenizer.backend.decode(tokenizer.backend.encode("Möchte 字 😀").ids) == "Möchte 字 😀"
-    with pytest.raises(InputError, match="at least 261"):
+    with refused("at least 261"):
         VocabSpec.parse({"inputs": [corpus], "out": tmp_path / "third", "algorithm": "bpe", "size": 100})
 
 

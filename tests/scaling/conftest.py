@@ -3,8 +3,9 @@ import secrets
 
 import pytest
 
-from maskmill import PrepareSpec, object_store
-from maskmill.specs import flag_of
+from maskmill import PrepareSpec
+from maskmill.phrases import flag_of
+from maskmill.storage import object_store
 from maskmill_pipeline import prepare
 from tests import stores
 from tests.samples import files_of

@@ -13,11 +13,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import TrainSpec, unfinished
-from maskmill.dataset import Dataset
+from maskmill import TrainSpec
+from maskmill.data import unfinished
+from maskmill.data.dataset import Dataset
 from maskmill.errors import StoppedError, UnreachableError
-from maskmill.heartbeat import Heartbeat
-from maskmill.local_folder import LocalFolder
+from maskmill.storage.heartbeat import Heartbeat
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer import train
 from maskmill_trainer.sampler import Sampler
 from tests.runs import QUICK, SHAPE, assert_same_weights, saved_steps, started

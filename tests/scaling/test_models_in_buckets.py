@@ -2,14 +2,13 @@
 
 import json
 
-import pytest
 import transformers
 
-from maskmill import InputError
-from maskmill.checkpoint import Checkpoint
 from maskmill.events import ignore
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_trainer.weight_files import read_weights
+from tests.refusals import refused
 from tests.runs import SHAPE, flip_a_byte, trained
 from tests.samples import VOCABULARY, files_of
 from tests.stores import upload
@@ -37,7 +36,7 @@ def test_damaged_weights_are_refused_and_an_old_model_is_passed_over(gs, dynamic
         flip_a_byte(run / name / "model.safetensors", -4)
     upload(files_of(run), gs)
     for name in ("", "/model/", "/model/model.safetensors", f"/{last}", f"/{last}/model.safetensors"):
-        with pytest.raises(InputError, match=f"{gs}.* is damaged"):
+        with refused(f"{gs}.* is damaged"):
             Checkpoint(gs + name).verify(ignore)
 
     flip_a_byte(run / last / "model.safetensors", -4)

@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from maskmill import InputError, PrepareSpec, TrainSpec, object_store
+from maskmill import PrepareSpec, TrainSpec
+from maskmill.data.remote_dataset import RemoteFiles
 from maskmill.errors import StoppedError, UnreachableError
 from maskmill.events import ignore
-from maskmill.heartbeat import Beat, Pulse
-from maskmill.remote_dataset import RemoteFiles
-from maskmill.storage import Folder
+from maskmill.storage import folder_at, object_store
+from maskmill.storage.heartbeat import Beat, Pulse
 from maskmill_pipeline import prepare
 from maskmill_pipeline.corpus.files import find_inputs
 from maskmill_trainer import train
 from tests import stores
+from tests.refusals import refused
 from tests.runs import QUICK, SHAPE, at_step, metrics_of, started, trained
 from tests.samples import files_of
 from tests.stores import objects_of, upload
@@ -64,13 +65,13 @@ def test_a_folder_in_a_bucket_acts_as_one_on_a_disk(bucket, tmp_path):
         folder.remove("a"), folder.remove("missing")
         return [parts, seen, folder.names(), folder.exists("a")]
 
-    assert observed(Folder.at(bucket)) == observed(Folder.at(tmp_path))
+    assert observed(folder_at(bucket)) == observed(folder_at(tmp_path))
 
 
 def test_a_second_command_is_refused_and_a_dead_ones_claim_is_taken_over(gs):
-    folder = Folder.at(gs)
+    folder = folder_at(gs)
     with folder.claim():
-        with pytest.raises(InputError, match="Another command is writing"), folder.claim():
+        with refused("Another command is writing"), folder.claim():
             pass
         beat = Beat.model_validate_json(folder.read(".maskmill-claim"))
     with started("-c", "") as dead:
@@ -82,10 +83,10 @@ def test_a_second_command_is_refused_and_a_dead_ones_claim_is_taken_over(gs):
 
 
 def test_a_heartbeat_that_is_replaced_between_two_requests_is_read_whole(gs, monkeypatch):
-    Folder.at(gs).put("beat", b'{"count": 9}')
+    folder_at(gs).put("beat", b'{"count": 9}')
     describe = object_store.describe
     monkeypatch.setattr(
-        object_store, "describe", lambda url: (describe(url), Folder.at(gs).put("beat", b'{"count": 10}'))[0]
+        object_store, "describe", lambda url: (describe(url), folder_at(gs).put("beat", b'{"count": 10}'))[0]
     )
     assert json.loads(RemoteFiles(gs).read("beat"))["count"] in (9, 10)
 
@@ -142,7 +143,7 @@ def _config(folder):
 def test_a_run_in_a_bucket_is_branched_from_and_protected(gs, dataset, tmp_path):
     trained(dataset, gs, model=_config(tmp_path), schedule="wsd", decay_steps=0)
     assert trained(dataset, tmp_path / "branch", branch_from=gs, steps=1).steps == 1
-    with pytest.raises(InputError, match="which the run starts from"):
+    with refused("which the run starts from"):
         trained(dataset, gs, init_checkpoint=f"{gs}/model/", overwrite=True)
 
 
@@ -150,13 +151,13 @@ def test_a_run_in_a_bucket_is_branched_from_and_protected(gs, dataset, tmp_path)
 def test_a_listing_of_many_pages_is_whole_and_patterns_pick_from_it(s3):
     names = [f"{int(number == 1)}/{number:04}.txt" for number in range(1100)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: Folder.at(s3).put(name, b"x"), names))
+        list(pool.map(lambda name: folder_at(s3).put(name, b"x"), names))
 
     def found(pattern):
         (item,) = find_inputs([f"{s3}/{pattern}"], [], "out", ignore)
         return [path.removeprefix(f"{s3}/") for path in item.files]
 
-    assert (found(""), len((Folder.at(s3) / "0").names())) == (sorted(names), 1099)
+    assert (found(""), len((folder_at(s3) / "0").names())) == (sorted(names), 1099)
     assert (found("**/000[12].txt"), found("1/0001.txt"), len(found("[0]"))) == (
         ["0/0002.txt", "1/0001.txt"],
         ["1/0001.txt"],

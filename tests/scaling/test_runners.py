@@ -12,9 +12,10 @@ from importlib.metadata import version
 import pytest
 
 from benchmarks.postgresql import free_port
-from maskmill import InputError, PrepareSpec
+from maskmill import PrepareSpec
 from maskmill_pipeline import preparation, prepare, stages
 from maskmill_pipeline.runners.shipping import build_wheel
+from tests.refusals import refused
 from tests.samples import files_of
 from tests.services import until
 from tests.stores import objects_of, running, upload
@@ -61,7 +62,7 @@ def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corp
     assert (events[-1].stage, events[-1].done) == ("Building", events[-1].total)
 
     (tmp_path / "bad.txt").write_bytes(corpus.read_bytes() * 100 + b"\xff")
-    with pytest.raises(InputError, match=r"bad.txt, line [\d,]+ \(byte [\d,]+\): not valid UTF-8"):
+    with refused(r"bad.txt, line [\d,]+ \(byte [\d,]+\): not valid UTF-8"):
         prepare(PrepareSpec(inputs=[tmp_path / "bad.txt"], out=tmp_path / "no", **settings | {"split_size": "4MB"}))
 
 

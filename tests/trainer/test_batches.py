@@ -9,11 +9,11 @@ import torch
 import transformers
 from torch.utils.data import DataLoader
 
-from maskmill import InputError
-from maskmill.examples import Examples
+from maskmill.data.examples import Examples
 from maskmill_trainer import Batches
 from maskmill_trainer.loader import Loader
 from tests.peers import transformers_inputs
+from tests.refusals import refused
 from tests.runs import EXAMPLES, SHAPE, scored
 from tests.samples import VOCABULARY, plain, whole_split
 
@@ -75,5 +75,5 @@ def test_transformers_trainer_learns_from_them(dynamic, tmp_path):
 
 
 def test_a_rank_outside_the_world_is_refused(dynamic):
-    with pytest.raises(InputError, match="rank < world_size"):
+    with refused("rank < world_size"):
         Batches(dynamic.folder.path, 8, rank=2, world_size=2)

@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 import transformers
 
-from maskmill import InputError
-from maskmill.checkpoint import Checkpoint, model_files_of
+from maskmill.model_files.checkpoint import Checkpoint, model_files_of
+from tests.refusals import refused
 from tests.runs import SHAPE, edit_json, stop_at, trained, weights_of
 from tests.samples import VOCABULARY, files_of
 
@@ -120,10 +120,10 @@ def test_sharded_weights_are_read_by_any_of_their_names(cli, sharded, tmp_path):
 def test_a_missing_shard_and_one_outside_the_folder_are_refused(sharded):
     _, index = sharded
     (shard := next(index.parent.glob("*-00002-of-*"))).rename(index.parent.parent / shard.name)
-    with pytest.raises(InputError, match=f"lacks {shard.name}, which {index.name} lists"):
+    with refused(f"lacks {shard.name}, which {index.name} lists"):
         _ = Checkpoint(str(index.parent)).weights
     edit_json(index, weight_map={"a": f"../{shard.name}"})
-    with pytest.raises(InputError, match="has no weight_map that names files of weights beside it"):
+    with refused("has no weight_map that names files of weights beside it"):
         _ = Checkpoint(str(index.parent)).weights
 
 
@@ -136,6 +136,6 @@ def test_shards_and_added_tokens_are_fetched_from_the_hub(cli, sharded, tmp_path
     def download(_, name):
         return Path(shutil.copy(index.with_name(name), cache)) if index.with_name(name).exists() else None
 
-    monkeypatch.setattr("maskmill.locations._download", download)
+    monkeypatch.setattr("maskmill.storage.locations._download", download)
     assert cli("export", "team/model", "--out", tmp_path / "out", "--json").json["missing"] == []
     assert Checkpoint(str(tmp_path / "out")).tokenizer.tokens[-1] == "zorvatinib"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
 from maskmill_trainer.loader import Loader
 from maskmill_trainer.sampler import Sampler
 from tests.samples import plain, ragged, whole_split

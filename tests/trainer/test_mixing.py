@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskmill import InputError, PrepareSpec, TrainSpec
-from maskmill.dataset import Dataset
-from maskmill.mix import Mix
+from maskmill import PrepareSpec, TrainSpec
+from maskmill.data.dataset import Dataset
+from maskmill.runs.mix import Mix
 from maskmill_pipeline import prepare
 from maskmill_trainer import train
 from maskmill_trainer.loader import Feed, Loader, apportion
+from tests.refusals import refused
 from tests.runs import QUICK, SHAPE, assert_same_weights, metrics_of, scored, stop_at, trained
 from tests.samples import ragged
 
@@ -77,7 +78,7 @@ def test_a_mixed_run_reports_on_each_dataset_and_resumes_exactly(packed, short, 
 
     for _ in range(7):
         assert run(tmp_path / "b", max_time=1e-6).ended_by == "max_time"
-    with pytest.raises(InputError, match=r"by the weights 0\.6667 0\.3333, and not 0\.5 0\.5"):
+    with refused(r"by the weights 0\.6667 0\.3333, and not 0\.5 0\.5"):
         run(tmp_path / "b", weights=[1, 1])
     assert run(tmp_path / "b").datasets == result.datasets
     assert_same_weights(tmp_path / "a", tmp_path / "b")
@@ -95,9 +96,9 @@ def test_a_dataset_that_is_only_scored_is_scored_from_step_0_and_changes_nothing
 
 
 def test_datasets_that_do_not_go_together_are_refused(packed, dataset, tmp_path, make, corpus):
-    with pytest.raises(InputError, match="holds sentence pairs, and"):
+    with refused("holds sentence pairs, and"):
         loader_of(packed, dataset)
-    with pytest.raises(InputError, match="are the same dataset"):
+    with refused("are the same dataset"):
         loader_of(packed, packed)
-    with pytest.raises(InputError, match=r"The tokenizers differ: .* lower-cased.* cased"):
+    with refused(r"The tokenizers differ: .* lower-cased.* cased"):
         loader_of(packed, make(corpus, recipe="roberta", lowercase=False))

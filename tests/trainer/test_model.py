@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from maskmill.arrays import positions_of
-from maskmill.local_folder import LocalFolder
+from maskmill.numeric.arrays import positions_of
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer.attention import Grouping, attend
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.dropout import drop

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from maskmill.architecture import ModernArchitecture, read_architecture
-from maskmill.arrays import offsets_of, positions_of
-from maskmill.examples import Examples
-from maskmill.local_folder import LocalFolder
+from maskmill.data.examples import Examples
+from maskmill.model_files.architecture import ModernArchitecture, read_architecture
+from maskmill.numeric.arrays import offsets_of, positions_of
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.flops import training_flops
 from maskmill_trainer.micro_batch import activation_bytes

@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers
 
-from maskmill import InputError
 from tests.old_files import released_model, write_tf1, write_tf2
 from tests.peers import transformers_scores
+from tests.refusals import refused
 from tests.runs import flip_a_byte, notices, scored
 from tests.samples import whole_split
 
@@ -45,7 +45,7 @@ def test_an_encoder_alone_is_trained_from_and_exported_but_not_scored(cli, datas
     prefix = write_tf2(tmp_path / "old/bert_model.ckpt", model)
     assert "cls.predictions.bias" in assert_exports_as(cli, prefix, model.bert, tmp_path / "new")["missing"]
     assert transformers.AutoConfig.from_pretrained(tmp_path / "new").architectures == ["BertModel"]
-    with pytest.raises(InputError, match=r"has no masked-LM head.* score its TF1 one"):
+    with refused(r"has no masked-LM head.* score its TF1 one"):
         scored(dataset, prefix)
     assert "has no masked-LM head (cls.predictions.bias" in notices(dataset, tmp_path / "run", init_checkpoint=prefix)
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from maskmill import InputError, TrainSpec
+from maskmill import TrainSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.optimizer import make_optimizer
 from maskmill_trainer.schedule import Schedule
 from maskmill_trainer.weight_names import exported_name
+from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, stepper_of
 
 RATE, BETAS, EPSILON, DECAY = 0.02, (0.88, 0.95), 1e-3, 0.1
@@ -92,5 +93,5 @@ def test_the_schedule_matches_values_worked_out_from_its_formula(settings, rates
 
 def test_epochs_become_steps_without_a_rounding_error():
     assert [schedule_of(100, epochs=epochs, batch_size=10).steps for epochs in (1.1, 0.01, 2.55)] == [11, 1, 26]
-    with pytest.raises(InputError, match="--epochs 1 is 10 steps, and the warm-up needs 50"):
+    with refused("--epochs 1 is 10 steps, and the warm-up needs 50"):
         schedule_of(100, epochs=1, batch_size=10, warmup_steps=50)

@@ -7,10 +7,11 @@ import safetensors.torch
 import torch
 import transformers
 
-from maskmill import InputError, TrainSpec
-from maskmill.specs import flag_of
+from maskmill import TrainSpec
+from maskmill.phrases import flag_of
 from maskmill_trainer.loader import Feed
 from maskmill_trainer.optimizer import make_optimizer
+from tests.refusals import refused
 from tests.runs import SHAPE, assert_same_weights, metrics_of, saved_steps, trained
 from tests.samples import MASK
 from tests.trainer.test_optimizer import schedule_of
@@ -52,7 +53,7 @@ def test_schedules_equal_transformers(settings, theirs, options):
 def test_lengths_can_be_given_in_tokens():
     schedule = schedule_of(tokens="2M", warmup_tokens="1e5", decay_tokens="0.5m", schedule="wsd", batch_size=10)
     assert (schedule.steps, schedule.warmup_steps, schedule.decay_steps) == (2000, 100, 500)
-    with pytest.raises(InputError, match="--decay-steps is for --schedule wsd"):
+    with refused("--decay-steps is for --schedule wsd"):
         schedule_of(decay_steps=5)
 
 
@@ -83,7 +84,7 @@ def test_an_extended_run_and_a_branch_both_end_as_the_longer_run_would_have(pack
 
     trained(packed, tmp_path / "short", **stable, steps=14, decay_steps=4, keep_checkpoints=1, keep_every=4)
     assert saved_steps(tmp_path / "short") == [4, 8, 10, 12, 14]
-    with pytest.raises(InputError, match="--branch-from its checkpoint of step 10"):
+    with refused("--branch-from its checkpoint of step 10"):
         trained(packed, tmp_path / "short", **stable, steps=30, decay_steps=6)
     branch = {"branch_from": tmp_path / "short/checkpoints/step-00000010", "schedule": "wsd"}
     trained(packed, tmp_path / "branch", **branch, steps=5, decay_steps=0)
@@ -98,9 +99,9 @@ def test_a_branch_takes_other_data_another_length_and_another_rate(packed, datas
     trained(packed, tmp_path / "second", branch_from=tmp_path / "first", grow_positions=True, mask_prob=0.5, steps=10)
     last = metrics_of(tmp_path / "second")[-1]
     assert last["num_masked"] / last["num_examples"] / 128 == pytest.approx(0.47, abs=0.03)
-    with pytest.raises(InputError, match="decayed to 0"):
+    with refused("decayed to 0"):
         trained(packed, tmp_path / "third", branch_from=tmp_path / "second")
-    with pytest.raises(InputError, match="has stored masks, which --mask-prob cannot change"):
+    with refused("has stored masks, which --mask-prob cannot change"):
         trained(dataset, tmp_path / "third", mask_prob=0.3)
 
 

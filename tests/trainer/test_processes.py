@@ -9,7 +9,7 @@ import socket
 import psutil
 import pytest
 
-from maskmill import InputError
+from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
     command_of,
@@ -135,5 +135,5 @@ def test_a_killed_process_ends_them_all_and_leaves_no_lock(dynamic, tmp_path, vi
 
 
 def test_more_processes_than_examples_in_a_batch_are_refused(dynamic, tmp_path):
-    with pytest.raises(InputError, match="--batch-size 2 is too few examples for 3 processes"):
+    with refused("--batch-size 2 is too few examples for 3 processes"):
         trained(dynamic, tmp_path, batch_size=2, processes=3)

@@ -8,10 +8,11 @@ import signal
 import pytest
 import torch
 
-from maskmill import InputError, MaskmillError
-from maskmill.dataset import Dataset
+from maskmill import MaskmillError
+from maskmill.data.dataset import Dataset
 from maskmill_trainer import step
 from maskmill_trainer.loader import Loader
+from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
     at_step,
@@ -152,7 +153,7 @@ def test_the_last_checkpoints_and_the_best_are_kept(dynamic, tmp_path):
 )
 def test_a_changed_setting_is_named_and_nothing_is_lost(dynamic, stopped, changes, message):
     before = files_of(stopped)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         trained(dynamic, stopped, **RUN | changes)
     assert files_of(stopped) == before
 
@@ -164,7 +165,7 @@ def test_a_change_is_taken_on_request_and_said(dynamic, stopped):
 
 
 def test_another_dataset_is_refused_and_a_moved_one_is_not(dynamic, dataset, unbroken, stopped, tmp_path):
-    with pytest.raises(InputError, match=f"another dataset.*{dataset.manifest.fingerprint[:12]}"):
+    with refused(f"another dataset.*{dataset.manifest.fingerprint[:12]}"):
         trained(dataset, stopped, **RUN)
     trained(Dataset(str(shutil.copytree(dynamic.folder.path, tmp_path / "moved"))), stopped, **RUN)
     assert_same_weights(stopped, unbroken)
@@ -172,7 +173,7 @@ def test_another_dataset_is_refused_and_a_moved_one_is_not(dynamic, dataset, unb
 
 def test_a_folder_with_other_files_is_refused(dynamic, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="already holds files"):
+    with refused("already holds files"):
         trained(dynamic, tmp_path)
     trained(dynamic, tmp_path, overwrite=True)
     assert (tmp_path / "notes.txt").read_text() == "mine"
@@ -202,11 +203,11 @@ def test_a_newer_format_and_a_run_with_no_whole_checkpoint_are_left_alone(dynami
     state = stopped / "checkpoints/step-00000008/state.json"
     assert json.loads(state.read_text())["format_version"] == 2
     edit_json(state, format_version=3)
-    with pytest.raises(InputError, match="has format 3; this maskmill reads up to 2"):
+    with refused("has format 3; this maskmill reads up to 2"):
         trained(dynamic, stopped, **RUN)
     for folder in (stopped / "checkpoints").iterdir():
         DAMAGE["cut state"](folder)
-    with pytest.raises(InputError, match="No checkpoint is whole"):
+    with refused("No checkpoint is whole"):
         trained(dynamic, stopped, **RUN)
     assert saved_steps(stopped) == [6, 8]
 
@@ -245,7 +246,7 @@ def test_a_damaged_shard_stops_the_run_at_the_step_that_needs_it(make, tmp_path)
     copy = Dataset(str(shutil.copytree(whole.folder.path, tmp_path / "data")))
     flip_a_byte(copy.folder.path / second.path, 100)
     settings = {"steps": first.rows + 3, "batch_size": 1}
-    with pytest.raises(InputError, match=f"{second.path} is damaged in block 0.*goes on from step {first.rows}"):
+    with refused(f"{second.path} is damaged in block 0.*goes on from step {first.rows}"):
         trained(copy, tmp_path / "run", **settings)
     for name in ("run", "unbroken"):
         trained(whole, tmp_path / name, **settings)
@@ -258,7 +259,7 @@ def test_a_damaged_held_out_shard_is_named_and_no_step_is_lost(datasets, tmp_pat
     copy = Dataset(str(shutil.copytree(whole.folder.path, tmp_path / "data")))
     shard = copy.split("eval").shards[0]
     damage = at_step(2, lambda: flip_a_byte(copy.folder.path / shard.path, 300))
-    with pytest.raises(InputError, match=f"{shard.path} is damaged in block 0.*goes on from step 4"):
+    with refused(f"{shard.path} is damaged in block 0.*goes on from step 4"):
         trained(copy, tmp_path / "run", damage, **settings)
     assert trained(whole, tmp_path / "run", **settings).after.num_examples == shard.rows
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from maskmill import InputError
-from maskmill.checkpoint import model_files_of
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.model_files.checkpoint import model_files_of
+from tests.refusals import refused
 from tests.runs import SHAPE, edit_json, flip_a_byte, scored, stop_at, trained
 
 WEIGHTS = "model.safetensors"
@@ -107,7 +107,7 @@ def test_a_flipped_byte_is_refused_by_every_command(cli, finished, dynamic, tmp_
 def test_a_worker_finds_a_damaged_model_and_training_again_mends_it(finished, dynamic, stable, tmp_path):
     expected = scored(dynamic, finished)
     flip_a_byte(finished / "model" / WEIGHTS, -4)
-    with pytest.raises(InputError, match=r"Name .*step-00000003, which has the same model"):
+    with refused(r"Name .*step-00000003, which has the same model"):
         scored(dynamic, as_a_worker_gets_it(finished, tmp_path / "staged"))
     assert scored(dynamic, finished / "checkpoints/step-00000003") == expected
     trained(dynamic, finished, **stable)
@@ -119,7 +119,7 @@ def test_only_the_files_that_are_read_are_checked(finished, dynamic):
     expected = scored(dynamic, checkpoint)
     flip_a_byte(checkpoint / "optimizer.safetensors", -4)
     edit_json(checkpoint / "config.json", layer_norm_eps=1)
-    with pytest.raises(InputError, match=r"config\.json does not match its checksum"):
+    with refused(r"config\.json does not match its checksum"):
         scored(dynamic, checkpoint)
     assert scored(dynamic, checkpoint, model=finished / "model/config.json") == expected
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from maskmill import InputError
+from tests.refusals import refused
 from tests.runs import SHAPE, edit_json, notices, scored, trained, weights_of
 from tests.samples import VOCABULARY, files_of
 
@@ -34,10 +34,10 @@ def test_training_goes_on_from_a_run_in_any_spelling(run, dataset, tmp_path):
 )
 def test_a_model_that_does_not_fit_is_refused_with_both_values(model, dataset, tmp_path, changes, message):
     edit_json(model / "config.json", **changes)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         scored(dataset, model)
     for settings in ({"init_checkpoint": model}, {"model": model / "config.json"}):
-        with pytest.raises(InputError, match=message):
+        with refused(message):
             trained(dataset, tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
 
@@ -52,14 +52,14 @@ def test_a_model_that_does_not_fit_is_refused_with_both_values(model, dataset, t
 )
 def test_a_config_that_is_not_the_weights_own_is_refused(model, dataset, changes, message):
     edit_json(model / "config.json", **changes)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         scored(dataset, model)
 
 
 @pytest.mark.parametrize("grow", [False, True])
 def test_another_vocabulary_of_the_same_size_is_refused(model, dataset, tmp_path, grow):
     (model / "tokenizer.json").write_text((model / "tokenizer.json").read_text().replace('"cat"', '"cow"'))
-    with pytest.raises(InputError, match="id 10 is 'cow' there and 'cat' in the data"):
+    with refused("id 10 is 'cow' there and 'cat' in the data"):
         trained(dataset, tmp_path / "run", init_checkpoint=model, grow_vocab=grow)
 
 
@@ -77,7 +77,7 @@ def test_googles_config_is_honoured_and_may_have_a_padded_table(dataset, tmp_pat
 def test_added_tokens_are_refused_until_growing_is_asked_for(make, model, run, corpus, tmp_path):
     (tmp_path / "vocab.txt").write_text("\n".join([*VOCABULARY, *(f"new{number}" for number in range(10))]))
     dataset = make(corpus, tokenizer=tmp_path / "vocab.txt", max_seq_length=48, dupe_factor=1)
-    with pytest.raises(InputError, match=r"it has 2,062 tokens and the data has 2,072.*--grow-vocab"):
+    with refused(r"it has 2,062 tokens and the data has 2,072.*--grow-vocab"):
         trained(dataset, tmp_path / "run", init_checkpoint=model)
     result = trained(dataset, tmp_path / "run", init_checkpoint=model, grow_vocab=True, **STILL)
     old, new = weights_of(run[0]), weights_of(tmp_path / "run")
@@ -120,14 +120,14 @@ def test_length_128_and_then_512_is_two_commands_and_more_needs_growing(cli, mak
 
 def test_damaged_weights_are_named(model, dataset):
     (model / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:9999])
-    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+    with refused(r"model\.safetensors is damaged"):
         scored(dataset, model)
 
 
 def test_overwriting_never_removes_the_weights_that_it_starts_from(dataset, tmp_path):
     trained(dataset, tmp_path)
     before = files_of(tmp_path)
-    with pytest.raises(InputError, match="which the run starts from"):
+    with refused("which the run starts from"):
         trained(dataset, tmp_path, init_checkpoint=tmp_path / "model", overwrite=True)
     assert files_of(tmp_path) == before
 
@@ -141,6 +141,6 @@ def test_folders_that_transformers_saved_for_other_tasks(run, model, dataset, tm
     encoder = transformers.BertModel.from_pretrained(model)
     encoder.config.save_pretrained(tmp_path / "encoder")
     torch.save(encoder.state_dict(), tmp_path / "encoder/pytorch_model.bin")
-    with pytest.raises(InputError, match="has no masked-LM head"):
+    with refused("has no masked-LM head"):
         scored(dataset, tmp_path / "encoder")
     assert "no masked-LM head" in notices(dataset, tmp_path / "run", init_checkpoint=tmp_path / "encoder")

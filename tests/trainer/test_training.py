@@ -9,11 +9,11 @@ import transformers
 from huggingface_hub import ModelCard
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from maskmill import InputError
-from maskmill.dataset import Dataset
-from maskmill.local_folder import LocalFolder
-from maskmill.shards import write_shard
+from maskmill.data.dataset import Dataset
+from maskmill.data.shards import write_shard
+from maskmill.storage.local_folder import LocalFolder
 from tests.peers import transformers_scores
+from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
     metrics_of,
@@ -154,6 +154,6 @@ def test_a_dataset_with_nothing_masked_trains_and_evaluates(datasets, tmp_path):
 def test_a_missing_shard_is_refused_before_the_first_step(dataset, tmp_path):
     copy = shutil.copytree(dataset.folder.path, tmp_path / "data")
     (copy / "train/part-00002-of-00003.parquet").unlink()
-    with pytest.raises(InputError, match=r"part-00002-of-00003\.parquet is missing"):
+    with refused(r"part-00002-of-00003\.parquet is missing"):
         trained(Dataset(str(copy)), tmp_path / "run")
     assert not (tmp_path / "run").exists()

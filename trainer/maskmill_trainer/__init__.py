@@ -4,7 +4,7 @@ from maskmill.errors import require_extra
 
 require_extra("trainer", "torch", "safetensors", "tensorboard")
 
-from maskmill.scores import Scores  # noqa: E402
+from maskmill.runs.scores import Scores  # noqa: E402
 from maskmill_trainer.batches import Batches  # noqa: E402
 from maskmill_trainer.evaluation import evaluate  # noqa: E402
 from maskmill_trainer.launcher import train  # noqa: E402

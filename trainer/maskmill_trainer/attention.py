@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.varlen import varlen_attn
 
-from maskmill.arrays import Array, lengths_of, offsets_of, positions_of
+from maskmill.numeric.arrays import Array, lengths_of, offsets_of, positions_of
 from maskmill_trainer.dropout import drop
 
 # grouped: each run of examples of one length is one call. On the CPU a call is cheap and padding is not.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maskmill.arrays import Array, positions_of
-from maskmill.examples import Examples
+from maskmill.data.examples import Examples
+from maskmill.numeric.arrays import Array, positions_of
 from maskmill_trainer.attention import Grouping, Method
 
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 
-from maskmill.arrays import Array, rows_of
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
 from maskmill.errors import InputError
-from maskmill.examples import Examples
+from maskmill.numeric.arrays import Array, rows_of
 from maskmill.specs import SeedSetting
 from maskmill_trainer.loader import Feed, share_of, usual_lanes
 

@@ -3,11 +3,11 @@
 import contextlib
 from typing import Any
 
-from maskmill.checkpoint_store import RunState, checkpoint_to_branch, read_state, verified_state
 from maskmill.errors import InputError
-from maskmill.run_folder import RunFolder
+from maskmill.runs.checkpoint_store import RunState, checkpoint_to_branch, read_state, verified_state
+from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
-from maskmill.storage import Folder
+from maskmill.storage.folder import Folder
 from maskmill_trainer.schedule import Schedule
 
 _INHERITED = (

@@ -4,8 +4,8 @@ import json
 import os
 import sys
 
-from maskmill.child_process import end_with_parent, take_standard_output
 from maskmill.errors import MaskmillError, explain
+from maskmill.system.child_process import end_with_parent, take_standard_output
 from maskmill_trainer.messages import Assignment, Failure, Message
 from maskmill_trainer.training import train_in_this_process
 

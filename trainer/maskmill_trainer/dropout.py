@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from maskmill.arrays import Array
-from maskmill.draws import derive
-from maskmill.kernels import kernel
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.draws import derive
+from maskmill.numeric.kernels import kernel
 
 
 def drop(values: Tensor, rate: float) -> Tensor:

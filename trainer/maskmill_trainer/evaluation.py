@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from maskmill.checkpoint import Checkpoint
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.data.fit import DataShape, split_to_score
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress, ignore
-from maskmill.examples import Examples
-from maskmill.fit import DataShape, split_to_score
-from maskmill.scores import Scores
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.runs.scores import Scores
 from maskmill.specs.training import EvalSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware, explain_failures

@@ -2,23 +2,24 @@
 
 from pathlib import Path
 
-from maskmill import sharded_weights
-from maskmill.architecture import BertArchitecture
-from maskmill.checkpoint import WEIGHT_FILES, Checkpoint
-from maskmill.checkpoint_store import CONFIG, OPTIMIZER, STATE
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import MODEL_CARD, step_in_card
+from maskmill.model_files import sharded_weights
+from maskmill.model_files.architecture import BertArchitecture
+from maskmill.model_files.checkpoint import WEIGHT_FILES, Checkpoint
+from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, STATE
+from maskmill.runs.run_folder import MODEL_CARD, step_in_card
 from maskmill.specs.training import ExportSpec
-from maskmill.storage import Folder
-from maskmill.tokenizer_files import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer
+from maskmill.storage import folder_at
+from maskmill.storage.folder import Folder
+from maskmill.tokenizer.loading import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer
 from maskmill_trainer.models import make_model
 from maskmill_trainer.weights import Mismatch, carried_lines, export, load_weights
 
 
 def export_checkpoint(spec: ExportSpec, listener: Listener) -> Mismatch:
     """A head that the checkpoint lacks is left out, and not made up."""
-    checkpoint, out = Checkpoint(spec.source, spec.model), Folder.at(spec.out)
+    checkpoint, out = Checkpoint(spec.source, spec.model), folder_at(spec.out)
     checkpoint.verify(listener)
     config, name = checkpoint.architecture, spec.tokenizer or (checkpoint.tokenizer and checkpoint.name)
     tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None

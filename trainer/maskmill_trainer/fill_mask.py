@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from maskmill.checkpoint import Checkpoint
-from maskmill.examples import Examples
+from maskmill.data.examples import Examples
+from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.models import make_model
 from maskmill_trainer.weights import load_weights

@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from maskmill.architecture import BertArchitecture, ModernArchitecture
+from maskmill.model_files.architecture import BertArchitecture, ModernArchitecture
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
 

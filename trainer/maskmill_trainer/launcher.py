@@ -13,9 +13,9 @@ from pathlib import Path
 
 from maskmill.errors import InputError, MaskmillError, StoppedError
 from maskmill.events import Listener, ignore
-from maskmill.machine import usable_cores
-from maskmill.scratch import scratch_folder
 from maskmill.specs.training import TrainSpec
+from maskmill.system.machine import usable_cores
+from maskmill.system.scratch import scratch_folder
 from maskmill_trainer.branching import with_inherited
 from maskmill_trainer.hardware import gpu_count
 from maskmill_trainer.messages import Assignment, Failure, Message

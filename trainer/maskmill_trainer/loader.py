@@ -8,11 +8,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, places_of_equal_rows
-from maskmill.dataset import Dataset
-from maskmill.examples import Examples
-from maskmill.masking import Masker, at_rate
+from maskmill.data.dataset import Dataset
+from maskmill.data.examples import Examples
+from maskmill.data.masking import Masker, at_rate
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, places_of_equal_rows
 from maskmill.specs.training import parse_shares
 from maskmill_trainer.sampler import Sampler
 

@@ -7,10 +7,10 @@ import time
 
 import torch
 
-from maskmill.checkpoint_store import Evaluation
 from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.scores import weighted_mean
+from maskmill.runs.checkpoint_store import Evaluation
+from maskmill.runs.scores import weighted_mean
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.evaluation import Scorer
 from maskmill_trainer.flops import peak_tflops, training_flops

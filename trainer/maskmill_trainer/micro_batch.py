@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maskmill.examples import Examples
-from maskmill.machine import usable_memory
-from maskmill.manifest import Layout
+from maskmill.data.examples import Examples
+from maskmill.data.manifest import Layout
+from maskmill.system.machine import usable_memory
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware, is_out_of_memory
 from maskmill_trainer.models import Model

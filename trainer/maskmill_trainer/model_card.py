@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from maskmill import __version__
-from maskmill.checkpoint_store import RunState
-from maskmill.dataset import Dataset
-from maskmill.locations import is_hub_name
-from maskmill.mix import Mix
+from maskmill.data.dataset import Dataset
+from maskmill.runs.checkpoint_store import RunState
+from maskmill.runs.mix import Mix
+from maskmill.storage.locations import is_hub_name
 from maskmill_trainer.models import Model
 
 # `step_in_card` reads the number of steps back from the first sentence.

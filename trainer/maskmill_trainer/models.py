@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from maskmill.architecture import Architecture, BertArchitecture, ModernArchitecture
+from maskmill.model_files.architecture import Architecture, BertArchitecture, ModernArchitecture
 from maskmill_trainer.model import Encoder, Layer
 from maskmill_trainer.modern_model import ModernEncoder, ModernLayer
 

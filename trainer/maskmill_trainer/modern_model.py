@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from maskmill.architecture import ModernArchitecture
+from maskmill.model_files.architecture import ModernArchitecture
 from maskmill_trainer.attention import attend
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.dropout import Dropout

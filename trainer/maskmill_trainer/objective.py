@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from maskmill.scores import Scores
+from maskmill.runs.scores import Scores
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
 

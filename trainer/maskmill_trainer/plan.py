@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 from torch.optim import Optimizer
 
-from maskmill.architecture import read_architecture
-from maskmill.checkpoint import Checkpoint
-from maskmill.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, DataPosition, RunState, SamplerState
-from maskmill.dataset_warnings import glued_lines_warning
+from maskmill.data.dataset_warnings import glued_lines_warning
 from maskmill.events import Listener, Notice
-from maskmill.mix import Mix
+from maskmill.model_files.architecture import read_architecture
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, DataPosition, RunState, SamplerState
+from maskmill.runs.mix import Mix
 from maskmill.specs.training import TrainSpec
-from maskmill.storage import Folder
-from maskmill.tokenizer import Tokenizer
+from maskmill.storage.folder import Folder
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_trainer import resuming
 from maskmill_trainer.branching import parent_of
 from maskmill_trainer.hardware import Hardware
@@ -87,7 +88,7 @@ def new_plan(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listen
     state = RunState(settings={}, data=data, sampler=SamplerState(version=SAMPLER_VERSION, lanes=lanes))
     plan = _plan(spec, mix, hardware, world, starting_model(spec, mix.shape, checkpoint, listener), state, checkpoint)
     if folder and parent:
-        load_optimizer(plan.model, plan.optimizer, folder.on_disk([OPTIMIZER]).path / OPTIMIZER)
+        load_optimizer(plan.model, plan.optimizer, folder.on_disk([OPTIMIZER]) / OPTIMIZER)
         restate_bias_correction(plan.optimizer, spec.bias_correction, parent.updates)
         state.inherited_updates = parent.updates
         listener(Notice(f"Branching from {folder}, with its optimizer's state."))
@@ -99,7 +100,7 @@ def resumed_plan(
 ) -> Plan:
     """Needs nothing but the checkpoint and the data: the weights that the run started from may be long gone."""
     resuming.require_same_run(saved, mix, spec)
-    folder = folder.on_disk()
+    folder = LocalFolder(folder.on_disk())
     config = read_architecture(folder.path / CONFIG)
     if not spec.first_weights:
         named = architecture_for(spec, mix.shape)

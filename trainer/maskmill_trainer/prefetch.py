@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from maskmill.examples import Examples
+from maskmill.data.examples import Examples
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware
 from maskmill_trainer.loader import Loader

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from maskmill.checkpoint_store import RunState
-from maskmill.mix import Mix
-from maskmill.run_folder import RunFolder
-from maskmill.scores import Scores
+from maskmill.runs.checkpoint_store import RunState
+from maskmill.runs.mix import Mix
+from maskmill.runs.run_folder import RunFolder
+from maskmill.runs.scores import Scores
 
 Ending = Literal["steps", "target_accuracy", "max_time"]  # The setting that ended it.
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from maskmill.architecture import Architecture
-from maskmill.checkpoint_store import RunState
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.mix import Mix
-from maskmill.specs import flag_of
+from maskmill.model_files.architecture import Architecture
+from maskmill.phrases import flag_of
+from maskmill.runs.checkpoint_store import RunState
+from maskmill.runs.mix import Mix
 from maskmill.specs.training import ExecutionSettings, TrainSpec
 from maskmill_trainer.sampler import SAMPLER_VERSION
 from maskmill_trainer.schedule import Schedule

@@ -5,10 +5,10 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 
-from maskmill.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, RunState
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import MODEL_CARD, RunFolder
-from maskmill.storage import Log
+from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, RunState
+from maskmill.runs.run_folder import MODEL_CARD, RunFolder
+from maskmill.storage.folder import Log
 from maskmill_trainer.model_card import model_card
 from maskmill_trainer.optimizer import optimizer_tensors
 from maskmill_trainer.plan import Plan

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of, positions_of, rows_of
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of, positions_of, rows_of
 
 SAMPLER_VERSION = 1
 

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from maskmill import draws
-from maskmill.architecture import Architecture, named_architecture
-from maskmill.checkpoint import Checkpoint
+from maskmill.data.fit import DataShape
 from maskmill.events import Listener, Notice
-from maskmill.fit import DataShape
+from maskmill.model_files.architecture import Architecture, named_architecture
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.numeric import draws
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.initialisation import QUICK_START_SIZES, initialise, initialise_for_quick_start
 from maskmill_trainer.model import Encoder

@@ -9,7 +9,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
-from maskmill import draws
+from maskmill.numeric import draws
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.hardware import Hardware

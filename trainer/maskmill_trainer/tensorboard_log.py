@@ -12,8 +12,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from maskmill.run_folder import EVENTS_PREFIX, EVENTS_SUFFIX
-from maskmill.storage import Folder
+from maskmill.runs.run_folder import EVENTS_PREFIX, EVENTS_SUFFIX
+from maskmill.storage.folder import Folder
 
 
 class TensorBoardLog:

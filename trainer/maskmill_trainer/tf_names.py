@@ -2,8 +2,8 @@
 
 import re
 
-from maskmill.architecture import BertArchitecture
-from maskmill.arrays import Array
+from maskmill.model_files.architecture import BertArchitecture
+from maskmill.numeric.arrays import Array
 
 _SCOPES = {
     "word_embeddings": "words",

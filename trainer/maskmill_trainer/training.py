@@ -3,11 +3,11 @@
 import contextlib
 import math
 
+from maskmill.data.fit import require_examples_for
 from maskmill.errors import InputError
 from maskmill.events import Listener, ignore
-from maskmill.fit import require_examples_for
-from maskmill.mix import Mix
-from maskmill.run_folder import RunFolder
+from maskmill.runs.mix import Mix
+from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.hardware import Hardware, explain_failures
 from maskmill_trainer.loop import Loop

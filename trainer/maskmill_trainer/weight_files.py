@@ -10,10 +10,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from maskmill import sharded_weights
-from maskmill.architecture import Architecture, BertArchitecture
 from maskmill.errors import InputError
-from maskmill.tf_checkpoint import TensorBundle
+from maskmill.model_files import sharded_weights
+from maskmill.model_files.architecture import Architecture, BertArchitecture
+from maskmill.model_files.tf_checkpoint import TensorBundle
 from maskmill_trainer import tf_names
 from maskmill_trainer.weight_names import encoder_prefix, exported_name
 

@@ -1,6 +1,6 @@
 """What `transformers` calls each of our weights, in each family."""
 
-from maskmill.architecture import Architecture, BertArchitecture
+from maskmill.model_files.architecture import Architecture, BertArchitecture
 
 _EMBEDDINGS = {
     "words": "embeddings.word_embeddings",

@@ -10,11 +10,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from maskmill.checkpoint_store import CONFIG, WEIGHTS
 from maskmill.errors import InputError
-from maskmill.scratch import scratch_folder
-from maskmill.storage import Folder
-from maskmill.tokenizer import Tokenizer
+from maskmill.runs.checkpoint_store import CONFIG, WEIGHTS
+from maskmill.storage import folder_at
+from maskmill.storage.folder import Folder
+from maskmill.system.scratch import scratch_folder
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_trainer.models import Model
 from maskmill_trainer.weight_files import plain_name, read_weights
 from maskmill_trainer.weight_names import encoder_prefix, exported_class, exported_name, tied_bias_name
@@ -63,7 +64,7 @@ def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
 
 def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
     with scratch_folder() as scratch:
-        folder = Folder.at(scratch)
+        folder = folder_at(scratch)
         tokenizer.save(folder, max_length=model.config.max_length)
         files = {name: folder.read(name) for name in folder.names()}
     if model.config.segment_types == 1:  # The segment ids of a pair would lie outside the model's table.

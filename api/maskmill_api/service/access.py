@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from maskmill.http import is_loopback
+from maskmill.storage.http import is_loopback
 from maskmill_api.errors import ApiError
 from maskmill_api.service.context import Service
 from maskmill_api.store import tokens

@@ -5,17 +5,17 @@ The service never calls the hub, and cannot see what an unfinished job will make
 
 from typing import TYPE_CHECKING
 
-from maskmill import fit
-from maskmill.architecture import named_architecture
-from maskmill.checkpoint import Checkpoint
-from maskmill.checkpoint_store import checkpoint_to_branch
+from maskmill.data import fit
+from maskmill.data.fit import DataShape
 from maskmill.errors import InputError
 from maskmill.events import ignore
-from maskmill.fit import DataShape
+from maskmill.model_files.architecture import named_architecture
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
-from maskmill.tokenizer import Tokenizer
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.tokenizer.loading import load_tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import JobSettings
 from maskmill_api.service.references import Reference, References
@@ -23,7 +23,7 @@ from maskmill_api.service.runners import admit_runner
 from maskmill_api.settings import ServeSpec
 
 if TYPE_CHECKING:
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
 
 
 def admit(spec: JobSettings, references: References, offered: ServeSpec) -> None:
@@ -45,7 +45,7 @@ def admit(spec: JobSettings, references: References, offered: ServeSpec) -> None
 
 
 def _admit_training(spec: TrainSettings, references: References) -> None:
-    from maskmill.mix import Mix
+    from maskmill.runs.mix import Mix
 
     trained, scored = references.each_of("dataset"), references.each_of("eval_datasets")
     shapes = [_shape(reference, references) for reference in trained]
@@ -88,7 +88,7 @@ def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSetti
 
 
 def _opened(reference: Reference) -> "Dataset":
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
 
     return Dataset(reference.location)
 

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from maskmill.errors import InputError
-from maskmill.object_store import plain_url
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
+from maskmill.storage.object_store import plain_url
 from maskmill_api.service.roots import Roots
 from maskmill_api.settings import ServeSpec
 from maskmill_api.store.database import Database

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from maskmill.units import byte_size
+from maskmill.system.units import byte_size
 from maskmill_api import limits
 from maskmill_api.service.problems import reply
 

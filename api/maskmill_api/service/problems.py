@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from maskmill.errors import shortened
+from maskmill.phrases import shortened
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import SETTINGS, Fault, Problem
 from maskmill_api.store.database import UNAVAILABLE

@@ -12,13 +12,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from maskmill.architecture import is_named_size
-from maskmill.checkpoint import FINDERS
+from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError
-from maskmill.locations import is_hub_name
-from maskmill.manifest import MANIFEST
-from maskmill.object_store import plain_url
+from maskmill.model_files.architecture import is_named_size
+from maskmill.model_files.checkpoint import FINDERS
 from maskmill.specs.data import DNA_TOKENIZER
+from maskmill.storage.locations import is_hub_name
+from maskmill.storage.object_store import plain_url
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import ROLES, is_file_name

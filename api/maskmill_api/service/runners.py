@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from maskmill.dataflow import Dataflow
 from maskmill.errors import InputError, MaskmillError
+from maskmill.interop.dataflow import Dataflow
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.runners import GOOGLE_SETTINGS, RunnerSettings, parse_options
 from maskmill_api.service.context import Context
@@ -48,7 +48,7 @@ def remote_columns(job_id: str, spec: dict[str, Any], offered: ServeSpec) -> dic
     """Stored with the job, so that it can be found whatever the service's settings are later."""
     if spec.get("runner", "DirectRunner") == "DirectRunner":
         return {}
-    from maskmill.object_store import plain_url
+    from maskmill.storage.object_store import plain_url
 
     location = plain_url(f"{offered.runner_out}/{job_id}")
     is_dataflow = offered.runner == "DataflowRunner"

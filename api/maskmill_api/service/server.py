@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import uvicorn
 
-from maskmill import environment
 from maskmill.errors import InputError, MaskmillError
 from maskmill.events import Listener, Notice
-from maskmill.http import is_loopback
+from maskmill.storage.http import is_loopback
+from maskmill.system import environment
 from maskmill_api.service import runners
 from maskmill_api.service.app import create_app
 from maskmill_api.service.context import Context

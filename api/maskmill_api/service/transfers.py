@@ -16,9 +16,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from maskmill.errors import MaskmillError
-from maskmill.listing import files_under
-from maskmill.local_folder import sync_folder
-from maskmill.storage import Folder
+from maskmill.storage.folder import Folder
+from maskmill.storage.listing import files_under
+from maskmill.storage.local_folder import sync_folder
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import FilePage, StoredFile, is_file_name

@@ -14,8 +14,8 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
-from maskmill import environment
 from maskmill.errors import InputError, UnreachableError
+from maskmill.system import environment
 from maskmill_api.settings import StoreSettings
 from maskmill_api.store.files import DataFolder
 

@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from maskmill.local_folder import sync_folder
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
+from maskmill.storage.local_folder import sync_folder
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import is_file_name
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from maskmill import __version__
 from maskmill.errors import InputError, require_extra
-from maskmill.machine import usable_cores
+from maskmill.system.machine import usable_cores
 from maskmill_api.protocol import Offer, new_id
 from maskmill_api.settings import Ability, WorkerSpec
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from maskmill.errors import MaskmillError, explain
-from maskmill.run_folder import METRICS
+from maskmill.runs.run_folder import METRICS
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.protocol import Assignment, Ending

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from maskmill.http import copy_rest, patiently, require_present
+from maskmill.storage.http import copy_rest, patiently, require_present
 from maskmill_api.client import checked
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment

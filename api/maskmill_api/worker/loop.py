@@ -9,12 +9,12 @@ from pathlib import Path
 
 import httpx2
 
-from maskmill import environment
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.http import connect, require_present
-from maskmill.local_folder import LocalFolder
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
+from maskmill.storage.http import connect, require_present
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system import environment
 from maskmill_api.client import checked
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Offer

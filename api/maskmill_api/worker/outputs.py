@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from maskmill.checkpoint_store import CHECKPOINTS, STATE
+from maskmill.data.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER
+from maskmill.data.unfinished import PLAN, RECEIPTS
 from maskmill.events import Progress
-from maskmill.listing import files_under
-from maskmill.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER
-from maskmill.run_folder import METRICS, TENSORBOARD_FOLDER
-from maskmill.unfinished import PLAN, RECEIPTS
+from maskmill.runs.checkpoint_store import CHECKPOINTS, STATE
+from maskmill.runs.run_folder import METRICS, TENSORBOARD_FOLDER
+from maskmill.storage.listing import files_under
 from maskmill_api.worker.link import Link
 from maskmill_api.worker.reporter import Reporter
 

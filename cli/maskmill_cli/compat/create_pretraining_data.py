@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
+from maskmill.data.shards import block_count, framing, tfrecord
 from maskmill.errors import InputError
 from maskmill.events import Listener
-from maskmill.listing import expand
-from maskmill.local_folder import LocalFolder
-from maskmill.shards import block_count, framing, tfrecord
 from maskmill.specs.data import PrepareSpec
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
+from maskmill.storage.listing import expand
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_cli import data_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list

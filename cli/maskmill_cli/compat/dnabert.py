@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from maskmill.dataset import Dataset
+from maskmill.data.dataset import Dataset
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import DATASET_FOLDER, RunFolder
+from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
-from maskmill.storage import local_path
-from maskmill.tokenizer_files import load_tokenizer
+from maskmill.storage.folder import local_path
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli import data_commands, model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, write_results

@@ -9,8 +9,8 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.specs import POSITIONAL, flag_of
-from maskmill.storage import Folder
+from maskmill.phrases import POSITIONAL, flag_of
+from maskmill.storage.folder import Folder
 
 _TRUTHS = {**dict.fromkeys(("true", "t", "1"), True), **dict.fromkeys(("false", "f", "0"), False)}
 _OF_LOGGING = {"logtostderr": False, "alsologtostderr": False, "verbosity": "", "stderrthreshold": "", "log_dir": ""}

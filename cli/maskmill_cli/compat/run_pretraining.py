@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from maskmill import tf_checkpoint
-from maskmill.adoption import adopt
-from maskmill.checkpoint import Checkpoint
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.run_folder import DATASET_FOLDER, RunFolder
+from maskmill.interop.adoption import adopt
+from maskmill.model_files import tf_checkpoint
+from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import AdoptSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
-from maskmill.storage import local_path
+from maskmill.storage.folder import local_path
 from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list, note_unused, write_results

@@ -11,7 +11,8 @@ from pydantic import (
     ValidationError,
 )
 
-from maskmill.errors import InputError, shortened
+from maskmill.errors import InputError, SettingError
+from maskmill.phrases import Phrase, Setting, joined, shortened
 
 
 def _as_text(value: Any) -> Any:
@@ -27,11 +28,6 @@ Locations = Annotated[list[Location], BeforeValidator(_as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
 _MOST_FAULTS = 10
-POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "source": "CHECKPOINT", "job": "JOB", "holder": "NAME"}
-
-
-def flag_of(field: str) -> str:
-    return "--" + field.replace("_", "-")
 
 
 class Spec(BaseModel):
@@ -39,26 +35,30 @@ class Spec(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate what a user gave, and name each fault by its flag."""
+        """Validate what a user gave. Raise an InputError that names each fault."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InputError("\n".join(map(_describe, error.errors()[:_MOST_FAULTS]))) from None
+            faults = [_as_error(fault) for fault in error.errors()[:_MOST_FAULTS]]
+        raise faults[0] if len(faults) == 1 else InputError(joined("\n", (fault.message for fault in faults)))
 
     def given(self, group: type["Spec"]) -> dict[str, Any]:
         """The values set on this spec that `group` has fields for."""
         return self.model_dump(include=set(group.model_fields), exclude_unset=True)
 
 
-def _describe(fault: Any) -> str:
-    message = shortened(fault["msg"].removeprefix("Value error, "), 400)
+def _as_error(fault: Any) -> InputError:
+    """Restate one of pydantic's faults, with the setting and the value that it is about."""
+    own = fault.get("ctx", {}).get("error")
+    if not isinstance(own, SettingError):
+        own = SettingError(shortened(fault["msg"].removeprefix("Value error, "), 400) + ".")
     if not fault["loc"]:
-        return f"{message}."
-    field = str(fault["loc"][0])
-    name = POSITIONAL.get(field, flag_of(field))
+        return InputError(own.cause, own.fix, field=own.field)
+    name = str(fault["loc"][0])
     if fault["type"] == "missing":
-        return f"{name} is required."
-    return f"{name} {shortened(fault['input'])}: {message[0].lower()}{message[1:]}."
+        return InputError(Phrase("{} is required.", Setting(name)))
+    cause = own.cause if own.cause.settings else own.cause[0].lower() + own.cause[1:]
+    return InputError(Phrase("{}: {}", Setting(name, fault["input"]), cause), own.fix)
 
 
 class OutputSettings(Spec):

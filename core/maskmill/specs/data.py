@@ -13,7 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec, flag_of
+from maskmill.phrases import flag_of
+from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
 from maskmill.specs.runners import RunnerSettings
 
 # A recipe is a kind of example, and the values in which it differs from the fields' defaults.

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from maskmill.specs import Locations, Spec, flag_of
+from maskmill.phrases import flag_of
+from maskmill.specs import Locations, Spec
 
 _RUNNERS = ("DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner", "PortableRunner")
 GOOGLE_SETTINGS = ("project", "region", "temp_location")

@@ -7,19 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from maskmill.architecture import is_named_size
 from maskmill.errors import InputError
-from maskmill.specs import (
-    AnyCase,
-    DatasetSetting,
-    Location,
-    Locations,
-    OutputSettings,
-    SeedSetting,
-    Spec,
-    SplitName,
-    flag_of,
-)
+from maskmill.model_files.architecture import is_named_size
+from maskmill.phrases import flag_of
+from maskmill.specs import AnyCase, DatasetSetting, Location, Locations, OutputSettings, SeedSetting, Spec, SplitName
 from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
 
 DEFAULT_STEPS = 1000

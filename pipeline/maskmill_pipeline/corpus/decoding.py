@@ -13,7 +13,7 @@ from xopen import xopen
 
 from maskmill.errors import InputError, MaskmillError
 from maskmill.storage import open_file
-from maskmill.text_files import encoding_of
+from maskmill.storage.text_files import encoding_of
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, Faults, too_large
 from maskmill_pipeline.corpus.foreign import binary_file, refuse_known_signature
 

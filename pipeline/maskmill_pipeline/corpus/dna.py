@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of
-from maskmill.kernels import copy, inlined, kernel
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.numeric.kernels import copy, inlined, kernel
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.foreign import not_a_base
 from maskmill_pipeline.corpus.lines import CR, LF, Text

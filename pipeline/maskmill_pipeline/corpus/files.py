@@ -8,8 +8,9 @@ from pathlib import Path
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.listing import expand, expand_url
-from maskmill.storage import absolute, is_url
+from maskmill.storage import absolute
+from maskmill.storage.folder import is_url
+from maskmill.storage.listing import expand, expand_url
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import copy, inlined, kernel, load_uint64
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import copy, inlined, kernel, load_uint64
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.records import Records
 from maskmill_pipeline.corpus.utf8 import checked_size, is_continuation, is_space, read_character

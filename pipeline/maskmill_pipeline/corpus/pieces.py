@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.draws import mix
-from maskmill.kernels import kernel, load_uint64
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.draws import mix
+from maskmill.numeric.kernels import kernel, load_uint64
 from maskmill_pipeline.corpus.lines import LF, Text
 from maskmill_pipeline.corpus.utf8 import is_continuation
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from maskmill import draws
 from maskmill.errors import InputError
+from maskmill.numeric import draws
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.choices import Choice

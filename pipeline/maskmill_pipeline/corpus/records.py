@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of
+from maskmill.numeric.arrays import Array, offsets_of
 from maskmill_pipeline.corpus.faults import BrokenRecordError
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 1 << 14

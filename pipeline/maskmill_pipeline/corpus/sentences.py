@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import inlined, kernel
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import inlined, kernel
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.utf8 import read_character
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.specs import flag_of
+from maskmill.phrases import flag_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.choices import Choice, TableShape

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import inlined
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import inlined
 
 
 @inlined

@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array
-from maskmill.examples import Examples
-from maskmill.fit import needs_word_marks
-from maskmill.manifest import Layout
-from maskmill.masking import Masker
+from maskmill.data.examples import Examples
+from maskmill.data.fit import needs_word_marks
+from maskmill.data.manifest import Layout
+from maskmill.data.masking import Masker
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer import Tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.best_fit import BestFitPacker
 from maskmill_pipeline.recipes.pairs import Pairer

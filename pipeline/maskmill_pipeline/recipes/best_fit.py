@@ -5,10 +5,10 @@ from collections import OrderedDict
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of, positions_of, select_rows
-from maskmill.examples import Examples
-from maskmill.kernels import kernel
-from maskmill.manifest import SpecialIds
+from maskmill.data.examples import Examples
+from maskmill.numeric.arrays import Array, offsets_of, positions_of, select_rows
+from maskmill.numeric.kernels import kernel
+from maskmill.tokenizer.info import SpecialIds
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.single import SPECIAL_TOKENS, OneSegment, cut_into_parts
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import kernel
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import kernel
 from maskmill_pipeline.exchange import Bucket
 
 

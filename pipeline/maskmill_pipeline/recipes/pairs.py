@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of
-from maskmill.draws import below, uniform
-from maskmill.examples import Examples
-from maskmill.kernels import inlined, kernel
-from maskmill.manifest import SpecialIds
+from maskmill.data.examples import Examples
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.numeric.draws import below, uniform
+from maskmill.numeric.kernels import inlined, kernel
 from maskmill.specs.data import ExampleSettings
+from maskmill.tokenizer.info import SpecialIds
 from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
 

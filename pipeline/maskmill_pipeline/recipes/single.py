@@ -5,12 +5,12 @@ All use each token of a bucket exactly once in a pass. A table's row is a start 
 
 import numpy as np
 
-from maskmill import draws
-from maskmill.arrays import Array, offsets_of, positions_of, rows_of
-from maskmill.draws import uniform
-from maskmill.examples import Examples
-from maskmill.kernels import copy, kernel
-from maskmill.manifest import SpecialIds
+from maskmill.data.examples import Examples
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of, positions_of, rows_of
+from maskmill.numeric.draws import uniform
+from maskmill.numeric.kernels import copy, kernel
+from maskmill.tokenizer.info import SpecialIds
 from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
 

@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 
-from maskmill.child_process import take_standard_output
-from maskmill.storage import Folder
+from maskmill.storage import folder_at
+from maskmill.system.child_process import take_standard_output
 from maskmill_pipeline import reporting
 from maskmill_pipeline.job import JOB, Job
 from maskmill_pipeline.runners import Runner
@@ -50,7 +50,7 @@ def main() -> None:
     threading.Thread(target=_follow_supervisor, args=[go, running], daemon=True).start()
     reporting.connect(take_standard_output())
     with reporting.watch():
-        runner = _runner_for(Job.model_validate_json(Folder.at(sys.argv[1]).read(JOB)))
+        runner = _runner_for(Job.model_validate_json(folder_at(sys.argv[1]).read(JOB)))
         go.wait()
         running.append(runner)
         runner.run()

@@ -2,12 +2,12 @@
 
 import contextlib
 
-from maskmill.dataflow import Dataflow
 from maskmill.errors import InputError, require_extra
-from maskmill.specs import flag_of
+from maskmill.interop.dataflow import Dataflow
+from maskmill.phrases import flag_of
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.runners import GOOGLE_SETTINGS
-from maskmill.storage import is_url
+from maskmill.storage.folder import is_url
 from maskmill_pipeline.job import DATAFLOW, Job
 
 

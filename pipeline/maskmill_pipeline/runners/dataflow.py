@@ -4,11 +4,11 @@ import contextlib
 import threading
 import time
 
-from maskmill.dataflow import Dataflow
+from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError, UnreachableError
 from maskmill.events import Notice, RunnerJob
-from maskmill.manifest import MANIFEST
-from maskmill.scratch import scratch_folder
+from maskmill.interop.dataflow import Dataflow
+from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline import reporting
 from maskmill_pipeline.graph import build_graph
 from maskmill_pipeline.job import DATAFLOW, FAILURE, Job

@@ -5,7 +5,7 @@ from typing import Any
 import apache_beam as beam
 
 from maskmill.errors import MaskmillError
-from maskmill.scratch import scratch_folder
+from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.graph import build_graph
 from maskmill_pipeline.runners import Runner
 from maskmill_pipeline.runners.remote import beam_options, watching

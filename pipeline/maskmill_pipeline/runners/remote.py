@@ -9,10 +9,10 @@ from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from maskmill.data.unfinished import PLAN, RECEIPTS
 from maskmill.errors import InputError, MaskmillError
 from maskmill.events import Notice, Progress
 from maskmill.specs.runners import parse_options
-from maskmill.unfinished import PLAN, RECEIPTS
 from maskmill_pipeline import reporting
 from maskmill_pipeline.advice import corpus_warnings
 from maskmill_pipeline.job import SCANNED, Job

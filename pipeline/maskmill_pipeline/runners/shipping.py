@@ -10,9 +10,9 @@ from packaging.requirements import Requirement
 
 import maskmill
 import maskmill_pipeline
-from maskmill.object_store import plain_url
 from maskmill.specs.runners import RunnerSettings, parse_options
-from maskmill.storage import is_url
+from maskmill.storage.folder import is_url
+from maskmill.storage.object_store import plain_url
 
 _OWN_IMAGE = {"sdk_container_image", "environment_config", "environment_options"}
 _FILESYSTEMS = {"s3": "s3fs", "gs": "gcsfs"}

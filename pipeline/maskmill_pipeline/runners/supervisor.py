@@ -13,8 +13,8 @@ from typing import IO
 
 from maskmill.errors import HandOver, MaskmillError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.local_folder import LocalFolder
-from maskmill.scratch import scratch_folder
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.job import JOB, LOG, Job
 from maskmill_pipeline.reporting import Crash, Message, Outcome
 

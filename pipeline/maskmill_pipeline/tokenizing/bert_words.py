@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import bytes_between, inlined, lowest_bit
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import bytes_between, inlined, lowest_bit
 from maskmill_pipeline.corpus.lines import LF
 
 BLOCK_BYTES = 64

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from maskmill.arrays import Array
-from maskmill.kernels import inlined
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import inlined
 from maskmill_pipeline.corpus.utf8 import read_character
 from maskmill_pipeline.tokenizing.unseen import CODE_POINTS
 

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import kernel
-from maskmill.tokenizer import Tokenizer
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import kernel
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 

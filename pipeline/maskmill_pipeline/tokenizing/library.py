@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import tokenizers
 
-from maskmill.arrays import Array, offsets_of
-from maskmill.tokenizer import Tokenizer
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import inlined, kernel
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import inlined, kernel
 
 _FREE = -1
 _NO_MERGE = (1 << 31) - 1  # The rank of a pair that has none.

@@ -3,8 +3,8 @@
 import numpy as np
 import tokenizers
 
-from maskmill.arrays import Array
-from maskmill.kernels import kernel
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import kernel
 
 _NFC = tokenizers.normalizers.NFC()
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.arrays import Array, offsets_of
-from maskmill.kernels import inlined, kernel
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.numeric.kernels import inlined, kernel
 
 ROOT, NONE = 0, -1
 MOST_BYTES = 1 << 22  # Entries of so many bytes always fit. More do if they share their beginnings.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import kernel, load_uint64
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import kernel, load_uint64
 from maskmill_pipeline.corpus.utf8 import read_character
 
 CODE_POINTS = 0x110000

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import copy, inlined, load_uint64, prefetch
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import copy, inlined, load_uint64, prefetch
 
 SLOT_BITS = 19
 BATCH_WORDS = 256

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maskmill.arrays import Array
-from maskmill.kernels import inlined
-from maskmill.tokenizer import Tokenizer
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernels import inlined
+from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.utf8 import is_continuation
 from maskmill_pipeline.tokenizing.trie import NONE, ROOT, build_trie, longest_match, node_of
 

@@ -9,10 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from maskmill import __version__
+from maskmill.data.manifest import WORK_FOLDER
+from maskmill.data.unfinished import HEARTBEAT
 from maskmill.errors import InputError
-from maskmill.heartbeat import Beat
-from maskmill.manifest import WORK_FOLDER
-from maskmill.unfinished import HEARTBEAT
+from maskmill.storage.heartbeat import Beat
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
 from maskmill_api.schemas import FilePage, is_file_name

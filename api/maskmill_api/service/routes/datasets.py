@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 
+from maskmill.data.manifest import MANIFEST, Manifest
 from maskmill.errors import MaskmillError
-from maskmill.manifest import MANIFEST, Manifest
-from maskmill.storage import Folder, is_url
+from maskmill.storage import folder_at
+from maskmill.storage.folder import is_url
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import DatasetPage, DatasetSummary, Example, Histogram
@@ -23,7 +24,7 @@ from maskmill_api.store.tables import jobs
 from maskmill_api.store.tokens import Caller
 
 if TYPE_CHECKING:
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -54,7 +55,7 @@ def _maker(service: Context, dataset_id: str, caller: Caller) -> AnyRow:
 
 @contextlib.contextmanager
 def _opened(service: Context, dataset_id: str, caller: Caller) -> Iterator["Dataset"]:
-    from maskmill.dataset import Dataset
+    from maskmill.data.dataset import Dataset
 
     folder = _location(service, dataset_id, caller)
     try:
@@ -94,7 +95,7 @@ def dataset_examples(
     count: Annotated[int, Query(ge=1, le=limits.EXAMPLES)] = 5,
 ) -> list[Example]:
     """The first examples, as tokens and as text. Where masks are dynamic, with one draw of them."""
-    from maskmill.decoding import decode_examples
+    from maskmill.data.decoding import decode_examples
 
     with _opened(service, dataset_id, caller) as dataset:
         return [Example(**example) for example in decode_examples(dataset, split, count)]
@@ -103,7 +104,7 @@ def dataset_examples(
 @router.get("/{dataset_id}/lengths")
 def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Split = "train") -> Histogram:
     """Of the first 20,000 examples, which are stored shuffled."""
-    from maskmill.decoding import length_histogram
+    from maskmill.data.decoding import length_histogram
 
     with _opened(service, dataset_id, caller) as dataset:
         width, counts = length_histogram(dataset, split, _HISTOGRAM_ROWS, _HISTOGRAM_BINS)
@@ -114,4 +115,4 @@ def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Spl
 def dataset_file(dataset_id: Id, path: str, caller: AUser, service: Service) -> Response:
     """A shard or a tokenizer file, by its path in the manifest. `Range` works, unless it is in a bucket."""
     location = _location(service, dataset_id, caller)
-    return send_object(Folder.at(location), path) if is_url(location) else send_file(Path(location), path)
+    return send_object(folder_at(location), path) if is_url(location) else send_file(Path(location), path)

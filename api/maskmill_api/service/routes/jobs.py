@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from maskmill.run_folder import MODEL_FOLDER
+from maskmill.runs.run_folder import MODEL_FOLDER
 from maskmill_api.errors import ApiError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.schemas import FilePage, Job, JobPage, LogLine, LogTail, MetricLine, MetricTail, Submission

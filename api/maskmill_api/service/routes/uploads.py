@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete, insert
 
-from maskmill.listing import files_under
+from maskmill.storage.listing import files_under
 from maskmill_api.errors import ApiError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.protocol import new_id

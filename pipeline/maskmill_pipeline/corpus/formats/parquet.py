@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from maskmill.arrays import Array
 from maskmill.errors import InputError
+from maskmill.numeric.arrays import Array
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
 from maskmill_pipeline.corpus.fields import SAMPLE_RECORDS, chosen_field, required_field

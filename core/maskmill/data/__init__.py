@@ -1,0 +1,1 @@
+"""Datasets: the manifest, the shards, masking, and the checks that a dataset is whole."""

@@ -1,0 +1,150 @@
+"""A dataset, opened for reading."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+
+import numpy as np
+
+from maskmill.data.contradictions import contradictions, differences_from_tokenizer
+from maskmill.data.examples import Examples
+from maskmill.data.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
+from maskmill.data.masking import Masker
+from maskmill.data.remote_dataset import RemoteFiles
+from maskmill.data.shards import block_count, read_block
+from maskmill.data.unfinished import HEARTBEAT, Follower
+from maskmill.errors import InputError
+from maskmill.numeric import draws
+from maskmill.storage.folder import is_url
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.loading import load_tokenizer
+from maskmill.tokenizer.tokenizer import Tokenizer
+
+_TOKENIZER_FILES = (f"{TOKENIZER_FOLDER}/tokenizer.json", f"{TOKENIZER_FOLDER}/tokenizer_config.json")
+
+
+class Dataset:
+    def __init__(
+        self, location: str, follow: bool = False, on_wait: Callable[[], object] = lambda: None, checked: bool = True
+    ) -> None:
+        """`location` is the path or the URL of the dataset's folder, or of its manifest.
+
+        To `follow` is to wait for its first shards. `manifest` then lists only those that have been reached.
+        A manifest that contradicts itself is refused, unless `checked` is False, which is for `verify` to list them.
+        """
+        self._location, self._checked = location, checked
+        self._remote = RemoteFiles(location) if is_url(location) else None
+        self._follower = Follower(str(self), (self._remote or self.folder).read, self._finished) if follow else None
+        self.manifest = self._follower.next_manifest(on_wait) if self._follower else self._finished()
+
+    def __str__(self) -> str:
+        return str(self._remote or self.folder)
+
+    def _finished(self) -> Manifest:
+        with self._small_files(MANIFEST, f"{WORK_FOLDER}/{HEARTBEAT}") as folder:
+            manifest = Manifest.read(folder)
+        if self._checked:
+            self._refuse_any(contradictions(manifest))
+        return manifest
+
+    def _refuse_any(self, faults: Iterator[str]) -> None:
+        if fault := next(faults, None):
+            raise InputError(f"{self}/{MANIFEST}: {fault}. Restore it, or prepare the dataset again with --overwrite.")
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self._follower and not self._follower.is_finished)
+
+    def grow(self, wait: bool = True) -> None:
+        """Take in further shards."""
+        if self._follower and self.is_growing:
+            self.manifest = self._follower.next_manifest() if wait else self._follower.poll() or self.manifest
+
+    def stop_waiting(self) -> None:
+        """Whoever waits in `grow`, now or later, gets StoppedError."""
+        if self._follower:
+            self._follower.stop_waiting()
+
+    @property
+    def is_local(self) -> bool:
+        return not self._remote
+
+    @cached_property
+    def folder(self) -> LocalFolder:
+        folder = LocalFolder.at(self._location)
+        return LocalFolder(folder.path.parent) if folder.path.name == MANIFEST else folder
+
+    def _small_files(self, *names: str) -> AbstractContextManager[LocalFolder]:
+        return self._remote.copies(*names) if self._remote else nullcontext(self.folder)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        self._refuse_any(self.tokenizer_contradictions())
+        return self._stored_tokenizer
+
+    def tokenizer_contradictions(self) -> Iterator[str]:
+        """Describe what the manifest says wrongly of its tokenizer. Raise InputError if that is damaged or another."""
+        if self.manifest.tokenizer:
+            yield from differences_from_tokenizer(self.manifest.tokenizer, self._stored_tokenizer.info)
+
+    @cached_property
+    def _stored_tokenizer(self) -> Tokenizer:
+        if not self.manifest.tokenizer:
+            raise InputError(f"{self} has no tokenizer, which this needs. Adopt its records with --tokenizer.")
+        with self._small_files(*_TOKENIZER_FILES) as folder:
+            path = folder.path / _TOKENIZER_FILES[0]
+            tokenizer = load_tokenizer(str(path))
+            if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
+                raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
+        return tokenizer
+
+    @property
+    def known_tokenizer(self) -> Tokenizer | None:
+        return self.tokenizer if self.manifest.tokenizer else None
+
+    def read_block(self, shard: Shard, split: Split, block: int) -> Examples:
+        with self._remote.holding(shard, split) if self._remote else nullcontext(self.folder) as folder:
+            return read_block(folder, shard, split, block)
+
+    def prefetch(self, shard: Shard, split: Split) -> None:
+        if self._remote:
+            self._remote.prefetch(shard, split)
+
+    def split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            raise InputError(
+                f"{self} has no {name} split. Use --split train, or prepare it with --eval-fraction or --eval-input."
+            )
+        return self.manifest.splits[name]
+
+    def blocks(self, split_name: str, most_rows: int | None = None) -> Iterator[Examples]:
+        """A split's examples in stored order, a block at a time."""
+        split = self.split(split_name)
+        left = split.rows if most_rows is None else most_rows
+        for shard in split.shards:
+            for block in range(block_count(shard, split)):
+                if left <= 0:
+                    return
+                examples = self.read_block(shard, split, block)
+                yield examples if len(examples) <= left else examples.take(np.arange(left))
+                left -= len(examples)
+
+    def masked_blocks(
+        self, split_name: str, most_rows: int | None = None, draw: tuple[int, ...] = ()
+    ) -> Iterator[Examples]:
+        """As `blocks`, and where the split's masks are dynamic, with the draw of them that `draw` names."""
+        split = self.split(split_name)
+        masker = Masker(self.tokenizer, split) if split.masking.dynamic else None
+        for number, block in enumerate(self.blocks(split_name, most_rows)):
+            keys = draws.keys(draws.stream("fixed masks", number, *draw), np.arange(len(block)))
+            yield masker.mask(block, keys) if masker else block
+
+    def require_shards(self) -> None:
+        """A quick check of names and sizes, so that a bad copy fails now and not hours into training."""
+        for split in self.manifest.splits.values() if self.is_local else ():
+            for shard in split.shards:
+                if not self.folder.exists(shard.path) or self.folder.size(shard.path) != shard.bytes:
+                    raise InputError(
+                        f"{self.folder.shown(shard.path)} is missing or has the wrong size. Restore it, or prepare "
+                        "the dataset again; `maskmill verify` checks all shards."
+                    )

@@ -1,0 +1,62 @@
+"""TFRecord shards with Google's fixed-length features, and a side index of where each block starts."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from maskmill.data.examples import Examples
+from maskmill.data.manifest import INDEX_FOLDER, Layout
+from maskmill.data.shards.example_proto import Feature, decode, encode
+from maskmill.data.shards.gzip_ranges import read_range
+from maskmill.data.shards.padding import REAL_PLACES, width_of, without_padding
+from maskmill.storage.folder import Folder
+
+_LARGEST_BLOCK = 1 << 28
+
+
+def features(columns: Sequence[str]) -> list[str]:
+    return [*columns, *(name for name, column in REAL_PLACES.items() if column in columns)]
+
+
+def index_path(path: str) -> str:
+    """Not beside the shard, where a user's `train/*` would hand it to a TFRecord reader."""
+    return f"{INDEX_FOLDER}/{path}.offsets"
+
+
+def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
+    block_offsets = [0]
+    with folder.writer(path) as file:
+        for block in blocks:
+            records = encode(
+                [
+                    Feature(
+                        name,
+                        width_of(layout, name),
+                        block.offsets(REAL_PLACES.get(name, name)),
+                        block.columns.get(name),
+                        is_float=name == "masked_lm_weights",
+                    )
+                    for name in layout.features
+                ]
+            )
+            block_offsets.append(block_offsets[-1] + file.write(records.data))
+    folder.put(index_path(path), np.array(block_offsets, "<u8").tobytes())
+
+
+def block_bytes(folder: Folder, path: str, block: int) -> bytes:
+    """The index of a gzip file counts unpacked bytes."""
+    size, index, is_gzip = folder.size(path), folder.read(index_path(path)), path.endswith(".gz")
+    bounds = np.frombuffer(index, "<u8", len(index) // 8)[block : block + 2].tolist()
+    if len(bounds) != 2 or not bounds[0] <= bounds[1] <= (bounds[0] + _LARGEST_BLOCK if is_gzip else size):
+        raise ValueError(f"it is shorter than {index_path(path)} says, or that index is damaged")
+    with folder.open(path) as file:
+        if is_gzip:
+            return read_range(file, (folder, path, size, os.fstat(file.fileno()).st_mtime_ns), *bounds)
+        file.seek(bounds[0])
+        return file.read(bounds[1] - bounds[0])
+
+
+def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Examples:
+    widths = {name: width_of(layout, name) for name in layout.features}
+    return without_padding(decode(block_bytes(folder, path, block), widths, layout.block_rows))

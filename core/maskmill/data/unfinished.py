@@ -1,0 +1,137 @@
+"""A dataset that is still being prepared: its plan, and a receipt for each shard that is done."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from maskmill.data.manifest import (
+    MANIFEST,
+    WORK_FOLDER,
+    Description,
+    Layout,
+    Manifest,
+    Record,
+    Shard,
+    Split,
+    TextCounts,
+)
+from maskmill.errors import StoppedError, UnreachableError
+from maskmill.storage.heartbeat import Pulse
+
+# In the work folder.
+PLAN, RECEIPTS, HEARTBEAT = "plan.json", "receipts", "heartbeat.json"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_SECONDS_TO_START = 20  # That a preparation, started along with us, may take to replace an earlier attempt's files.
+_SECONDS_BETWEEN_PLANS = 30  # A large corpus's plan takes megabytes.
+_Found = TypeVar("_Found", bound=Description)
+
+
+class PlannedSplit(Layout):
+    buckets: int
+    shards: list[str]  # Shard `i` is built from bucket `i % buckets`.
+
+
+class Outline(Description):
+    """What a reader needs of the plan."""
+
+    splits: dict[str, PlannedSplit]  # Held-out first, which is also how buckets are numbered.
+
+    def as_manifest(self, shards: dict[str, list[Shard]], text: dict[str, TextCounts] | None = None) -> Manifest:
+        splits = {
+            name: Split(
+                **planned.model_dump(include=set(Layout.model_fields)),
+                text=text[name] if text else None,
+                shards=shards[name],
+            )
+            for name, planned in self.splits.items()
+        }
+        return Manifest(**self.model_dump(include=set(Description.model_fields)), splits=splits)
+
+
+class Receipt(Record):
+    fingerprint: str
+    shard: Shard
+    text: TextCounts  # Of the shard's bucket, with this shard's truncation.
+
+
+def receipt_name(shard_path: str) -> str:
+    return f"{RECEIPTS}/{shard_path}.json"
+
+
+class Follower:
+    """Gives ever longer manifests, with all held-out shards and the first training shards, and then the real one."""
+
+    def __init__(self, name: str, read: Callable[[str], bytes], finished: Callable[[], Manifest]) -> None:
+        """`read` fetches a file of the dataset, or raises FileNotFoundError."""
+        self._name, self._read, self._finished = name, read, finished
+        self._pulse = Pulse(lambda: read(f"{WORK_FOLDER}/{HEARTBEAT}"), patience=120)
+        was_dead = self._pulse.cause_of_death(may_yet_start=True)
+        self._stale_until = time.monotonic() + (_SECONDS_TO_START if was_dead else 0)
+        self._outline: Outline | None = None
+        self._plan_due = 0.0
+        self._shards: dict[str, list[Shard]] = {}
+        self._stop = threading.Event()
+        self.is_finished = False
+
+    def stop_waiting(self) -> None:
+        self._stop.set()
+
+    def next_manifest(self, on_wait: Callable[[], object] = lambda: None) -> Manifest:
+        pause = _FIRST_PAUSE
+        while True:
+            # Asked first, so that all it wrote before it ended is still taken.
+            cause = self._pulse.cause_of_death(may_yet_start=not self._outline)
+            if self._pulse.has_changed or time.monotonic() >= self._stale_until:
+                if manifest := self.poll():
+                    return manifest
+                if cause:
+                    raise UnreachableError(f"The preparation of {self._name} has ended: {cause}. Start it again.")
+            if pause == _FIRST_PAUSE:
+                on_wait()
+            if self._stop.wait(pause := min(1.5 * pause, _LONGEST_PAUSE)):
+                raise StoppedError(f"Stopped while waiting for {self._name}.")
+
+    def poll(self) -> Manifest | None:
+        """None if there is nothing new."""
+        if self._optional(MANIFEST) is not None:
+            if not self._outline and not self._pulse.cause_of_death():
+                return None  # A running preparation may be about to replace it.
+            self.is_finished = True
+            return self._same(self._finished())
+        if not self._outline or time.monotonic() >= self._plan_due:
+            self._read_plan()
+        if not self._outline:
+            return None
+        before = len(self._shards["train"])
+        for name in self._outline.splits:
+            if not self._take_receipts(self._outline, name):
+                break
+        return self._outline.as_manifest(self._shards) if len(self._shards["train"]) > before else None
+
+    def _read_plan(self) -> None:
+        self._plan_due = time.monotonic() + _SECONDS_BETWEEN_PLANS
+        if plan := self._optional(f"{WORK_FOLDER}/{PLAN}"):
+            self._outline = self._same(Outline.model_validate_json(plan))
+            self._shards = self._shards or {name: [] for name in self._outline.splits}
+
+    def _take_receipts(self, outline: Outline, split: str) -> bool:
+        """Whether the split is whole."""
+        shards = self._shards[split]
+        for path in outline.splits[split].shards[len(shards) :]:
+            stored = self._optional(f"{WORK_FOLDER}/{receipt_name(path)}")
+            if not stored or (receipt := Receipt.model_validate_json(stored)).fingerprint != outline.fingerprint:
+                return False
+            shards.append(receipt.shard)
+        return True
+
+    def _same(self, found: _Found) -> _Found:
+        if self._outline and found.fingerprint != self._outline.fingerprint:
+            raise UnreachableError(f"{self._name} is now made from other text or settings. Prepare it as before.")
+        return found
+
+    def _optional(self, name: str) -> bytes | None:
+        try:
+            return self._read(name)
+        except (FileNotFoundError, NotADirectoryError):
+            return None

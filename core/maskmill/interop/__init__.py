@@ -1,0 +1,1 @@
+"""Working with other programs: adopting their records, feeding TensorFlow, and asking Dataflow."""

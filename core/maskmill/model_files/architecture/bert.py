@@ -1,0 +1,129 @@
+"""The shapes of BERT, ALBERT and RoBERTa."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from maskmill.errors import InputError
+from maskmill.model_files.architecture.base import Activation, Architecture
+
+# Layers and width. A head is 64 wide, and the feed-forward layer four times the width.
+SIZES = {
+    "tiny": (2, 128),
+    "mini": (4, 256),
+    "small": (4, 512),
+    "medium": (8, 512),
+    "base": (12, 768),
+    "large": (24, 1024),
+}
+
+_ALBERT_KEYS = {"embedding_size", "num_hidden_groups", "inner_group_num", "classifier_dropout_prob"}
+# Where `transformers` gives a family other defaults than BERT's.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "albert": {
+        "embedding_size": 128,
+        "hidden_size": 4096,
+        "num_attention_heads": 64,
+        "intermediate_size": 16384,
+        "hidden_act": "gelu_new",
+        "hidden_dropout_prob": 0.0,
+        "attention_probs_dropout_prob": 0.0,
+        "classifier_dropout_prob": 0.1,
+    },
+    "roberta": {"pad_token_id": 1},
+    "xlm-roberta": {"pad_token_id": 1},
+}
+# What a named size takes from the family's released models.
+_ROBERTA = {"type_vocab_size": 1, "layer_norm_eps": 1e-5}
+_FAMILIES: dict[str, dict[str, Any]] = {"bert": {}, "albert": {}, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
+NAMED_SIZES: dict[str, dict[str, Any]] = {
+    prefix + size: {
+        "model_type": family,
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "intermediate_size": 4 * width,
+        "num_attention_heads": width // 64,
+        **values,
+    }
+    for family, values in _FAMILIES.items()
+    for prefix in (f"{family}-", *[""] * (family == "bert"))
+    for size, (layers, width) in SIZES.items()
+}
+
+
+def as_google_read_it(values: dict[str, Any]) -> dict[str, Any]:
+    """To the code that wrote TensorFlow's checkpoints, "gelu" is the approximation by tanh."""
+    activation = values.get("hidden_act", "gelu")
+    return {"type_vocab_size": 16, **values, "hidden_act": "gelu_new" if activation == "gelu" else activation}
+
+
+class BertArchitecture(Architecture):
+    model_type: Literal["bert", "albert", "roberta", "xlm-roberta"] = "bert"
+    hidden_act: Activation = "gelu"
+    hidden_dropout_prob: float = Field(0.1, ge=0, lt=1)
+    attention_probs_dropout_prob: float = Field(0.1, ge=0, lt=1)
+    type_vocab_size: int = Field(2, ge=1)
+    layer_norm_eps: float = Field(1e-12, gt=0)
+    # ALBERT's alone.
+    embedding_size: int | None = Field(None, ge=1)
+    num_hidden_groups: int = Field(1, ge=1)
+    inner_group_num: int = Field(1, ge=1)
+    classifier_dropout_prob: float = Field(0.0, ge=0, lt=1)
+    position_embedding_type: Literal["absolute"] = "absolute"  # Ours would compute another kind wrongly.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_family(cls, values: dict[str, Any]) -> dict[str, Any]:
+        # Google's files name no family, and only ALBERT's has an embedding size.
+        family = values.get("model_type") or ("albert" if "embedding_size" in values else "bert")
+        foreign = set() if family == "albert" else _ALBERT_KEYS
+        given = {key: value for key, value in values.items() if value is not None and key not in foreign}
+        return {**_DEFAULTS.get(str(family), {}), **given, "model_type": family}
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if self.num_hidden_groups > self.num_hidden_layers:
+            raise ValueError(f"{self.num_hidden_layers} layers cannot use {self.num_hidden_groups} num_hidden_groups")
+        return self
+
+    @property
+    def is_albert(self) -> bool:
+        return self.model_type == "albert"
+
+    @property
+    def is_roberta(self) -> bool:
+        return self.model_type in ("roberta", "xlm-roberta")
+
+    @property
+    def embedding_width(self) -> int:
+        return self.embedding_size or self.hidden_size
+
+    @property
+    def first_position(self) -> int:
+        """RoBERTa numbers positions from after its padding id."""
+        return self.pad_token_id + 1 if self.is_roberta else 0
+
+    @property
+    def segment_types(self) -> int:
+        return self.type_vocab_size
+
+    @property
+    def layer_order(self) -> list[int]:
+        """Which set of weights each layer uses. ALBERT uses one set many times."""
+        depth, inner = self.num_hidden_layers, self.inner_group_num
+        if not self.is_albert:
+            return list(range(depth))
+        groups = (int(layer / (depth / self.num_hidden_groups)) for layer in range(depth))
+        return [group * inner + index for group in groups for index in range(inner)]
+
+    def as_config(self) -> dict[str, Any]:
+        return self.model_dump(exclude=None if self.is_albert else _ALBERT_KEYS)
+
+    def _require_pairs(self) -> None:
+        if self.type_vocab_size < 2:
+            raise InputError(
+                "The model has 1 segment type and the data's sentence pairs have 2. Prepare the data with --recipe "
+                "roberta, or use a model that has 2."
+            )
+        if self.is_roberta:
+            raise InputError("RoBERTa has no head for the data's sentence pairs. Prepare it with --recipe roberta.")

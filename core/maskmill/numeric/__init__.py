@@ -1,0 +1,1 @@
+"""Ragged arrays, random draws, and how kernels are compiled."""

@@ -1,0 +1,109 @@
+"""How our Numba kernels are compiled: cached on disk, and without the GIL so that threads run them in parallel."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.kernel_cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that works in its caller's arrays.
+
+    It cannot allocate. In return Numba leaves out reference counting, whose atomic operations on every array
+    argument would cost more than the work in an inner loop.
+    """
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel's helper in an inner loop, where passing arrays by value would cost more than its work."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False, **options)
+    with contextlib.suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        compiled._cache = KernelCache(function, compiled_by=__file__)
+    return cast(Function, compiled)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: int) -> Any:
+    """Of the element that the arguments `index` (an array) and `index + 1` (an offset) name."""
+    array = context.make_array(signature.args[index])(context, builder, arguments[index])
+    return builder.gep(array.data, [arguments[index + 1]])
+
+
+def _load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, 0)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(data, numba.int64), generate
+
+
+def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = [_address(context, builder, signature, arguments, index) for index in (0, 2)]
+        cgutils.raw_memmove(builder, *addresses, arguments[4], target.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    if target.dtype != source.dtype:
+        return None
+    return numba.void(target, numba.int64, source, numba.int64, numba.int64), generate
+
+
+def _prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, into all levels of cache, as data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *flags])
+        return context.get_dummy_value()
+
+    return numba.void(data, numba.int64), generate
+
+
+def _bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, lanes = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
+
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, cgutils.int32_t(0))
+            return builder.shuffle_vector(first, first, lanes(None))
+
+        address = _address(context, builder, signature, arguments, 0)
+        block = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        above = builder.icmp_unsigned(">=", block, repeated(arguments[2]))
+        below = builder.icmp_unsigned("<=", block, repeated(arguments[3]))
+        return builder.bitcast(builder.and_(above, below), ir.IntType(64))
+
+    return numba.int64(data, numba.int64, numba.uint8, numba.uint8), generate
+
+
+def _lowest_bit(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return numba.int64(numba.int64), generate
+
+
+# These are for kernels only. They take contiguous arrays and check no bounds.
+# load_uint64(data, offset): eight bytes of a uint8 array, little-endian.
+load_uint64: Callable[[Array, Any], Any] = intrinsic(_load_uint64)
+# copy(target, at, source, start, count): target[at:at + count] = source[start:start + count].
+copy: Callable[[Array, Any, Array, Any, Any], None] = intrinsic(_copy)
+# prefetch(data, offset): start loading data[offset] into the processor's cache, without waiting for it.
+prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
+# bytes_between(data, offset, low, high): an int64 whose bit i says whether low <= data[offset + i] <= high.
+bytes_between: Callable[[Array, Any, int, int], Any] = intrinsic(_bytes_between)
+# lowest_bit(bits): the index of the lowest bit that is set in an int64.
+lowest_bit: Callable[[Any], Any] = intrinsic(_lowest_bit)

@@ -1,0 +1,102 @@
+"""Telling, through a file alone, whether a command is still running. No two clocks are compared."""
+
+import contextlib
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+
+import psutil
+from pydantic import BaseModel
+
+from maskmill.errors import MaskmillError
+from maskmill.storage.folder import Folder
+from maskmill.system.machine import process_space
+
+_SECONDS_BETWEEN_BEATS = 3  # Cloud Storage takes about one write a second to an object.
+
+
+class Beat(BaseModel):
+    holder: str = ""
+    count: float = 0
+    space: str = ""  # Within which `pid` means something.
+    pid: int = 0
+    ended: str | None = None  # Why, if it could still say so.
+
+    def is_running_here(self) -> bool | None:
+        """None if it is on another machine."""
+        if self.space != process_space():
+            return None
+        try:
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+
+class Heartbeat:
+    def __init__(self, folder: Folder, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._beat = Beat(holder=uuid.uuid4().hex, space=process_space(), pid=os.getpid())
+
+    def beat(self, ended: str | None = None) -> None:
+        self._beat.count, self._beat.ended = self._beat.count + 1, ended
+        self._folder.put(self._name, self._beat.model_dump_json().encode())
+
+    def is_ours(self) -> bool:
+        found = _read(lambda: self._folder.read(self._name))
+        return found is not None and found.holder == self._beat.holder
+
+    @contextlib.contextmanager
+    def beating(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def keep_on() -> None:
+            while not done.wait(_SECONDS_BETWEEN_BEATS):
+                with contextlib.suppress(MaskmillError, OSError):  # The command's own writes will say so.
+                    self.beat()
+
+        (thread := threading.Thread(target=keep_on, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+class Pulse:
+    """Watches a heartbeat that `read` fetches."""
+
+    def __init__(self, read: Callable[[], bytes], patience: float = 30) -> None:
+        self._read, self._patience = read, patience
+        self._latest, self._changed_at = _read(read), time.monotonic()
+        self.has_changed = False
+
+    def cause_of_death(self, may_yet_start: bool = False) -> str | None:
+        """None for as long as it may be running."""
+        if (beat := _read(self._read)) != self._latest:
+            self.has_changed |= self._latest is not None
+            self._latest, self._changed_at = beat, time.monotonic()
+        is_overdue = time.monotonic() - self._changed_at > self._patience
+        if not beat:
+            return "it is not running" if is_overdue or self.has_changed or not may_yet_start else None
+        if beat.ended:
+            return beat.ended
+        if beat.is_running_here() is False:
+            return "its process was killed"
+        return f"it has given no sign of life for {self._patience:g} s" if is_overdue else None
+
+    def is_beating(self) -> bool:
+        """Waits until that is certain."""
+        first = self._latest
+        while not self.cause_of_death():
+            if self._latest != first:
+                return True
+            time.sleep(0.25)
+        return False
+
+
+def _read(read: Callable[[], bytes]) -> Beat | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return Beat.model_validate_json(read())
+    return None

@@ -1,0 +1,116 @@
+"""Talking to a server that may be away for a while, and copying files from it."""
+
+import io
+import ipaddress
+import os
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote
+
+import httpx2
+
+from maskmill.errors import InputError, UnreachableError
+from maskmill.system.environment import SERVER, TOKEN, retry_seconds
+
+Result = TypeVar("Result")
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_LONGEST_PAUSE = 2.0
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def connect(url: str, token: str | None) -> httpx2.Client:
+    try:
+        address = httpx2.URL(url)
+    except httpx2.InvalidURL:
+        address = httpx2.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise InputError(f"{url} is not a server's address. Write it as http://HOST:PORT.")
+    if token and not (token.strip().isascii() and token.strip().isprintable()):
+        raise InputError(f"{TOKEN} holds characters that no token has. Copy it again.")
+    return httpx2.Client(
+        base_url=address,
+        headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
+        timeout=httpx2.Timeout(60, connect=5),
+        trust_env=not is_loopback(address.host),  # A proxy's loopback is not ours.
+    )
+
+
+def require_present(response: httpx2.Response) -> httpx2.Response:
+    """Raises where the server answers that it is away."""
+    if response.status_code in _PASSING_STATUSES:
+        raise httpx2.TransportError(f"{response.status_code} {response.reason_phrase}")
+    return response
+
+
+def patiently(
+    action: Callable[[], Result], server: object, seconds: float, on_failure: Callable[[], object] = lambda: None
+) -> Result:
+    """Repeat `action`, which must be safe to repeat, for as long as the server is away."""
+    deadline, pause = None, 0.05
+    while True:
+        try:
+            return action()
+        except httpx2.TransportError as error:
+            deadline = deadline or time.monotonic() + seconds
+            if time.monotonic() >= deadline:
+                cause = str(error).rstrip(".") or type(error).__name__
+                raise UnreachableError(f"{server} does not answer ({cause}). Is it running, and there?") from None
+        on_failure()
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+
+
+def copy_rest(
+    client: httpx2.Client, path: str, file: BinaryIO, on_bytes: Callable[[int], object] = lambda _: None
+) -> httpx2.Response:
+    """Fetch what `file` still lacks, so that a repeat goes on where the connection broke."""
+    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={file.tell()}-"} if file.tell() else {})}
+    with client.stream("GET", path, headers=headers) as response:
+        if not require_present(response).is_success:
+            response.read()
+            return response
+        if response.status_code != httpx2.codes.PARTIAL_CONTENT:
+            file.truncate(file.seek(0))
+        for chunk in response.iter_bytes():
+            on_bytes(file.write(chunk))
+    return response
+
+
+class HttpFolder:
+    """Files under a URL. The token goes to the server that it is for, and to no other."""
+
+    def __init__(self, url: str) -> None:
+        server = os.environ.get(SERVER, "").rstrip("/")
+        self._url, self._has_answered = url.rstrip("/"), False
+        self._token = os.environ.get(TOKEN) if server and url.startswith(f"{server}/") else None
+
+    def __str__(self) -> str:
+        return self._url
+
+    def read(self, name: str) -> bytes:
+        if not self.fetch(name, content := io.BytesIO()):
+            raise FileNotFoundError(f"{self}/{name}")
+        return content.getvalue()
+
+    def fetch(self, name: str, file: BinaryIO) -> bool:
+        """False if there is no such file."""
+        client = _client(self._url, self._token, os.getpid())
+        response = patiently(lambda: copy_rest(client, quote(name), file), self, retry_seconds(self._has_answered))
+        self._has_answered = True
+        if response.is_success or response.status_code == httpx2.codes.NOT_FOUND:
+            return response.is_success
+        fix = f"Set {SERVER} and {TOKEN}." if response.status_code in (401, 403) else "Check the address."
+        raise InputError(f"{self}/{name}: the server answers {response.status_code} {response.reason_phrase}. {fix}")
+
+
+@cache
+def _client(url: str, token: str | None, process: int) -> httpx2.Client:
+    """One for each process: a forked one must not share its parent's connections."""
+    return connect(url, token)

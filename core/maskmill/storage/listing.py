@@ -1,0 +1,85 @@
+"""Finding files: those that a name on the command line stands for, and all those of a folder."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from maskmill.errors import InputError
+from maskmill.storage.folder import LITTER, local_path
+
+if TYPE_CHECKING:
+    from maskmill.storage.object_store import Entry
+
+
+def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> Iterator[str]:
+    """Absolute paths, in order. `sift` picks among a folder's files. Nothing is taken from `out`."""
+    path = local_path(name)
+    named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
+    matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not matches:
+        cause = "matches no file" if glob.has_magic(name) else "does not exist"
+        raise InputError(f"{name} {cause}. Check the path.")
+    files: list[Path] = []
+    for match in matches:
+        if match.is_dir():
+            files.extend(sift(list(_walk(match, out, ancestors=()))))
+        elif named or not (_is_stray(match) or out in match.parent.resolve().parents):
+            files.append(match)
+    if not files:
+        raise InputError(f"{name} holds no files. Name a folder that does.")
+    for file in sorted(files):
+        if not file.is_file() or not os.access(file, os.R_OK):
+            raise InputError(f"{file} is not a readable, regular file. Save it to one, or check permissions.")
+        yield str(file.absolute())
+
+
+def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> dict[str, "Entry"]:
+    """As `expand`, with each object's size. One listing of the prefix gives all, however many they are."""
+    from fsspec.utils import glob_translate
+
+    from maskmill.storage.object_store import describe, objects_under, plain_url
+
+    if named := describe(url := plain_url(name)):
+        return {url: named}
+    parts = url.split("/")
+    fixed = next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    root, pattern = "/".join(parts[:fixed]), "/".join(parts[fixed:])
+    if fixed < 3:
+        raise InputError(f"{name} has a pattern where the bucket should be. Name one bucket.")
+    found = {Path(path): entry for path, entry in objects_under(root).items()}
+    matches = re.compile(glob_translate(pattern or "**")).match
+    files = [
+        path
+        for path in found
+        if any(matches(str(part)) for part in (path, *path.parents[:-1]))
+        and not any(_is_stray(Path(part)) for part in path.parts)
+        and not (f"{root}/{path}".startswith(f"{out}/") and out != root)
+    ]
+    if not files:
+        raise InputError(f"{name} {'matches' if pattern else 'does not exist, or holds'} no file. Check the URL.")
+    return {f"{root}/{path}": found[path] for path in sorted(files if pattern else sift(files))}
+
+
+def files_under(folder: Path) -> list[str]:
+    """Every file's path inside it, hidden ones too."""
+    return sorted(
+        str(Path(parent, name).relative_to(folder)) for parent, _, names in os.walk(folder) for name in names
+    )
+
+
+def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    ancestors = (*ancestors, folder.resolve())
+    for entry in folder.iterdir():
+        if _is_stray(entry):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in (out, *ancestors):  # Our own output, or a link that loops.
+            yield from _walk(entry, out, ancestors)
+
+
+def _is_stray(path: Path) -> bool:
+    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")

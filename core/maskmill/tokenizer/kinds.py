@@ -1,0 +1,110 @@
+"""The standard `tokenizers` pipelines, built over a given vocabulary."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
+
+from maskmill.tokenizer.added_tokens import NO_ADDED_TOKENS, AddedTokens
+from maskmill.tokenizer.tokenizer import Tokenizer
+
+BERT_SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+ROBERTA_SPECIAL_TOKENS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
+LONGEST_KMER = 10
+
+
+def _finish(
+    backend: tokenizers.Tokenizer, special_tokens: Mapping[str, str], added: AddedTokens = NO_ADDED_TOKENS
+) -> Tokenizer:
+    added.add_to(backend)
+    backend.add_special_tokens(list(special_tokens.values()))
+    sep, cls = ((special_tokens[role], backend.token_to_id(special_tokens[role])) for role in ("sep", "cls"))
+    backend.post_processor = processors.BertProcessing(sep, cls)
+    return Tokenizer(backend, special_tokens)
+
+
+def _casing(lowercase: bool, strip_accents: bool) -> list[normalizers.Normalizer]:
+    return [normalizers.NFKD(), normalizers.StripAccents()] * strip_accents + [normalizers.Lowercase()] * lowercase
+
+
+def wordpiece(
+    vocabulary: Mapping[str, int],
+    special_tokens: Mapping[str, str],
+    lowercase: bool,
+    strip_accents: bool,
+    split_chinese: bool = True,
+    added: AddedTokens = NO_ADDED_TOKENS,
+) -> Tokenizer:
+    backend = tokenizers.Tokenizer(models.WordPiece(vocabulary, unk_token=special_tokens["unk"]))
+    backend.normalizer = normalizers.BertNormalizer(
+        lowercase=lowercase, strip_accents=strip_accents, handle_chinese_chars=split_chinese
+    )
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.decoder = decoders.WordPiece()
+    return _finish(backend, special_tokens, added)
+
+
+def kmers(size: int) -> Tokenizer:
+    """DNABERT's ids: the special tokens, then the k-mers counted in the base order A, T, C, G."""
+    tokens = [*BERT_SPECIAL_TOKENS.values(), *map("".join, itertools.product("ATCG", repeat=size))]
+    return of_kmers({token: index for index, token in enumerate(tokens)}, BERT_SPECIAL_TOKENS, raw=False)
+
+
+def of_kmers(vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], raw: bool) -> Tokenizer:
+    """A `raw` one cuts a sequence as the dna recipe does. An ambiguous or left-over base is an unknown token."""
+    if not raw:
+        return wordpiece(vocabulary, special_tokens, False, False)
+    size = max(len(token) for token in vocabulary if not token.strip("ACGT"))
+    backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token=special_tokens["unk"]))
+    spellings = {r"\s+": "", "a": "A", "c": "C", "g": "G", "[tuU]": "T"}
+    backend.normalizer = normalizers.Sequence(
+        [normalizers.Replace(tokenizers.Regex(pattern), base) for pattern, base in spellings.items()]
+    )
+    backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(f"[ACGT]{{{size}}}|."), "isolated")
+    backend.decoder = decoders.Fuse()
+    return _finish(backend, special_tokens)
+
+
+def byte_level_bpe(
+    model: models.BPE,
+    special_tokens: Mapping[str, str],
+    lowercase: bool,
+    strip_accents: bool,
+    added: AddedTokens = NO_ADDED_TOKENS,
+) -> Tokenizer:
+    backend = tokenizers.Tokenizer(model)
+    if steps := _casing(lowercase, strip_accents):
+        backend.normalizer = normalizers.Sequence(steps)
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    tokenizer = _finish(backend, special_tokens, added)
+    # As RoBERTa's: "a <mask>" means " word", whose token holds the space.
+    backend.add_special_tokens([tokenizers.AddedToken(special_tokens["mask"], lstrip=True, special=True)])
+    return tokenizer
+
+
+def unigram(
+    pieces: Sequence[tuple[str, float]],
+    character_map: bytes,
+    special_tokens: Mapping[str, str],
+    lowercase: bool,
+    strip_accents: bool,
+    byte_fallback: bool,
+    added: AddedTokens = NO_ADDED_TOKENS,
+) -> Tokenizer:
+    """SentencePiece, as `transformers` runs it for ALBERT and XLM-R."""
+    is_albert = special_tokens["cls"] == "[CLS]"
+    if is_albert:  # It splits the comma off a number.
+        pieces = [(piece, score - 100 * (piece[-1] == "," and piece[-2:-1].isdigit())) for piece, score in pieces]
+    unknown = [piece for piece, _ in pieces].index(special_tokens["unk"])
+    backend = tokenizers.Tokenizer(models.Unigram(list(pieces), unknown, byte_fallback))
+    steps = [normalizers.Replace(quotes, '"') for quotes in ("``", "''") if is_albert] + _casing(
+        lowercase, strip_accents
+    )
+    backend.normalizer = normalizers.Sequence(
+        steps + ([normalizers.Precompiled(character_map)] if character_map else [])
+    )
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    backend.decoder = decoders.Metaspace()
+    return _finish(backend, special_tokens, added)
