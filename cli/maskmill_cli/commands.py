@@ -9,11 +9,14 @@ from maskmill.events import Listener
 from maskmill.specs.data import AdoptSpec, VocabSpec
 from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
-from maskmill_cli import data_commands, job_specs, model_commands, service_commands
+from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
-from maskmill_cli.demo import DemoSpec, demo
+from maskmill_cli.data import commands as data_commands
+from maskmill_cli.end_to_end.demo import DemoSpec, demo
+from maskmill_cli.end_to_end.run import run
 from maskmill_cli.reports import Report
-from maskmill_cli.run import run
+from maskmill_cli.service import commands as service_commands
+from maskmill_cli.service import job_specs
 
 
 class Command(NamedTuple):
@@ -31,7 +34,7 @@ def _loaded_on_use(module: str, name: str) -> Callable[[Any, Listener], Report]:
 
 
 def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
-    return Command(_loaded_on_use("job_commands", name), spec, summary)
+    return Command(_loaded_on_use("service.job_commands", name), spec, summary)
 
 
 def _of_script(name: str, summary: str) -> Command:

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from maskmill import __version__
 from maskmill.errors import MaskmillError, explain
 from maskmill.phrases import POSITIONAL, flag_of
+from maskmill.system.display import progress_display, say
 from maskmill_cli.commands import COMMANDS, GROUPS, Command
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.flags import add_flags, parse_spec
-from maskmill_cli.terminal import progress_display, say
 
 
 def _group_parser(group: list[str]) -> argparse.ArgumentParser:

@@ -11,7 +11,7 @@ from maskmill.specs.training import TrainSpec
 from maskmill_api.settings import ServerSetting, StoreSettings
 from maskmill_cli.commands import COMMANDS, GROUPS
 from maskmill_cli.flags import describe, ordered_fields, placeholder
-from maskmill_cli.job_specs import SubmitSettings
+from maskmill_cli.service.job_specs import SubmitSettings
 
 _INTRODUCTION = """\
 # Settings

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from maskmill.events import ignore
 from maskmill_api import Client
-from maskmill_cli.uploading import upload_inputs
+from maskmill_cli.service.uploading import upload_inputs
 from tests.samples import as_text, numbered_documents
 from tests.services import VOCAB_JOB, Claimer
 

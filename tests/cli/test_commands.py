@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from maskmill.system.display import say
 from maskmill_cli.commands import COMMANDS
 from maskmill_cli.reference import reference
-from maskmill_cli.terminal import say
 from tests.samples import numbered_documents, whole_split, write_corpus
 
 QUICK = ["--steps", 2, "--batch-size", 2]

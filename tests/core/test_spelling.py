@@ -8,7 +8,7 @@ from tokenizers import models, pre_tokenizers
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.spelling import Speller
-from maskmill_cli import decoded
+from maskmill_cli.data import decoded
 
 SPECIAL = kinds.ROBERTA_SPECIAL_TOKENS
 

@@ -34,7 +34,7 @@ class JobProcess:
     def __init__(self, kind: str, folder: Path, environment: Mapping[str, str]) -> None:
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maskmill_cli.job", kind],
+            [sys.executable, "-P", "-m", "maskmill_cli.service.job", kind],
             cwd=folder,
             env=environment,
             stdin=pipe,  # It ends when this closes, as it does however we end.

@@ -14,9 +14,9 @@ from maskmill.specs.data import PrepareSpec
 from maskmill.storage.folder import local_path
 from maskmill.storage.listing import expand
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_cli import data_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list
+from maskmill_cli.data import commands as data_commands
 from maskmill_cli.reports import Report
 
 _SCRIPT = Script(

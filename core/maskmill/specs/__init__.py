@@ -1,6 +1,7 @@
 """Every setting, defined once. Flags, config keys and the reference page are generated from these fields."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -30,7 +31,16 @@ SplitName = Annotated[Literal["train", "eval"], AnyCase]
 _MOST_FAULTS = 10
 
 
+def unknown_key(key: str, known: Iterable[str]) -> InputError:
+    """Return the error for a key that is no setting, with the nearest one that is."""
+    close = difflib.get_close_matches(key.lstrip("-").replace("-", "_").lower()[:100], known, n=1)
+    fix = f"Did you mean {close[0]}?" if close else "Leave it out."
+    return InputError(f"{shortened(key)} is not a setting.", fix, field=key)
+
+
 class Spec(BaseModel):
+    """Settings that are checked when they are made, and do not change afterwards."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod

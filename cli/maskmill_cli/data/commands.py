@@ -9,7 +9,7 @@ from maskmill.events import Listener, Notice
 from maskmill.phrases import flag_of
 from maskmill.specs import DatasetSetting, SplitName
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
-from maskmill_cli.data_reports import dataset_report, forecast_report
+from maskmill_cli.data.reports import dataset_report, forecast_report
 from maskmill_cli.reports import Report
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _warn_of(dataset: "Dataset", listener: Listener) -> None:
 def inspect(spec: InspectSpec, listener: Listener) -> Report:
     from maskmill.data.dataset import Dataset
     from maskmill.data.decoding import decode_examples
-    from maskmill_cli.decoded import LEGEND, show_example
+    from maskmill_cli.data.decoded import LEGEND, show_example
 
     dataset = Dataset(spec.dataset)
     _warn_of(dataset, listener)

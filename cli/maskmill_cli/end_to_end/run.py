@@ -10,14 +10,14 @@ from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_cli import model_commands
-from maskmill_cli.background import preparing
+from maskmill_cli.end_to_end.background import preparing
+from maskmill_cli.end_to_end.run_data import has_begun, prepare_data, stored_tokenizer
 from maskmill_cli.reports import Report
-from maskmill_cli.run_data import has_begun, prepare_data, stored_tokenizer
 
 
 def run(spec: RunSpec, listener: Listener) -> Report:
     from maskmill.data.dataset import Dataset
-    from maskmill_cli.decoded import fill_masks
+    from maskmill_cli.data.decoded import fill_masks
 
     started, folder = time.monotonic(), RunFolder(spec.out)
     if model_commands.is_one_of_several():

@@ -13,9 +13,9 @@ from maskmill.storage.folder import local_path
 from maskmill_api import Client, Job
 from maskmill_api.schemas import SETTINGS
 from maskmill_api.settings import ServerSetting
-from maskmill_cli import job_specs
 from maskmill_cli.reports import Report, listing
-from maskmill_cli.uploading import upload_files, upload_inputs
+from maskmill_cli.service import job_specs
+from maskmill_cli.service.uploading import upload_files, upload_inputs
 
 
 def _listed(items: Iterable[BaseModel], columns: list[str], limit: int | None = None) -> Report:
@@ -149,7 +149,7 @@ def datasets(spec: job_specs.Listing, listener: Listener) -> Report:
 
 
 def examples(spec: job_specs.Examples, listener: Listener) -> Report:
-    from maskmill_cli.decoded import LEGEND, show_example
+    from maskmill_cli.data.decoded import LEGEND, show_example
 
     with Client(spec.server) as client:
         found = [example.model_dump() for example in client.examples(spec.job, spec.split, spec.examples)]

@@ -10,7 +10,7 @@ from maskmill.runs.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
 from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, VocabSpec
 from maskmill.specs.training import RunSpec
 from maskmill.system.scratch import scratch_folder
-from maskmill_cli.data_reports import dataset_report
+from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.reports import Report
 
 

@@ -1,4 +1,4 @@
-"""The process that a worker starts for a job: `python -m maskmill_cli.job KIND`, in the job's folder."""
+"""The process that a worker starts for a job: `python -m maskmill_cli.service.job KIND`, in the job's folder."""
 
 import json
 import os

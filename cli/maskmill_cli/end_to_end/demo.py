@@ -15,8 +15,8 @@ from maskmill.events import Listener, Notice
 from maskmill.specs import Location, OutputSettings
 from maskmill.specs.training import RunSpec
 from maskmill.storage.local_folder import LocalFolder
+from maskmill_cli.end_to_end.run import run
 from maskmill_cli.reports import Report
-from maskmill_cli.run import run
 
 CORPUS = "python-docstrings.txt"
 _SKIPPED = {"test", "tests", "idle_test", "site-packages", "dist-packages", "encodings", "pydoc_data"}

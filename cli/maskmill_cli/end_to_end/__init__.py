@@ -1,0 +1,1 @@
+"""`run` and `demo`: from text to a model in one command."""
