@@ -28,8 +28,8 @@ import psutil
 from benchmarks.corpora import read_corpus
 from benchmarks.figures import spread, with_range
 from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 
 BATCH_BYTES = 1 << 22

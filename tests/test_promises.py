@@ -12,8 +12,8 @@ import pytest
 import maskmill_api
 from maskmill import PrepareSpec, TrainSpec
 from maskmill.data.dataset import Dataset
+from maskmill.data.inspection.verify import verify
 from maskmill.data.manifest import FORMAT_VERSION
-from maskmill.data.verify import verify
 from maskmill.runs.checkpoint_store import CHECKPOINT_FORMAT_VERSION
 from maskmill.runs.run_folder import RUN_FORMAT_VERSION
 from maskmill_pipeline import prepare

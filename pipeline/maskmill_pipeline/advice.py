@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from maskmill.data.manifest import Description
 from maskmill.errors import InputError
 from maskmill.specs.data import PrepareSpec
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import has_marks, suggested_casing
-from maskmill.tokenizer.tokenizer import Tokenizer
 
 _MOST_UNKNOWN = 0.02
 _MOST_TOKENS_A_WORD = 2.0

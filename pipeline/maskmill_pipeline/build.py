@@ -13,7 +13,7 @@ from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.job import Job
 from maskmill_pipeline.plan import Plan

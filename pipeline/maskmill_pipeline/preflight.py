@@ -19,8 +19,8 @@ from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.environment import CACHE
 from maskmill.system.scratch import scratch_folder
 from maskmill.system.units import byte_size
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import TokenizerInfo
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import advice, exchange
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.pieces import PIECE, Pieces

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pydantic import TypeAdapter
 
 from maskmill import __version__
-from maskmill.data.dataset_warnings import dataset_warnings
 from maskmill.data.fit import fitting_tokenizer, needs_word_marks, with_recipe_for
+from maskmill.data.inspection.warnings import dataset_warnings
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
 from maskmill.data.unfinished import HEARTBEAT, PLAN
 from maskmill.errors import InputError, MaskmillError
@@ -17,8 +17,8 @@ from maskmill.specs.data import PrepareSpec
 from maskmill.storage import absolute
 from maskmill.storage.heartbeat import Heartbeat
 from maskmill.system.units import byte_size, duration
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import resuming
 from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.files import Input, InputSplit, divide, find_inputs, total_bytes

@@ -8,7 +8,7 @@ import numpy as np
 from maskmill.errors import MaskmillError
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline import exchange
 from maskmill_pipeline.corpus.pieces import Pieces
 from maskmill_pipeline.job import Job

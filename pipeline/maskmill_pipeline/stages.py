@@ -12,8 +12,8 @@ from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill.data.unfinished import PLAN, Receipt
 from maskmill.errors import InputError
 from maskmill.events import Notice
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline import exchange, reporting
 from maskmill_pipeline.advice import corpus_warnings
 from maskmill_pipeline.build import build_shards

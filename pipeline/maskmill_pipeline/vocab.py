@@ -12,9 +12,9 @@ from maskmill.data.manifest import describe_skips
 from maskmill.events import Listener, Notice, Progress, ignore
 from maskmill.specs.data import VocabSpec
 from maskmill.storage import folder_at
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import TokenizerInfo
 from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.advice import markup_warnings
 from maskmill_pipeline.corpus.files import Input, find_inputs, total_bytes
 from maskmill_pipeline.corpus.pieces import Pieces

@@ -12,7 +12,7 @@ import torch
 
 from maskmill.model_files.architecture import ModernArchitecture
 from maskmill.storage.local_folder import LocalFolder
-from maskmill.tokenizer import kinds as tokenizer_kinds
+from maskmill.tokenizer import kinds
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_trainer.batch import Batch
 from maskmill_trainer.models import make_model
@@ -106,7 +106,7 @@ def test_tokenizers_give_our_ids(older, tokenizer_paths, corpus, tmp_path):
         folder_with_added_tokens(slow_folders, kind, "own file", folder := tmp_path / f"added to {kind}")
         folders[f"slow {kind}"] = names[f"slow {kind}"] = names[f"saved {kind}"] = folder
     ours = {name: load_tokenizer(str(path)) for name, path in names.items()}
-    ours["dna"] = tokenizer_kinds.of_kmers((dna := load_tokenizer("dna3")).vocabulary, dna.special_tokens, raw=True)
+    ours["dna"] = kinds.of_kmers((dna := load_tokenizer("dna3")).vocabulary, dna.special_tokens, raw=True)
     for name in ours.keys() - folders.keys():
         folders[name] = tmp_path / "saved" / name
         ours[name].save(LocalFolder(folders[name]))

@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from maskmill.data.dataset import Dataset
-from maskmill.data.verify import verify
+from maskmill.data.inspection.verify import verify
 from maskmill.errors import UnreachableError
 from maskmill_api import ApiError
 from tests.refusals import refused

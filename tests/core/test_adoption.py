@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from maskmill import tf_dataset
 from maskmill.data.dataset import Dataset
-from maskmill.data.shards.gzip_ranges import read_range
+from maskmill.data.inspection.verify import verify
 from maskmill.data.shards.padding import with_padding
-from maskmill.data.verify import verify
+from maskmill.data.shards.tfrecord.gzip_ranges import read_range
 from tests.old_files import old_matrices, write_hdf5, write_tfrecords
 from tests.peers import parse_with_tensorflow
 from tests.runs import flip_a_byte

@@ -7,8 +7,8 @@ import struct
 import numpy as np
 import pytest
 
-from maskmill.data.shards.framing import masked_crc
-from maskmill.data.shards.gzip_ranges import read_range
+from maskmill.data.shards.tfrecord.framing import masked_crc
+from maskmill.data.shards.tfrecord.gzip_ranges import read_range
 from maskmill.model_files.tf_checkpoint import TensorBundle
 from maskmill.tokenizer.sentencepiece_model import UnigramModel
 from tests.refusals import refused

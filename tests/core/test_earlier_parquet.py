@@ -7,9 +7,9 @@ import pytest
 
 from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
+from maskmill.data.inspection.verify import verify
 from maskmill.data.manifest import WORK_FOLDER
 from maskmill.data.unfinished import Receipt, receipt_name
-from maskmill.data.verify import verify
 from maskmill_pipeline import prepare
 from tests.runs import trained
 from tests.samples import checksums

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from maskmill.data.examples import Examples
-from maskmill.data.shards.parquet_writer import Column, write_parquet
+from maskmill.data.shards.parquet.writer import Column, write_parquet
 from maskmill.numeric.arrays import offsets_of
 
 COLUMNS = [

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from maskmill.data.examples import Examples
 from maskmill.data.shards import block_count, read_block, write_shard
-from maskmill.data.shards.example_proto import Feature, decode, encode
-from maskmill.data.shards.framing import frame
+from maskmill.data.shards.tfrecord.example_proto import Feature, decode, encode
+from maskmill.data.shards.tfrecord.framing import frame
 from maskmill.storage.local_folder import LocalFolder
 from tests.peers import padded, parse_with_tensorflow
 from tests.refusals import refused

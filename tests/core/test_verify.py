@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from maskmill.data.dataset import Dataset
-from maskmill.data.verify import broken_rules, verify
+from maskmill.data.inspection.verify import broken_rules, verify
 from tests.refusals import refused
 from tests.samples import MASK, PAD, SEP, layout_of, pair_examples
 

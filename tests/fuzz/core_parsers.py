@@ -21,9 +21,9 @@ import numpy as np
 with atheris.instrument_imports(include=["maskmill"]):
     from maskmill import InputError
     from maskmill.data.dataset import Dataset
-    from maskmill.data.decoding import decode_examples
-    from maskmill.data.shards import framing, gzip_ranges
-    from maskmill.data.verify import verify
+    from maskmill.data.inspection.decoding import decode_examples
+    from maskmill.data.inspection.verify import verify
+    from maskmill.data.shards.tfrecord import framing, gzip_ranges
     from maskmill.interop.adoption.agreement import layout_of
     from maskmill.interop.adoption.survey import RecordFile, survey
     from maskmill.model_files import tf_checkpoint

@@ -10,8 +10,8 @@ import tokenizers
 from tokenizers import AddedToken, normalizers, pre_tokenizers, processors
 
 from maskmill.numeric.arrays import offsets_of
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.kinds import ROBERTA_SPECIAL_TOKENS
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder

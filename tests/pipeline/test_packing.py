@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill.data.examples import Examples
-from maskmill.data.verify import verify
+from maskmill.data.inspection.verify import verify
 from maskmill.numeric.arrays import offsets_of
 from maskmill_pipeline.recipes.best_fit import best_fit, fill_gaps
 from maskmill_pipeline.recipes.single import cut_into_parts

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from maskmill.data.verify import verify
+from maskmill.data.inspection.verify import verify
 from maskmill_trainer.loader import Loader
 from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, trained

@@ -12,8 +12,8 @@ import pytest
 
 from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
+from maskmill.data.inspection.verify import verify
 from maskmill.data.shards import read_block
-from maskmill.data.verify import verify
 from maskmill_pipeline import prepare
 from tests.samples import (
     FIRST_DOCUMENT,

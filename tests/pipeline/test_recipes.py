@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from maskmill import PrepareSpec
 from maskmill.data.examples import Examples
+from maskmill.data.inspection.verify import broken_rules, verify
 from maskmill.data.masking import Masker
-from maskmill.data.verify import broken_rules, verify
 from maskmill.numeric import draws
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.job import Coding

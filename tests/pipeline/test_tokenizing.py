@@ -9,8 +9,8 @@ import tokenizers
 from hypothesis import given, settings
 
 from maskmill.numeric.arrays import offsets_of
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, wordpiece
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.tokenizing import make_encoder
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 from maskmill_pipeline.tokenizing.library import LibraryEncoder

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torch.optim import Optimizer
 
-from maskmill.data.dataset_warnings import glued_lines_warning
+from maskmill.data.inspection.warnings import glued_lines_warning
 from maskmill.events import Listener, Notice
 from maskmill.model_files.architecture import read_architecture
 from maskmill.model_files.checkpoint import Checkpoint
@@ -16,7 +16,7 @@ from maskmill.runs.mix import Mix
 from maskmill.specs.training import TrainSpec
 from maskmill.storage.folder import Folder
 from maskmill.storage.local_folder import LocalFolder
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer import resuming
 from maskmill_trainer.branching import parent_of
 from maskmill_trainer.hardware import Hardware

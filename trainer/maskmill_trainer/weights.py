@@ -15,7 +15,7 @@ from maskmill.runs.checkpoint_store import CONFIG, WEIGHTS
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder
 from maskmill.system.scratch import scratch_folder
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.models import Model
 from maskmill_trainer.weight_files import plain_name, read_weights
 from maskmill_trainer.weight_names import encoder_prefix, exported_class, exported_name, tied_bias_name

@@ -14,8 +14,8 @@ from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_api.errors import ApiError
 from maskmill_api.schemas import JobSettings
 from maskmill_api.service.references import Reference, References

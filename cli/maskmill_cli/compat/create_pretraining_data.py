@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from maskmill.data.dataset import Dataset
-from maskmill.data.shards import block_count, framing, tfrecord
+from maskmill.data.shards import block_count, tfrecord
+from maskmill.data.shards.tfrecord import framing
 from maskmill.errors import InputError
 from maskmill.events import Listener
 from maskmill.specs.data import PrepareSpec

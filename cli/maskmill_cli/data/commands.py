@@ -59,7 +59,7 @@ def adopt(spec: AdoptSpec, listener: Listener) -> Report:
 
 
 def _warn_of(dataset: "Dataset", listener: Listener) -> None:
-    from maskmill.data.dataset_warnings import dataset_warnings
+    from maskmill.data.inspection.warnings import dataset_warnings
 
     for warning in dataset_warnings(str(dataset), dataset.manifest, dataset.known_tokenizer):
         listener(Notice(warning, warning=True))
@@ -67,7 +67,7 @@ def _warn_of(dataset: "Dataset", listener: Listener) -> None:
 
 def inspect(spec: InspectSpec, listener: Listener) -> Report:
     from maskmill.data.dataset import Dataset
-    from maskmill.data.decoding import decode_examples
+    from maskmill.data.inspection.decoding import decode_examples
     from maskmill_cli.data.decoded import LEGEND, show_example
 
     dataset = Dataset(spec.dataset)
@@ -86,7 +86,7 @@ def inspect(spec: InspectSpec, listener: Listener) -> Report:
 
 def verify(spec: DatasetSetting, listener: Listener) -> Report:
     from maskmill.data.dataset import Dataset
-    from maskmill.data.verify import verify as find_problems
+    from maskmill.data.inspection.verify import verify as find_problems
 
     dataset = Dataset(spec.dataset, checked=False)
     problems = find_problems(dataset, listener)

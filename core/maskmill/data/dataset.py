@@ -17,8 +17,8 @@ from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.storage.folder import is_url
 from maskmill.storage.local_folder import LocalFolder
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 
 _TOKENIZER_FILES = (f"{TOKENIZER_FOLDER}/tokenizer.json", f"{TOKENIZER_FOLDER}/tokenizer_config.json")
 

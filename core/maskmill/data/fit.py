@@ -9,8 +9,8 @@ from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError
 from maskmill.specs.data import ExampleSettings, PipelineSettings, PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
-from maskmill.tokenizer import kinds as tokenizer_kinds
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer import kinds
+from maskmill.tokenizer.base import Tokenizer
 
 _Settings = TypeVar("_Settings", bound=ExampleSettings)
 
@@ -42,7 +42,7 @@ def fitting_tokenizer(spec: PrepareSettings, tokenizer: Tokenizer) -> Tokenizer:
             f"{spec.tokenizer} does not split text into words. Use the bert or roberta recipe, without --whole-word."
         )
     if spec.is_dna and tokenizer.takes_raw_dna != (spec.recipe == "dna"):
-        return tokenizer_kinds.of_kmers(tokenizer.vocabulary, tokenizer.special_tokens, raw=spec.recipe == "dna")
+        return kinds.of_kmers(tokenizer.vocabulary, tokenizer.special_tokens, raw=spec.recipe == "dna")
     return tokenizer
 
 

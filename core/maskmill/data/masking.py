@@ -14,7 +14,7 @@ from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, positions_of, rows_of
 from maskmill.numeric.draws import below, uniform
 from maskmill.numeric.kernels import inlined, kernel
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 # What a token is to the masker. A group is what is masked together: one token, or one word.
 _CONTINUES_GROUP, _STARTS_GROUP, _NEVER_MASKED = 0, 1, 2

@@ -7,7 +7,7 @@ import numpy as np
 from maskmill.data.examples import Examples
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, positions_of, rows_of
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 _COMPLEMENTS = str.maketrans("ACGT", "TGCA")
 

@@ -15,8 +15,8 @@ from maskmill.runs.run_folder import MODEL_CARD, MODEL_FOLDER, RunFolder
 from maskmill.storage import folder_at
 from maskmill.storage.folder import is_url, local_path
 from maskmill.storage.locations import candidates, locate, on_this_machine
+from maskmill.tokenizer.base import RESERVED_TOKEN, Tokenizer
 from maskmill.tokenizer.loading import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer, tokenizer_files_of
-from maskmill.tokenizer.tokenizer import RESERVED_TOKEN, Tokenizer
 
 _CONFIG_FILES = (CONFIG, "bert_config.json", "albert_config.json")
 WEIGHT_FILES = (WEIGHTS, "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")

@@ -129,7 +129,7 @@ def _entry(fields: "Fields") -> _Entry:
 def _checksum(data: bytes) -> int:
     import numpy as np
 
-    from maskmill.data.shards.framing import masked_crc
+    from maskmill.data.shards.tfrecord.framing import masked_crc
 
     return int(masked_crc(np.frombuffer(data, np.uint8), 0, len(data)))
 

@@ -3,7 +3,6 @@
 import io
 import ipaddress
 import os
-import time
 from collections.abc import Callable
 from functools import cache
 from typing import BinaryIO, TypeVar
@@ -13,10 +12,10 @@ import httpx2
 
 from maskmill.errors import InputError, UnreachableError
 from maskmill.system.environment import SERVER, TOKEN, retry_seconds
+from maskmill.system.retrying import retrying
 
 Result = TypeVar("Result")
 _PASSING_STATUSES = (408, 429, 502, 503, 504)
-_LONGEST_PAUSE = 2.0
 
 
 def is_loopback(host: str) -> bool:
@@ -53,18 +52,12 @@ def require_present(response: httpx2.Response) -> httpx2.Response:
 def patiently(
     action: Callable[[], Result], server: object, seconds: float, on_failure: Callable[[], object] = lambda: None
 ) -> Result:
-    """Repeat `action`, which must be safe to repeat, for as long as the server is away."""
-    deadline, pause = None, 0.05
-    while True:
-        try:
-            return action()
-        except httpx2.TransportError as error:
-            deadline = deadline or time.monotonic() + seconds
-            if time.monotonic() >= deadline:
-                cause = str(error).rstrip(".") or type(error).__name__
-                raise UnreachableError(f"{server} does not answer ({cause}). Is it running, and there?") from None
-        on_failure()
-        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+    """Repeat `action`, which must be safe to repeat, while the server is away. See `retrying` for the arguments."""
+    try:
+        return retrying(lambda error: isinstance(error, httpx2.TransportError), seconds, on_failure=on_failure)(action)
+    except httpx2.TransportError as error:
+        cause = str(error).rstrip(".") or type(error).__name__
+        raise UnreachableError(f"{server} does not answer ({cause}).", "Is it running, and there?") from None
 
 
 def copy_rest(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from maskmill.tokenizer.added_tokens import (
     content_of,
     read_settings,
 )
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 _SETTINGS, _MERGES = (TOKENIZER_CONFIG, ADDED_TOKENS, SPECIAL_TOKENS_MAP), "merges.txt"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 PART_OF_A_CHARACTER = "…"
 # Byte-level BPE writes a printable byte as its Latin-1 character, and the others as the characters from U+0100 on.

@@ -8,7 +8,7 @@ import numpy as np
 
 from maskmill.data.examples import Examples
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 _ALBERT_PUNCTUATION = re.escape("".join(mark for mark in string.punctuation if mark not in "'<=>"))
 _ALBERT_CONTINUATION = re.compile(f"[A-Za-z]|[A-Za-z{_ALBERT_PUNCTUATION}]{{2,}}")

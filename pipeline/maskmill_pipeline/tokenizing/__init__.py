@@ -8,7 +8,7 @@ and where word starts are marked, a token that continues a word is its id + V + 
 from typing import Protocol
 
 from maskmill.numeric.arrays import Array
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 from maskmill_pipeline.tokenizing.bert import BertEncoder
 from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder

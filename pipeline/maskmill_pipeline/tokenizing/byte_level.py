@@ -7,7 +7,7 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import inlined, kernel
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 from maskmill_pipeline.tokenizing.gpt2_words import CharacterKinds, word_end

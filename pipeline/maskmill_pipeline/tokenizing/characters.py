@@ -8,7 +8,7 @@ import re
 import numpy as np
 import tokenizers
 
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.tokenizing.unseen import CODE_POINTS
 
 # IN_WORD may normalise to nothing. ALONE is a word by itself, like punctuation and ideographs. IRREGULAR depends on

@@ -6,8 +6,8 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.line_ends import LineEnds
-from maskmill.tokenizer.tokenizer import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS, find_cuts
 from maskmill_pipeline.tokenizing import make_encoder

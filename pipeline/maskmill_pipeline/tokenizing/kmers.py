@@ -6,7 +6,7 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import kernel
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 

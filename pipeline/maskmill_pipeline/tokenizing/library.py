@@ -10,7 +10,7 @@ import numpy as np
 import tokenizers
 
 from maskmill.numeric.arrays import Array, offsets_of
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.lines import LF
 from maskmill_pipeline.corpus.sentences import NO_CUTS
 

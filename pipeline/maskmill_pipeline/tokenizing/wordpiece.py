@@ -8,7 +8,7 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import inlined
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.utf8 import is_continuation
 from maskmill_pipeline.tokenizing.trie import NONE, ROOT, build_trie, longest_match, node_of
 

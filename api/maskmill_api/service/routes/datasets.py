@@ -95,7 +95,7 @@ def dataset_examples(
     count: Annotated[int, Query(ge=1, le=limits.EXAMPLES)] = 5,
 ) -> list[Example]:
     """The first examples, as tokens and as text. Where masks are dynamic, with one draw of them."""
-    from maskmill.data.decoding import decode_examples
+    from maskmill.data.inspection.decoding import decode_examples
 
     with _opened(service, dataset_id, caller) as dataset:
         return [Example(**example) for example in decode_examples(dataset, split, count)]
@@ -104,7 +104,7 @@ def dataset_examples(
 @router.get("/{dataset_id}/lengths")
 def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Split = "train") -> Histogram:
     """Of the first 20,000 examples, which are stored shuffled."""
-    from maskmill.data.decoding import length_histogram
+    from maskmill.data.inspection.decoding import length_histogram
 
     with _opened(service, dataset_id, caller) as dataset:
         width, counts = length_histogram(dataset, split, _HISTOGRAM_ROWS, _HISTOGRAM_BINS)

@@ -19,8 +19,8 @@ from maskmill.specs.data import AdoptSpec
 from maskmill.storage.listing import expand
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.machine import usable_cores
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill.tokenizer.tokenizer import Tokenizer
 
 _NOT_RECORDS = re.compile(r"(?i)(readme|licen[cs]e)|.*\.(txt|json|md|model|log)")
 _OUR_LINK = re.compile(r"part-\d+-of-\d+\.(tfrecord|tfrecord\.gz|hdf5)")

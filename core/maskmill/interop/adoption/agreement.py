@@ -9,7 +9,7 @@ from maskmill.data.shards.padding import width_of
 from maskmill.errors import InputError
 from maskmill.interop.adoption.survey import RecordFile, Survey
 from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 _APART = "Adopt each kind of file into a dataset of its own."
 

@@ -11,14 +11,15 @@ from typing import BinaryIO, Literal
 import numpy as np
 
 from maskmill.data.examples import Examples
+from maskmill.data.inspection.verify import foreign_rules
 from maskmill.data.manifest import Layout
-from maskmill.data.shards import example_proto, framing, hdf5
-from maskmill.data.shards.gzip_ranges import GzipCursor
+from maskmill.data.shards import hdf5
 from maskmill.data.shards.padding import RowError, width_of, without_padding
-from maskmill.data.verify import foreign_rules
+from maskmill.data.shards.tfrecord import example_proto, framing
+from maskmill.data.shards.tfrecord.gzip_ranges import GzipCursor
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
-from maskmill.tokenizer.tokenizer import Tokenizer
+from maskmill.tokenizer.base import Tokenizer
 
 _READ_BYTES, _LARGEST_BLOCK = 1 << 20, 64 << 20
 _LARGEST_ID = 4_000_000

@@ -12,9 +12,9 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from maskmill.data.examples import TOKEN_COLUMNS, Examples
-from maskmill.data.shards import thrift
-from maskmill.data.shards.parquet_pages import encode_pages
-from maskmill.data.shards.thrift import Int8, Int64, Struct
+from maskmill.data.shards.parquet import thrift
+from maskmill.data.shards.parquet.pages import encode_pages
+from maskmill.data.shards.parquet.thrift import Int8, Int64, Struct
 
 _MAGIC = b"PAR1"
 _INT32, _ZSTD = 1, 6

@@ -7,9 +7,9 @@ import numpy as np
 
 from maskmill.data.examples import Examples
 from maskmill.data.manifest import INDEX_FOLDER, Layout
-from maskmill.data.shards.example_proto import Feature, decode, encode
-from maskmill.data.shards.gzip_ranges import read_range
 from maskmill.data.shards.padding import REAL_PLACES, width_of, without_padding
+from maskmill.data.shards.tfrecord.example_proto import Feature, decode, encode
+from maskmill.data.shards.tfrecord.gzip_ranges import read_range
 from maskmill.storage.folder import Folder
 
 _LARGEST_BLOCK = 1 << 28

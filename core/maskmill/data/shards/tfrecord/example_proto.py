@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.data.shards.framing import FOOTER_BYTES, HEADER_BYTES, frame, payload_end
 from maskmill.data.shards.padding import RowError
+from maskmill.data.shards.tfrecord.framing import FOOTER_BYTES, HEADER_BYTES, frame, payload_end
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import inlined, kernel
 

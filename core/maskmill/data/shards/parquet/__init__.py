@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from maskmill.data.examples import MASK_COLUMNS, TOKEN_COLUMNS, Examples
 from maskmill.data.manifest import Layout
-from maskmill.data.shards.parquet_writer import Column, write_parquet
+from maskmill.data.shards.parquet.writer import Column, write_parquet
 from maskmill.storage.folder import Folder
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from maskmill.data.manifest import Manifest
+from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.line_ends import LineEnds
-from maskmill.tokenizer.tokenizer import Tokenizer
 
 _MOST_LABELLED_1 = 0.65  # Documents of ordinary length give about 0.55.
 

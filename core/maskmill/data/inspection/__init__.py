@@ -1,0 +1,1 @@
+"""Looking into a dataset, for `verify` and `inspect`: its faults, its weaknesses, and its examples as text."""
