@@ -1,19 +1,26 @@
 """What the pipeline and the trainer agree on. Importing this loads nothing heavy."""
 
-from maskmill.errors import InputError, MaskmillError, StoppedError
+from maskmill.errors import InputError, MaskmillError, MaskmillWarning, StoppedError
 from maskmill.interop.tf_data import tf_dataset
+from maskmill.runs.history import history
 from maskmill.specs.data import PrepareSpec, VocabSpec
-from maskmill.specs.training import EvalSpec, TrainSpec
+from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
+from maskmill.system.in_memory import as_corpus
 
 __version__ = "0.1.0"
 __all__ = [
     "EvalSpec",
+    "ExportSpec",
     "InputError",
     "MaskmillError",
+    "MaskmillWarning",
     "PrepareSpec",
+    "RunSpec",
     "StoppedError",
     "TrainSpec",
     "VocabSpec",
     "__version__",
+    "as_corpus",
+    "history",
     "tf_dataset",
 ]

@@ -47,6 +47,10 @@ class UnreachableError(MaskmillError):
     """What the job reads from elsewhere has stopped coming. Nothing is wrong with the job."""
 
 
+class MaskmillWarning(UserWarning):
+    """The job goes on, but its model may be worse than it need be."""
+
+
 class HandOver(KeyboardInterrupt):
     """This process is to stop, and another will go on with the job, so a remote runner's part is left running."""
 

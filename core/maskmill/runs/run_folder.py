@@ -103,10 +103,10 @@ class RunFolder:
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
         last = {"train": state.step, "eval": state.latest.step if state.latest else -1}
-        kept = [line for line in self._metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
+        kept = [line for line in self.metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
         return self.folder.log(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
-    def _metrics(self) -> Iterator[dict[str, Any]]:
+    def metrics(self) -> Iterator[dict[str, Any]]:
         for line in self.folder.read(METRICS).splitlines() if self.folder.exists(METRICS) else ():
             match _parsed(line):
                 case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):

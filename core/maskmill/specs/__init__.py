@@ -1,7 +1,8 @@
 """Every setting, defined once. Flags, config keys and the reference page are generated from these fields."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -10,18 +11,23 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from maskmill.errors import InputError, SettingError
 from maskmill.phrases import Phrase, Setting, joined, shortened
+from maskmill.system.in_memory import as_corpus, is_table
 
 
 def _as_text(value: Any) -> Any:
-    return str(value) if hasattr(value, "__fspath__") else value
+    if is_table(value):
+        value = as_corpus(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(_as_text(value), str) else value
+    return [value] if isinstance(value, str | os.PathLike) or is_table(value) else value
 
 
 Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
@@ -43,6 +49,26 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suggest_keys(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        """Say what an unknown key may have meant. Pydantic's other faults stay as they are."""
+        try:
+            return validate(values)
+        except ValidationError as error:
+            faults: list[Any] = error.errors()
+            if all(fault["type"] != "extra_forbidden" for fault in faults):
+                raise
+        for fault in faults:
+            if fault["type"] == "extra_forbidden":
+                fault["msg"] = str(unknown_key(str(fault["loc"][-1]), cls.model_fields))
+            fault["type"] = PydanticCustomError(fault["type"], "{msg}", {**fault.get("ctx", {}), "msg": fault["msg"]})
+        raise ValidationError.from_exception_data(cls.__name__, faults)
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        """Leave out the dozens of settings that have their defaults."""
+        return self.model_dump(exclude_defaults=True).items()
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate what a user gave. Raise an InputError that names each fault."""
@@ -53,7 +79,7 @@ class Spec(BaseModel):
         raise faults[0] if len(faults) == 1 else InputError(joined("\n", (fault.message for fault in faults)))
 
     def given(self, group: type["Spec"]) -> dict[str, Any]:
-        """The values set on this spec that `group` has fields for."""
+        """Return the values that were set on this spec, and that `group` has fields for."""
         return self.model_dump(include=set(group.model_fields), exclude_unset=True)
 
 
@@ -65,6 +91,8 @@ def _as_error(fault: Any) -> InputError:
     if not fault["loc"]:
         return InputError(own.cause, own.fix, field=own.field)
     name = str(fault["loc"][0])
+    if fault["type"] == "extra_forbidden":
+        return InputError(fault["msg"], field=name)
     if fault["type"] == "missing":
         return InputError(Phrase("{} is required.", Setting(name)))
     cause = own.cause if own.cause.settings else own.cause[0].lower() + own.cause[1:]
@@ -72,13 +100,19 @@ def _as_error(fault: Any) -> InputError:
 
 
 class OutputSettings(Spec):
+    """Where a command writes."""
+
     out: Location = Field(description="Folder to write to.")
     overwrite: bool = Field(False, description="Write into a folder that holds other files, replacing earlier output.")
 
 
 class SeedSetting(Spec):
+    """The seed, which data and training each have."""
+
     seed: int = Field(12345, ge=0, lt=2**63, description="Seed of every random choice.")
 
 
 class DatasetSetting(Spec):
+    """The dataset that a command reads."""
+
     dataset: Location = Field(description="A folder that `maskmill prepare` wrote, or its URL.")
