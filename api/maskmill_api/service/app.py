@@ -8,10 +8,10 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CollectorRegistry
 
 from maskmill import __version__
-from maskmill_api.service import problems
 from maskmill_api.service.context import Context
-from maskmill_api.service.guard import Guard
 from maskmill_api.service.routes import attempts, datasets, jobs, operations, uploads
+from maskmill_api.service.web import problems
+from maskmill_api.service.web.guard import Guard
 
 _DASHBOARD = Path(__file__).with_name("dashboard")
 

@@ -2,10 +2,10 @@
 
 import { token } from "./api.js";
 import { announce, h } from "./dom.js";
-import { jobPage } from "./job.js";
-import { jobsPage } from "./jobs.js";
-import { submitPage } from "./submit.js";
-import { workersPage } from "./workers.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { submitPage } from "./pages/submit.js";
+import { workersPage } from "./pages/workers.js";
 
 const PAGES = { jobs: jobPage, new: submitPage, workers: workersPage };
 const signOut = document.getElementById("sign-out");

@@ -16,13 +16,13 @@ from maskmill.storage.heartbeat import Beat
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
 from maskmill_api.schemas import FilePage, is_file_name
-from maskmill_api.service.access import AWorker
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.references import ADMITTED, References
 from maskmill_api.service.roots import Place
 from maskmill_api.service.routes import Cursor, Id, Limit
 from maskmill_api.service.runners import remote_settings
-from maskmill_api.service.transfers import BINARY, FILE_RESPONSES, page_of_files, receive_file, send_file
+from maskmill_api.service.web.access import AWorker
+from maskmill_api.service.web.transfers import BINARY, FILE_RESPONSES, page_of_files, receive_file, send_file
 from maskmill_api.store import files, leases, lifecycle
 from maskmill_api.store.pages import AnyRow
 

@@ -15,10 +15,10 @@ from maskmill.storage.folder import is_url
 from maskmill_api import limits
 from maskmill_api.errors import ApiError, with_field_names
 from maskmill_api.schemas import DatasetPage, DatasetSummary, Example, Histogram
-from maskmill_api.service.access import AUser
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
-from maskmill_api.service.transfers import FILE_RESPONSES, send_file, send_object
+from maskmill_api.service.web.access import AUser
+from maskmill_api.service.web.transfers import FILE_RESPONSES, send_file, send_object
 from maskmill_api.store.pages import AnyRow, find, page
 from maskmill_api.store.tables import jobs
 from maskmill_api.store.tokens import Caller

@@ -10,13 +10,13 @@ from maskmill.runs.run_folder import MODEL_FOLDER
 from maskmill_api.errors import ApiError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.schemas import FilePage, Job, JobPage, LogLine, LogTail, MetricLine, MetricTail, Submission
-from maskmill_api.service.access import AUser
 from maskmill_api.service.admission import admit
 from maskmill_api.service.context import Service
 from maskmill_api.service.references import References
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
 from maskmill_api.service.runners import remote_columns
-from maskmill_api.service.transfers import FILE_RESPONSES, page_of_files, send_archive, send_file
+from maskmill_api.service.web.access import AUser
+from maskmill_api.service.web.transfers import FILE_RESPONSES, page_of_files, send_archive, send_file
 from maskmill_api.settings import Kind, State
 from maskmill_api.store import files, lifecycle, records
 from maskmill_api.store.pages import AnyRow, find, page

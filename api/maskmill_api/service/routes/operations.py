@@ -14,8 +14,8 @@ from sqlalchemy import func, select
 from maskmill import __version__
 from maskmill_api import limits
 from maskmill_api.schemas import Worker
-from maskmill_api.service.access import Anyone, AUser
 from maskmill_api.service.context import Context, Service
+from maskmill_api.service.web.access import Anyone, AUser
 from maskmill_api.settings import Kind, State
 from maskmill_api.store import leases
 from maskmill_api.store.tables import jobs

@@ -12,10 +12,10 @@ from maskmill_api.errors import ApiError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.protocol import new_id
 from maskmill_api.schemas import Upload, UploadPage
-from maskmill_api.service.access import AUser
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
-from maskmill_api.service.transfers import BINARY, receive_file, receive_form
+from maskmill_api.service.web.access import AUser
+from maskmill_api.service.web.transfers import BINARY, receive_file, receive_form
 from maskmill_api.store import files, lifecycle
 from maskmill_api.store.database import now
 from maskmill_api.store.pages import AnyRow, find, page

@@ -1,9 +1,9 @@
 // The list of jobs.
 
-import { api } from "./api.js";
-import { badge, h, show, table } from "./dom.js";
-import { moment } from "./format.js";
-import { cancelOrRetry, status, title } from "./status.js";
+import { api } from "../api.js";
+import { badge, h, show, table } from "../dom.js";
+import { moment } from "../format.js";
+import { cancelOrRetry, status, title } from "../status.js";
 
 const FILTERS = {
   state: ["queued", "running", "succeeded", "failed", "cancelled"],

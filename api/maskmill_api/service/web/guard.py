@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from maskmill.system.units import byte_size
 from maskmill_api import limits
-from maskmill_api.service.problems import reply
+from maskmill_api.service.web.problems import reply
 
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'"),

@@ -1,9 +1,9 @@
 // The list of workers.
 
-import { api } from "./api.js";
-import { badge, h, show, table } from "./dom.js";
-import { moment } from "./format.js";
-import { jobLink } from "./status.js";
+import { api } from "../api.js";
+import { badge, h, show, table } from "../dom.js";
+import { moment } from "../format.js";
+import { jobLink } from "../status.js";
 
 function row(worker) {
   const cells = [

@@ -1,11 +1,11 @@
 // One job: its progress, figures, curves, dataset, settings and log.
 
-import { api, request, tail } from "./api.js";
-import { curves } from "./charts.js";
+import { api, request, tail } from "../api.js";
+import { curves } from "../charts.js";
 import { datasetCards } from "./dataset.js";
-import { badge, card, facts, h, show } from "./dom.js";
-import { count, decimal, moment, percent } from "./format.js";
-import { action, cancelOrRetry, jobLink, status, title, took } from "./status.js";
+import { badge, card, facts, h, show } from "../dom.js";
+import { count, decimal, moment, percent } from "../format.js";
+import { action, cancelOrRetry, jobLink, status, title, took } from "../status.js";
 
 const FIGURES = {
   masked_lm_loss: ["Masked-LM loss", decimal],

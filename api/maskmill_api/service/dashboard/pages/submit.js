@@ -1,7 +1,7 @@
 // The form for a new job. Its fields come from the service's own schema.
 
-import { api, request } from "./api.js";
-import { card, h } from "./dom.js";
+import { api, request } from "../api.js";
+import { card, h } from "../dom.js";
 
 const KINDS = {
   vocab: ["VocabSettings", "inputs", "size", "algorithm", "lowercase"],

@@ -1,9 +1,9 @@
 // What a prepare job made: its counts, its lengths, and examples with their masks.
 
-import { api } from "./api.js";
-import { histogram } from "./charts.js";
-import { card, facts, h } from "./dom.js";
-import { bytes, count, percent } from "./format.js";
+import { api } from "../api.js";
+import { histogram } from "../charts.js";
+import { card, facts, h } from "../dom.js";
+import { bytes, count, percent } from "../format.js";
 
 const onOneLine = (text) => text.replaceAll("\n", "↵");
 
