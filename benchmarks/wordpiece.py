@@ -30,7 +30,7 @@ from benchmarks.figures import spread, with_range
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.tokenizing.bert import BertEncoder
+from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 
 BATCH_BYTES = 1 << 22
 WARM_BYTES = 10_000_000
@@ -40,7 +40,7 @@ Encode = Callable[[list[bytes]], tuple[Array, float]]  # Documents to their ids,
 
 
 def ours(tokenizer: Tokenizer) -> Encode:
-    encoder = BertEncoder(tokenizer)
+    encoder = WordPieceEngine(tokenizer)
 
     def encode(documents: list[bytes]) -> tuple[Array, float]:
         text = np.frombuffer(b"".join(documents), np.uint8).copy()
@@ -103,7 +103,7 @@ def compare(corpus: Path, tokenizer: str, repeats: int) -> dict[str, Any]:
     text = read_corpus(corpus)
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ENCODERS}
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([BertEncoder.__module__])
+    context.set_forkserver_preload([WordPieceEngine.__module__])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in [*ENCODERS] * repeats:
             runs[name].append(pool.submit(measure, name, text, tokenizer).result())
@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    if not BertEncoder.supports(load_tokenizer(options.tokenizer)):
+    if not WordPieceEngine.supports(load_tokenizer(options.tokenizer)):
         sys.exit(f"{options.tokenizer} is not WordPiece with BERT's normalizer and pre-tokenizer.")
     results = [compare(corpus, options.tokenizer, options.repeats) for corpus in options.corpora]
     if options.json:

@@ -13,7 +13,7 @@ from maskmill.data.dataset import Dataset
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.main import main
 from maskmill_pipeline import prepare, train_vocab
-from maskmill_pipeline.runners.supervisor import runner_process
+from maskmill_pipeline.execution.supervisor import runner_process
 from tests.samples import VOCABULARY, numbered_documents, write_corpus
 from tests.stages import running_on, this_process
 

@@ -16,7 +16,7 @@ import sys
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-import maskmill_pipeline.stages as stages
+import maskmill_pipeline.stages.steps as stages
 
 assert stages.__file__.startswith(sys.argv[1]), stages.__file__
 pipeline = beam_runner_api_pb2.Pipeline.FromString(open(f"{sys.argv[1]}/pipeline.pb", "rb").read())

@@ -7,8 +7,10 @@ from unittest import mock
 from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
 from maskmill.events import ignore
-from maskmill_pipeline import prepare, reporting, stages
-from maskmill_pipeline.reporting import AlreadyPreparedError
+from maskmill_pipeline import prepare
+from maskmill_pipeline.stages import reporting
+from maskmill_pipeline.stages import steps as stages
+from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
 
 def _grouped(stage, job, groups):
@@ -27,7 +29,7 @@ def this_process(job):
         try:
             stack.enter_context(mock.patch.multiple(reporting, send=listener, _done=Counter()))
             for stage in (
-                stages.scan_split,
+                stages.scan_unit,
                 stages.plan_dataset,
                 *exchange,
                 stages.build_bucket,
@@ -44,7 +46,7 @@ def this_process(job):
 
 @contextlib.contextmanager
 def running_on(runner):
-    with mock.patch("maskmill_pipeline.preparation.runner_process", runner):
+    with mock.patch("maskmill_pipeline.driver.runner_process", runner):
         yield
 
 

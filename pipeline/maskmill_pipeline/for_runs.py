@@ -11,7 +11,6 @@ from maskmill.events import Listener, Notice, ignore
 from maskmill.specs.data import CorpusSettings, PrepareSpec
 from maskmill.storage import open_file
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline import resuming
 from maskmill_pipeline.advice import is_dna
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import Input, find_inputs
@@ -19,9 +18,10 @@ from maskmill_pipeline.corpus.formats import format_of
 from maskmill_pipeline.corpus.formats.base import CorpusFile
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
-from maskmill_pipeline.job import INPUTS, Destination
-from maskmill_pipeline.preparation import carry_out, for_this_folder, new_job
-from maskmill_pipeline.runners.checks import require_runnable
+from maskmill_pipeline.driver import carry_out, for_this_folder, new_preparation
+from maskmill_pipeline.execution import resuming
+from maskmill_pipeline.execution.checks import require_runnable
+from maskmill_pipeline.stages.preparation import INPUTS, Destination
 
 
 def holds_dna(settings: CorpusSettings, out: str) -> bool:
@@ -51,18 +51,18 @@ def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:
     if is_older:
         spec = _with_stored_tokenizer(spec, str(place.out / TOKENIZER_FOLDER))
     if is_older and not is_finished and (read := _inputs_already_read(place, version, spec)):
-        job, tokenizer = new_job(spec, read, version)
+        job, tokenizer = new_preparation(spec, read, version)
         return carry_out(job, read, tokenizer, listener)
 
     inputs = None
     try:
         inputs = find_inputs(spec.inputs, spec.eval_input, spec.out, listener)
-        job, tokenizer = new_job(spec, inputs, version)
+        job, tokenizer = new_preparation(spec, inputs, version)
         return carry_out(job, inputs, tokenizer, listener, checks_sums=False)
     except InputError as error:
         if not is_finished or (inputs and not is_older):
             raise
-        for_this_folder(new_job(spec, [], version)[0])
+        for_this_folder(new_preparation(spec, [], version)[0])
         manifest = Manifest.read(place.out)
         if [source.name for source in manifest.sources] != [*spec.inputs, *spec.eval_input]:
             raise
@@ -88,6 +88,6 @@ def _inputs_already_read(place: Destination, version: int, spec: PrepareSpec) ->
     if not (place.work.exists(PLAN) and place.scratch.exists(INPUTS)):
         return None
     inputs = TypeAdapter(list[Input]).validate_json(place.scratch.read(INPUTS))
-    job, _ = new_job(spec, inputs, version)
+    job, _ = new_preparation(spec, inputs, version)
     is_same = [item.name for item in inputs] == [*spec.inputs, *spec.eval_input]
-    return inputs if is_same and resuming.is_unchanged(job, resuming.attempt_of(job, inputs)) else None
+    return inputs if is_same and resuming.is_unchanged(job, resuming.origin_of(job, inputs)) else None

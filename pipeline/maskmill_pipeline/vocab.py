@@ -17,11 +17,11 @@ from maskmill.tokenizer.info import TokenizerInfo
 from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
 from maskmill_pipeline.advice import markup_warnings
 from maskmill_pipeline.corpus.files import Input, find_inputs, total_bytes
-from maskmill_pipeline.corpus.pieces import Pieces
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
-from maskmill_pipeline.fitness import empty_corpus
-from maskmill_pipeline.tokenizing.characters import words_of
+from maskmill_pipeline.corpus.text.pieces import Pieces
+from maskmill_pipeline.stages.fitness import empty_corpus
+from maskmill_pipeline.tokenizing.wordpiece.characters import words_of
 
 _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.
 # The trainer's time grows with the square of a word's length, so it gets longer runs in parts.

@@ -12,14 +12,14 @@ from transformers import AutoTokenizer
 from maskmill.numeric.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.files import Span
+from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.reading import Purpose, Reader
-from maskmill_pipeline.corpus.sentences import find_cuts
-from maskmill_pipeline.tokenizing import make_encoder
-from maskmill_pipeline.tokenizing.bert import BertEncoder
-from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder
-from maskmill_pipeline.tokenizing.library import LibraryEncoder
+from maskmill_pipeline.corpus.text.sentences import find_cuts
+from maskmill_pipeline.tokenizing import make_engine
+from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
+from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 from tests.peers import library_ids
 from tests.samples import whole_split
 from tests.strategies import unicode_lines
@@ -32,9 +32,9 @@ def pair(request):
     """Our encoder, and the released tokenizer as `tokenizers` loads it by itself."""
     name = f"google-bert/bert-base-{request.param}"
     ours = load_tokenizer(name)
-    assert BertEncoder.supports(ours)
+    assert WordPieceEngine.supports(ours)
     assert load_tokenizer(hf_hub_download(name, "vocab.txt")).info == ours.info
-    return BertEncoder(ours), tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    return WordPieceEngine(ours), tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
 
 
 def assert_same_ids(pair, lines):
@@ -101,19 +101,19 @@ def test_bpe_and_sentencepiece_give_the_ids_of_transformers(data, tmp_path, name
     lines = [line.strip() for text in texts for line in text.split("\n") if line.strip()]
     lines = [line for line in lines if not any(token in line for token in theirs.all_special_tokens)]
     assert (ours.vocab_size, ours.special_ids.mask) == (len(theirs), theirs.mask_token_id)
-    assert_same_ids((make_encoder(ours), theirs.backend_tokenizer), lines)
+    assert_same_ids((make_engine(ours), theirs.backend_tokenizer), lines)
 
 
 @pytest.fixture(scope="module", params=["FacebookAI/roberta-base", "answerdotai/ModernBERT-base"])
 def byte_level(request):
     tokenizer = load_tokenizer(request.param)
-    assert ByteLevelEncoder.supports(tokenizer)
+    assert ByteLevelEngine.supports(tokenizer)
     return tokenizer
 
 
 @pytest.mark.parametrize(("marks", "whole_pieces"), [(False, False), (True, True)])
 def test_byte_level_bpe_on_every_text_with_its_cuts(byte_level, data, marks, whole_pieces):
-    encoders = [kind(byte_level, marks, whole_pieces) for kind in (ByteLevelEncoder, LibraryEncoder)]
+    encoders = [kind(byte_level, marks, whole_pieces) for kind in (ByteLevelEngine, LibraryEngine)]
     for path in sorted((data / "text").iterdir()):
         span = Span(str(path), 0, path.stat().st_size, whole=True)
         batches = Reader(CorpusSettings(inputs=[path]), Choice(), Purpose()).read(span, lambda _: None)
@@ -126,7 +126,7 @@ def test_byte_level_bpe_on_every_text_with_its_cuts(byte_level, data, marks, who
 
 def test_byte_level_bpe_on_every_code_point(byte_level):
     """With marks, as they show where a word ends even if its tokens would be the same."""
-    encoders = [kind(byte_level, mark_words=True) for kind in (ByteLevelEncoder, LibraryEncoder)]
+    encoders = [kind(byte_level, mark_words=True) for kind in (ByteLevelEngine, LibraryEngine)]
     characters = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
     for start in range(0, len(characters), 50_000):
         pieces = [f"e{c}1{c}.{c}\t{c}".encode() for c in characters[start : start + 50_000]]

@@ -9,7 +9,7 @@ import transformers
 
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer.loading import load_tokenizer, tokenizer_files_of
-from maskmill_pipeline.tokenizing import make_encoder
+from maskmill_pipeline.tokenizing import make_engine
 from tests.refusals import refused
 from tests.samples import VOCABULARY
 from tests.slow_tokenizers import CLASSES, TEXT, folder_with_added_tokens, make_slow_folders, write_json
@@ -22,7 +22,7 @@ def slow_folders(tmp_path_factory, tokenizer_paths, corpus):
 
 def ids_in_shards(tokenizer, line):
     text = np.frombuffer(line.encode(), np.uint8).copy()
-    return make_encoder(tokenizer).encode(text, np.array([0, len(text)]))[0].tolist()
+    return make_engine(tokenizer).encode(text, np.array([0, len(text)]))[0].tolist()
 
 
 @pytest.mark.parametrize("layout", ["own file", "config", "beside tokenizer.json"])

@@ -15,7 +15,9 @@ import atheris
 from maskmill import InputError
 from maskmill.system.scratch import scratch_folder
 
-with atheris.instrument_imports(include=["maskmill_pipeline.corpus.formats", "maskmill_pipeline.corpus.fields"]):
+with atheris.instrument_imports(
+    include=["maskmill_pipeline.corpus.formats", "maskmill_pipeline.corpus.formats.fields"]
+):
     from tests.corpora import read, read_skipping
 
 

@@ -12,10 +12,10 @@ from tokenizers import AddedToken, normalizers, pre_tokenizers, processors
 from maskmill.numeric.arrays import offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.kinds import ROBERTA_SPECIAL_TOKENS
-from maskmill_pipeline.corpus.sentences import find_cuts
-from maskmill_pipeline.tokenizing import make_encoder
-from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder
-from maskmill_pipeline.tokenizing.library import LibraryEncoder
+from maskmill_pipeline.corpus.text.sentences import find_cuts
+from maskmill_pipeline.tokenizing import make_engine
+from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
+from maskmill_pipeline.tokenizing.library import LibraryEngine
 from tests.strategies import TRICKY
 
 PARTS = [
@@ -76,9 +76,9 @@ def assert_as_the_library(encoder, library, pieces):
 @pytest.mark.parametrize(("marks", "whole_pieces"), list(itertools.product([False, True], repeat=2)))
 def test_ids_cuts_and_marks_equal_the_librarys(trained, change, marks, whole_pieces):
     tokenizer = changed(trained, change)
-    assert type(make_encoder(tokenizer, marks, whole_pieces)) is ByteLevelEncoder
-    crowded = ByteLevelEncoder(tokenizer, marks, whole_pieces, slot_bits=6)
-    library = LibraryEncoder(tokenizer, marks, whole_pieces)
+    assert type(make_engine(tokenizer, marks, whole_pieces)) is ByteLevelEngine
+    crowded = ByteLevelEngine(tokenizer, marks, whole_pieces, slot_bits=6)
+    library = LibraryEngine(tokenizer, marks, whole_pieces)
     for seed, count in enumerate([0, 1, 1, 2, 500]):
         assert_as_the_library(crowded, library, random_pieces(seed + 10 * marks + 20 * whole_pieces, count))
 
@@ -88,7 +88,7 @@ def test_long_words_and_lines(trained):
     lengths = [*range(1, 10), 31, 32, 33, 255, 256, 257, 1000]
     pieces = [unit * length for unit in ("a", "ab", "字", " ", "a ", "\x00") for length in lengths]
     pieces.append("".join(random.Random(0).choices("abstmd", k=100_000)))
-    assert_as_the_library(make_encoder(tokenizer, marks=True), LibraryEncoder(tokenizer, True), pieces * 2)
+    assert_as_the_library(make_engine(tokenizer, marks=True), LibraryEngine(tokenizer, True), pieces * 2)
 
 
 @pytest.mark.parametrize(
@@ -108,11 +108,11 @@ def test_long_words_and_lines(trained):
     ],
 )
 def test_other_tokenizers_go_through_the_library(trained, change):
-    assert type(make_encoder(changed(trained, change))) is LibraryEncoder
+    assert type(make_engine(changed(trained, change))) is LibraryEngine
 
 
 def test_a_vocabulary_that_lacks_a_byte_goes_through_the_library(trained):
     definition = json.loads(trained)
     vocabulary = definition["model"]["vocab"]
     vocabulary["no tilde"] = vocabulary.pop("~")
-    assert type(make_encoder(changed(json.dumps(definition), like_roberta))) is LibraryEncoder
+    assert type(make_engine(changed(json.dumps(definition), like_roberta))) is LibraryEngine

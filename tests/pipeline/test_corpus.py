@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from maskmill.events import ignore
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import find_inputs
-from maskmill_pipeline.corpus.lines import InvalidUtf8Error, LineCleaner
-from maskmill_pipeline.corpus.pieces import PIECE_BYTES, PieceCutter
+from maskmill_pipeline.corpus.text.lines import InvalidUtf8Error, LineCleaner
+from maskmill_pipeline.corpus.text.pieces import PIECE_BYTES, PieceCutter
 from tests.corpora import documents_of, pieces_of, read, read_skipping
 from tests.refusals import refused
 

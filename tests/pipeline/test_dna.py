@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from maskmill.numeric.arrays import offsets_of
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.corpus.dna import LINE_KMERS, DnaCleaner, DnaOptions
 from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.tokenizing import make_encoder
+from maskmill_pipeline.corpus.text.dna import LINE_KMERS, DnaCleaner, DnaOptions
+from maskmill_pipeline.tokenizing import make_engine
 from tests.corpora import read, read_batches, read_skipping
 from tests.refusals import refused
 from tests.samples import random_dna
@@ -92,7 +92,7 @@ def test_fasta_is_not_taken_for_text(tmp_path):
 def test_an_id_is_five_plus_the_kmer_in_base_four(size):
     tokenizer, runs = load_tokenizer(f"DNA{size}"), [random_dna(random.Random(n), size + 30 * n) for n in range(3)]
     text = np.frombuffer("".join(f"{run}\n" for run in runs).encode(), np.uint8).copy()
-    ids, offsets = make_encoder(tokenizer).encode(text, offsets_of(np.array([len(run) + 1 for run in runs])))
+    ids, offsets = make_engine(tokenizer).encode(text, offsets_of(np.array([len(run) + 1 for run in runs])))
     digits = str.maketrans("ATCG", "0123")
     expected = [[*(5 + int(kmer.translate(digits), 4) for kmer in kmers_of(run, size)), 4**size + 5] for run in runs]
     assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == expected

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from maskmill.numeric import draws
-from maskmill_pipeline.held_out import DEFAULT_BYTES, LowestHashes, choose_held_out
+from maskmill_pipeline.stages.held_out import DEFAULT_BYTES, LowestHashes, choose_held_out
 
 
 def held(documents, size, fraction=None):

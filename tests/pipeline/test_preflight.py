@@ -7,7 +7,8 @@ import re
 import pytest
 
 from maskmill import PrepareSpec
-from maskmill_pipeline import forecast, sampling
+from maskmill_pipeline import forecast
+from maskmill_pipeline.preflight import sampling
 from tests.refusals import refused
 from tests.samples import VOCABULARY, as_text, files_of, numbered_documents, write_corpus
 

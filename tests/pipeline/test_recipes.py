@@ -15,9 +15,9 @@ from maskmill.data.inspection.verify import broken_rules, verify
 from maskmill.data.masking import Masker
 from maskmill.numeric import draws
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.job import Coding
-from maskmill_pipeline.plan import layout_of
 from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.stages.plan import layout_of
+from maskmill_pipeline.stages.preparation import Coding
 from tests.samples import CLS, IDS, MASK, PAD, SEP, bucket_of, plain, ragged, whole_split
 
 KEY = draws.stream("test")

@@ -10,7 +10,7 @@ SAME = ["--max-seq-length", 48, "--dupe-factor", 3, "--whole-word", "--eval-frac
 
 @pytest.fixture
 def no_pipeline(monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.stages.scan_split", lambda *_: pytest.fail("The pipeline started."))
+    monkeypatch.setattr("maskmill_pipeline.stages.steps.scan_unit", lambda *_: pytest.fail("The pipeline started."))
 
 
 @pytest.fixture

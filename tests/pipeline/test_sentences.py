@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 from maskmill.numeric.arrays import offsets_of
-from maskmill_pipeline.corpus.sentences import find_cuts, have_several_sentences
+from maskmill_pipeline.corpus.text.sentences import find_cuts, have_several_sentences
 from tests.strategies import unicode_lines
 
 

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill import VocabSpec
-from maskmill_pipeline import sampling, train_vocab
+from maskmill_pipeline import train_vocab
+from maskmill_pipeline.preflight import sampling
 from tests.corpora import read_skipping
 from tests.refusals import refused
 from tests.runs import flip_a_byte

@@ -11,7 +11,7 @@ import threading
 import psutil
 import pytest
 
-from maskmill_pipeline.runners.direct import new_pipeline
+from maskmill_pipeline.execution.runners.direct import new_pipeline
 
 PATIENCE = 90
 
@@ -24,8 +24,8 @@ def start(tmp_path, corpus, vocab):
     def run(fault="pass", **options):
         hook = f"""
             import sys, time
-            if "maskmill_pipeline.runners" in sys.orig_argv:
-                import maskmill_pipeline.build as build
+            if "maskmill_pipeline.execution.runners" in sys.orig_argv:
+                import maskmill_pipeline.stages.build as build
                 real = build.build_shards
                 def faulty(job, plan, tokenizer, number, bucket):
                     {fault}

@@ -289,8 +289,8 @@ def test_a_long_zstd_window_is_read_and_planned_for(tmp_path, vocab, monkeypatch
     assert len(read(tmp_path / "a.zst")) == 9
 
     monkeypatch.setattr("maskmill_pipeline.corpus.survey._BEST_COMPRESSION", 1 << 40)
-    monkeypatch.setattr("maskmill_pipeline.machine.usable_cores", lambda: 8)
-    monkeypatch.setattr("maskmill_pipeline.machine.usable_memory", lambda: 8 << 30)
+    monkeypatch.setattr("maskmill_pipeline.execution.machine.usable_cores", lambda: 8)
+    monkeypatch.setattr("maskmill_pipeline.execution.machine.usable_memory", lambda: 8 << 30)
     events = []
     forecast(
         PrepareSpec(inputs=tmp_path / "a.zst", tokenizer=vocab, recipe="roberta", out=tmp_path / "o"), events.append

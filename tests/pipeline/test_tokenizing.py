@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from maskmill.numeric.arrays import offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, wordpiece
-from maskmill_pipeline.tokenizing import make_encoder
-from maskmill_pipeline.tokenizing.bert import BertEncoder
-from maskmill_pipeline.tokenizing.library import LibraryEncoder
+from maskmill_pipeline.tokenizing import make_engine
+from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 from tests.peers import library_ids
 from tests.strategies import TRICKY, unicode_lines
 
@@ -41,7 +41,7 @@ def assert_same_ids(encoder, tokenizer, lines):
 def crowded(request):
     """With a word table so small that entries are always being replaced."""
     tokenizer = small_tokenizer(*request.param)
-    return BertEncoder(tokenizer, slot_bits=3), tokenizer
+    return WordPieceEngine(tokenizer, slot_bits=3), tokenizer
 
 
 @settings(max_examples=300)
@@ -71,9 +71,9 @@ def test_words_across_blocks_and_batches(crowded):
 def test_a_literal_mask_is_ordinary_text():
     tokenizer = small_tokenizer()
     text = np.frombuffer(b"[MASK]", np.uint8).copy()
-    ids, _ = make_encoder(tokenizer).encode(text, np.array([0, 3, 6]))
+    ids, _ = make_engine(tokenizer).encode(text, np.array([0, 3, 6]))
     assert tokenizer.special_ids.mask not in ids
-    ids, _ = make_encoder(tokenizer).encode(text, np.array([0, 6]))
+    ids, _ = make_engine(tokenizer).encode(text, np.array([0, 6]))
     assert [tokenizer.tokens[index] for index in ids] == ["[", "mask", "]"]
 
 
@@ -86,17 +86,17 @@ def changed(change):
 @pytest.mark.parametrize(
     ("change", "encoder_type"),
     [
-        (lambda backend: setattr(backend.normalizer, "clean_text", False), BertEncoder),
-        (lambda backend: setattr(backend.normalizer, "handle_chinese_chars", False), BertEncoder),
-        (lambda backend: setattr(backend.model, "max_input_chars_per_word", 3), BertEncoder),
-        (lambda backend: setattr(backend.model, "continuing_subword_prefix", ""), BertEncoder),
-        (lambda backend: backend.add_tokens(["a b"]), LibraryEncoder),
-        (lambda backend: setattr(backend, "normalizer", tokenizers.normalizers.NFKC()), LibraryEncoder),
-        (lambda backend: setattr(backend, "pre_tokenizer", tokenizers.pre_tokenizers.Whitespace()), LibraryEncoder),
+        (lambda backend: setattr(backend.normalizer, "clean_text", False), WordPieceEngine),
+        (lambda backend: setattr(backend.normalizer, "handle_chinese_chars", False), WordPieceEngine),
+        (lambda backend: setattr(backend.model, "max_input_chars_per_word", 3), WordPieceEngine),
+        (lambda backend: setattr(backend.model, "continuing_subword_prefix", ""), WordPieceEngine),
+        (lambda backend: backend.add_tokens(["a b"]), LibraryEngine),
+        (lambda backend: setattr(backend, "normalizer", tokenizers.normalizers.NFKC()), LibraryEngine),
+        (lambda backend: setattr(backend, "pre_tokenizer", tokenizers.pre_tokenizers.Whitespace()), LibraryEngine),
     ],
 )
 def test_unusual_tokenizers_get_the_right_ids_by_one_path_or_the_other(change, encoder_type):
     tokenizer = changed(change)
-    encoder = make_encoder(tokenizer)
+    encoder = make_engine(tokenizer)
     assert type(encoder) is encoder_type
     assert_same_ids(encoder, tokenizer, ["a b abab ababa", "", *(f"a{text}b {text}" for text in TRICKY)])

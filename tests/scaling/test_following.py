@@ -43,8 +43,8 @@ def gate(tmp_path):
     """The environment of a preparation that builds six buckets, and then waits for the file `open`."""
     hook = f"""
         import os, sys, time
-        if "maskmill_pipeline.runners" in sys.orig_argv:
-            import maskmill_pipeline.build as build
+        if "maskmill_pipeline.execution.runners" in sys.orig_argv:
+            import maskmill_pipeline.stages.build as build
             real = build.build_shards
             def held(job, plan, tokenizer, number, bucket):
                 while number >= 6 and not os.path.exists({str(tmp_path / "open")!r}):

@@ -13,8 +13,10 @@ import pytest
 
 from benchmarks.postgresql import free_port
 from maskmill import PrepareSpec
-from maskmill_pipeline import preparation, prepare, stages
-from maskmill_pipeline.runners.shipping import build_wheel
+from maskmill_pipeline import driver as preparation
+from maskmill_pipeline import prepare
+from maskmill_pipeline.execution.runners.shipping import build_wheel
+from maskmill_pipeline.stages import steps as stages
 from tests.refusals import refused
 from tests.samples import files_of
 from tests.services import until
@@ -22,8 +24,8 @@ from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard.
 PRELOAD = """
-import contextlib, os, maskmill_pipeline.stages as stages
-from maskmill_pipeline.build import build_shards as real
+import contextlib, os, maskmill_pipeline.stages.steps as stages
+from maskmill_pipeline.stages.build import build_shards as real
 def build_shards(*arguments):
     for receipt in real(*arguments):
         with contextlib.suppress(FileNotFoundError):
@@ -90,7 +92,7 @@ def kept(apply):
     assert list(visitor.bags.values())[-1].compute(scheduler="sync") == ["1"]
     return len(seen)
 before, theirs = size(), beams.apply_dofn_to_bundle
-from maskmill_pipeline.runners.dask import _apply
+from maskmill_pipeline.execution.runners.dask import _apply
 print(before < 1000, size() >= 10**6, kept(theirs), kept(_apply))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True True 1 0\n"
@@ -100,7 +102,7 @@ print(before < 1000, size() >= 10**6, kept(theirs), kept(_apply))
 def test_a_dask_worker_gives_back_the_memory_of_spilled_blocks():
     code = """
 import psutil, time, types
-from maskmill_pipeline.runners import dask
+from maskmill_pipeline.execution.runners import dask
 def resident(): return psutil.Process().memory_info().rss >> 20
 before, blocks = resident(), [b"x" * (10_000 + n) for n in range(10_000)]
 blocks = blocks[::100]
@@ -143,7 +145,7 @@ def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path,
         return outputs
 
     def run(job, _):
-        scanned = twice(job, stages.scan_split, dict.fromkeys(range(job.width)))
+        scanned = twice(job, stages.scan_unit, dict.fromkeys(range(job.width)))
         chunks = twice(job, stages.plan_dataset, scanned)
         blocks = twice(job, stages.spill_chunk if job.spec.spills else stages.shuffle_chunk, chunks)
         blocks = twice(job, stages.list_buckets, blocks) if job.spec.spills else blocks
@@ -171,7 +173,7 @@ def test_pip_installs_the_wheel_that_workers_get(tmp_path):
         tmp_path / "site",
     ]
     subprocess.run([sys.executable, *command, wheel], check=True, env={**os.environ, "PIP_ROOT_USER_ACTION": "ignore"})
-    assert (tmp_path / "site/maskmill_pipeline/stages.py").exists()
+    assert (tmp_path / "site/maskmill_pipeline/stages/steps.py").exists()
     (metadata,) = (
         zipfile.ZipFile(wheel).read(name).decode()
         for name in zipfile.ZipFile(wheel).namelist()

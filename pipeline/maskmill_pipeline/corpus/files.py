@@ -11,7 +11,7 @@ from maskmill.events import Listener, Notice
 from maskmill.storage import absolute
 from maskmill.storage.folder import is_url
 from maskmill.storage.listing import expand, expand_url
-from maskmill_pipeline.corpus.choices import Choice
+from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
 
 _OPENING_COST = 4096  # In bytes of reading, so that a split of tiny files is as much work as any other.
@@ -43,7 +43,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class InputSplit:
+class WorkUnit:
     source: int
     spans: list[Span]
     choice: Choice = field(default_factory=Choice)
@@ -90,7 +90,7 @@ def total_bytes(inputs: Sequence[Input]) -> int:
     return sum(size for item in inputs for size in item.files.values())
 
 
-def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_size: int) -> list[InputSplit]:
+def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_size: int) -> list[WorkUnit]:
     """Cut large files and pack small ones, keeping the corpus's order."""
     large = [path for item in inputs for path, size in item.files.items() if size > split_size]
     with ThreadPoolExecutor(16) as pool:  # In a bucket, each takes some requests.
@@ -104,7 +104,7 @@ def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_s
                 span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
                 cost = span.end - span.start + _OPENING_COST
                 if load + cost > split_size:
-                    splits.append(InputSplit(source, [], item.choice))
+                    splits.append(WorkUnit(source, [], item.choice))
                     load = 0
                 splits[-1].spans.append(span)
                 load += cost

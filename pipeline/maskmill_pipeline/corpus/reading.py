@@ -10,21 +10,21 @@ from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.decoding import Place
-from maskmill_pipeline.corpus.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.formats import format_of
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Request
-from maskmill_pipeline.corpus.lines import (
+from maskmill_pipeline.corpus.formats.choices import Choice
+from maskmill_pipeline.corpus.text.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
+from maskmill_pipeline.corpus.text.lines import (
     WHITESPACE_LIMIT,
     EndlessWhitespaceError,
     InvalidUtf8Error,
     LineCleaner,
     Text,
 )
-from maskmill_pipeline.corpus.pieces import PieceCutter, Pieces
+from maskmill_pipeline.corpus.text.pieces import PieceCutter, Pieces
 
 # Places where a document surely ends. They need not be all such places, only the same ones for both neighbours.
 _BLANK_LINE, _LINE_END = re.compile(rb"\n[ \t\r]{0,62}\n"), re.compile(rb"\n")

@@ -12,14 +12,14 @@ from maskmill.events import Listener, Notice
 from maskmill.phrases import flag_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.choices import Choice, TableShape
 from maskmill_pipeline.corpus.decoding import unpacking_memory
 from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.fields import listing, obvious_field, required_field
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.formats import format_of, suffix_of
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse
-from maskmill_pipeline.corpus.formats.table_rows import PADDED, quoting_of
+from maskmill_pipeline.corpus.formats.choices import Choice, TableShape
+from maskmill_pipeline.corpus.formats.fields import listing, obvious_field, required_field
+from maskmill_pipeline.corpus.formats.tables.rows import PADDED, quoting_of
 
 _FILES_A_SUFFIX, _MOST_SUFFIXES = 12, 12
 _BEST_COMPRESSION = 100  # Text seldom packs better, so a small file cannot fill a large window.

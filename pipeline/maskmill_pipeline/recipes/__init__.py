@@ -14,11 +14,11 @@ from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer.base import Tokenizer
-from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.best_fit import BestFitPacker
 from maskmill_pipeline.recipes.pairs import Pairer
 from maskmill_pipeline.recipes.single import Packer, Tiler, Windower
 from maskmill_pipeline.recipes.words import WordStarts
+from maskmill_pipeline.stages.exchange import Bucket
 
 
 class Cutter(Protocol):

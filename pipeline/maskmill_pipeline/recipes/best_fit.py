@@ -9,8 +9,8 @@ from maskmill.data.examples import Examples
 from maskmill.numeric.arrays import Array, offsets_of, positions_of, select_rows
 from maskmill.numeric.kernels import kernel
 from maskmill.tokenizer.info import SpecialIds
-from maskmill_pipeline.exchange import Bucket
 from maskmill_pipeline.recipes.single import SPECIAL_TOKENS, OneSegment, cut_into_parts
+from maskmill_pipeline.stages.exchange import Bucket
 
 _BAND = 64
 _SMALLEST_GAP = 10  # Or a hundredth of the row. Fewer tokens would teach nothing.

@@ -4,7 +4,7 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import kernel
-from maskmill_pipeline.exchange import Bucket
+from maskmill_pipeline.stages.exchange import Bucket
 
 
 def split_long_lines(bucket: Bucket, room: int, continues: Array) -> tuple[Array, Array]:

@@ -11,8 +11,8 @@ from maskmill.numeric.draws import below, uniform
 from maskmill.numeric.kernels import inlined, kernel
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer.info import SpecialIds
-from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
+from maskmill_pipeline.stages.exchange import Bucket, copy_tokens
 
 SPECIAL_TOKENS = 3
 # The columns of a table of pairs. Starts and ends are offsets in the bucket's tokens.

@@ -11,8 +11,8 @@ from maskmill.numeric.arrays import Array, offsets_of, positions_of, rows_of
 from maskmill.numeric.draws import uniform
 from maskmill.numeric.kernels import copy, kernel
 from maskmill.tokenizer.info import SpecialIds
-from maskmill_pipeline.exchange import Bucket, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
+from maskmill_pipeline.stages.exchange import Bucket, copy_tokens
 
 SPECIAL_TOKENS = 2
 

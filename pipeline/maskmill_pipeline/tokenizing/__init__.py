@@ -9,23 +9,23 @@ from typing import Protocol
 
 from maskmill.numeric.arrays import Array
 from maskmill.tokenizer.base import Tokenizer
-from maskmill_pipeline.corpus.sentences import NO_CUTS
-from maskmill_pipeline.tokenizing.bert import BertEncoder
-from maskmill_pipeline.tokenizing.byte_level import ByteLevelEncoder
-from maskmill_pipeline.tokenizing.kmers import KmerEncoder
-from maskmill_pipeline.tokenizing.library import LibraryEncoder
+from maskmill_pipeline.corpus.text.sentences import NO_CUTS
+from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
+from maskmill_pipeline.tokenizing.kmers import KmerEngine
+from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 
 
-class Encoder(Protocol):
+class Engine(Protocol):
     def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]: ...
 
 
-def make_encoder(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = False) -> Encoder:
+def make_engine(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = False) -> Engine:
     """An encoder keeps state, so each thread needs its own. With `whole_pieces`, line ends inside one are text."""
     if tokenizer.kmer_size:
-        return KmerEncoder(tokenizer, marks)
-    if BertEncoder.supports(tokenizer) and not marks:
-        return BertEncoder(tokenizer)
-    if ByteLevelEncoder.supports(tokenizer):
-        return ByteLevelEncoder(tokenizer, marks, whole_pieces)
-    return LibraryEncoder(tokenizer, marks, whole_pieces)
+        return KmerEngine(tokenizer, marks)
+    if WordPieceEngine.supports(tokenizer) and not marks:
+        return WordPieceEngine(tokenizer)
+    if ByteLevelEngine.supports(tokenizer):
+        return ByteLevelEngine(tokenizer, marks, whole_pieces)
+    return LibraryEngine(tokenizer, marks, whole_pieces)

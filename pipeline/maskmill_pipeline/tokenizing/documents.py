@@ -8,9 +8,9 @@ from maskmill.numeric.arrays import Array
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.line_ends import LineEnds
-from maskmill_pipeline.corpus.lines import LF
-from maskmill_pipeline.corpus.sentences import NO_CUTS, find_cuts
-from maskmill_pipeline.tokenizing import make_encoder
+from maskmill_pipeline.corpus.text.lines import LF
+from maskmill_pipeline.corpus.text.sentences import NO_CUTS, find_cuts
+from maskmill_pipeline.tokenizing import make_engine
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class LinePolicy:
         )
 
 
-class DocumentEncoder:
+class DocumentTokenizer:
     def __init__(self, tokenizer: Tokenizer, settings: ExampleSettings, policy: LinePolicy, marks: bool) -> None:
-        self.encoder = make_encoder(tokenizer, marks, policy.whole_documents)
+        self.encoder = make_engine(tokenizer, marks, policy.whole_documents)
         self._policy = policy
         self._has_sentences = not (settings.is_dna or settings.is_packed)
         self._splits_lines = self._has_sentences and settings.split_sentences

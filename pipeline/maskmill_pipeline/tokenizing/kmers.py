@@ -7,14 +7,14 @@ import numpy as np
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import kernel
 from maskmill.tokenizer.base import Tokenizer
-from maskmill_pipeline.corpus.lines import LF
-from maskmill_pipeline.corpus.sentences import NO_CUTS
+from maskmill_pipeline.corpus.text.lines import LF
+from maskmill_pipeline.corpus.text.sentences import NO_CUTS
 
 _BASES = "ACTG"  # In the order of bits 1 and 2 of their ASCII codes.
 _LOWER_CASE = ord("a")
 
 
-class KmerEncoder:
+class KmerEngine:
     def __init__(self, tokenizer: Tokenizer, mark_repeats: bool = False) -> None:
         assert tokenizer.kmer_size
         self._size, self._line_end = tokenizer.kmer_size, tokenizer.vocab_size

@@ -11,13 +11,13 @@ import tokenizers
 
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.tokenizer.base import Tokenizer
-from maskmill_pipeline.corpus.lines import LF
-from maskmill_pipeline.corpus.sentences import NO_CUTS
+from maskmill_pipeline.corpus.text.lines import LF
+from maskmill_pipeline.corpus.text.sentences import NO_CUTS
 
 _BATCH_BYTES = 1 << 19
 
 
-class LibraryEncoder:
+class LibraryEngine:
     def __init__(self, tokenizer: Tokenizer, mark_words: bool = False, whole_pieces: bool = False) -> None:
         self._tokenizer, self._mark_words, self._whole_pieces = tokenizer, mark_words, whole_pieces
         self._line_end = tokenizer.vocab_size

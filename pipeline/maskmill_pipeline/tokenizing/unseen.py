@@ -4,7 +4,7 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import kernel, load_uint64
-from maskmill_pipeline.corpus.utf8 import read_character
+from maskmill_pipeline.corpus.text.utf8 import read_character
 
 CODE_POINTS = 0x110000
 UNSEEN = 0

@@ -9,7 +9,7 @@ from maskmill_pipeline.corpus.formats.base import CorpusFile, Format
 from maskmill_pipeline.corpus.formats.json_records import Json
 from maskmill_pipeline.corpus.formats.parquet import Parquet
 from maskmill_pipeline.corpus.formats.plain import Fasta, PlainText
-from maskmill_pipeline.corpus.formats.tables import Csv, Tsv
+from maskmill_pipeline.corpus.formats.tables.reader import Csv, Tsv
 
 # By the names that --input-format takes.
 FORMATS: dict[str, Format] = {

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from maskmill.specs.data import CorpusSettings
-from maskmill_pipeline.corpus.choices import Choice, TableShape
 from maskmill_pipeline.corpus.decoding import Decoder
 from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.fields import Samples
+from maskmill_pipeline.corpus.formats.choices import Choice, TableShape
+from maskmill_pipeline.corpus.formats.fields import Samples
 from maskmill_pipeline.corpus.records import Records
 
 _MAGIC_BYTES = 128

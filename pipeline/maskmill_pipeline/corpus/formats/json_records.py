@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.decoding import Decoder
 from maskmill_pipeline.corpus.faults import BrokenRecordError
-from maskmill_pipeline.corpus.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill_pipeline.corpus.formats.choices import Choice
+from maskmill_pipeline.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
 from maskmill_pipeline.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
 from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
 

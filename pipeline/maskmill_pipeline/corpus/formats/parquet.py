@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
-from maskmill_pipeline.corpus.choices import Choice
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
-from maskmill_pipeline.corpus.fields import SAMPLE_RECORDS, chosen_field, required_field
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill_pipeline.corpus.formats.choices import Choice
+from maskmill_pipeline.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, required_field
 from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
 
 _USUAL_BATCH_BYTES, _MOST_BATCH_BYTES, _MOST_BATCH_ROWS = 1 << 20, 32 << 20, 1024

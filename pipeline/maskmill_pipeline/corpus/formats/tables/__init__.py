@@ -1,0 +1,1 @@
+"""CSV and TSV: their rows, their shape, and the reader that uses both."""

@@ -1,0 +1,103 @@
+"""Cutting documents into bounded pieces, and hashing them.
+
+Cuts are measured from a document's start, so they depend on its text alone.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maskmill.numeric.arrays import Array
+from maskmill.numeric.draws import mix
+from maskmill.numeric.kernels import kernel, load_uint64
+from maskmill_pipeline.corpus.text.lines import LF, Text
+from maskmill_pipeline.corpus.text.utf8 import is_continuation
+
+# A document of up to twice this stays whole. A longer one is cut every half to whole of it.
+PIECE_BYTES = 1 << 16
+# What a piece costs in memory beside its text, so that a corpus of tiny documents is bounded too.
+PIECE_OVERHEAD = 32
+
+# `hash` covers the document up to the piece's end, so a last piece has the document's; so does `document_bytes`.
+# `group` is the hash of what --split-by names.
+PIECE = np.dtype(
+    [("bytes", "<i8"), ("index", "<i8"), ("hash", "<u8"), ("document_bytes", "<i8"), ("group", "<u8"), ("last", "?")]
+)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    text: Array  # uint8, the pieces one after another
+    table: Array  # PIECE [pieces]
+    lines: int
+
+
+class PieceCutter:
+    def __init__(self, as_documents: bool = False, group: int = 0) -> None:
+        """`as_documents` makes each piece a document. `group` is that of text that brings none of its own."""
+        self._as_documents, self._group = as_documents, group
+        self._open_text = np.empty(0, np.uint8)
+        self._next = np.zeros(1, PIECE)  # The open document's progress.
+
+    def feed(self, text: Text) -> Pieces:
+        data = np.concatenate([self._open_text, text.data])
+        ends = text.document_ends + len(self._open_text)
+        table = np.empty(len(ends) + 2 * len(data) // PIECE_BYTES + 1, PIECE)
+        groups = np.full(len(ends) + 1, self._group, np.uint64)
+        if text.groups is not None:
+            groups[:-1] = text.groups
+        count, used = _cut(data, ends, groups, self._as_documents, self._next, table)
+        self._open_text = data[used:]
+        return Pieces(data[:used], table[:count], text.lines)
+
+
+@kernel
+def _hash(data: Array, start: Any, end: Any, seed: Any) -> Any:
+    value = mix(seed + np.uint64(end - start))
+    while start + 8 <= end:
+        value = mix(value ^ load_uint64(data, start))
+        start += 8
+    tail = np.uint64(1)
+    for at in range(start, end):
+        tail = tail << np.uint64(8) | np.uint64(data[at])
+    return mix(value ^ tail)
+
+
+@kernel
+def _cut_point(data: Array, start: Any) -> Any:
+    """The last line end in the second half of a piece's room; or else a space; or else between characters."""
+    for separator in (LF, 0x20, 0x09):
+        for at in range(start + PIECE_BYTES - 1, start + PIECE_BYTES // 2, -1):
+            if data[at] == separator:
+                return at + 1 if separator == LF else at
+    at = start + PIECE_BYTES
+    while is_continuation(data[at]):
+        at -= 1
+    return at
+
+
+@kernel
+def _cut(
+    data: Array, document_ends: Array, groups: Array, as_documents: bool, upcoming: Array, table: Array
+) -> tuple[int, Any]:
+    """Fill `table` with each piece whose end is certain. Returns how many, and the bytes that they cover."""
+    state = upcoming[0]
+    start: Any = np.int64(0)
+    count, document = 0, 0
+    while True:
+        closed = document < len(document_ends)
+        end = document_ends[document] if closed else len(data)
+        last = end - start <= 2 * PIECE_BYTES
+        if last and not closed:
+            return count, start
+        if not last:
+            end = _cut_point(data, start)
+        state["bytes"], state["last"], state["group"] = end - start, last or as_documents, groups[document]
+        state["hash"] = _hash(data, start, end, state["hash"])
+        state["document_bytes"] += end - start
+        table[count] = state
+        state["index"] += 1
+        if state["last"]:
+            state["index"] = state["document_bytes"] = state["hash"] = 0
+        start, count, document = end, count + 1, document + last

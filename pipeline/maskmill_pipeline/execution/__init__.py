@@ -1,0 +1,1 @@
+"""Running the stages: the Beam graph, its runners, their process, and resuming."""

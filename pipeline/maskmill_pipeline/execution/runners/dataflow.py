@@ -1,0 +1,104 @@
+"""The graph on Google Cloud Dataflow. A job that is there already is followed, and no second one is started."""
+
+import contextlib
+import threading
+import time
+
+from maskmill.data.manifest import MANIFEST
+from maskmill.errors import InputError, MaskmillError, UnreachableError
+from maskmill.events import Notice, RunnerJob
+from maskmill.interop.dataflow import Dataflow
+from maskmill.system.scratch import scratch_folder
+from maskmill_pipeline.execution.graph import build_graph
+from maskmill_pipeline.execution.runners import Runner
+from maskmill_pipeline.execution.runners.remote import Watcher, beam_options
+from maskmill_pipeline.execution.runners.shipping import shipping_options
+from maskmill_pipeline.stages import reporting
+from maskmill_pipeline.stages.preparation import DATAFLOW, FAILURE, Preparation
+
+_LONGEST_PAUSE, _PATIENCE = 15, 900
+
+
+class OnDataflow(Runner):
+    outlives_us = True
+
+    def __init__(self, job: Preparation) -> None:
+        super().__init__(job)
+        self._service = Dataflow.of(job.spec, str(job.out))
+        self._submitting = threading.Lock()  # A job that is on its way can be cancelled only once it is there.
+        self._told: RunnerJob | None = None
+
+    def run(self) -> None:
+        if found := self._service.active_job():
+            self._tell(found, "Attaching to Dataflow's job")
+            if found.state != "cancelling":
+                return self._require_success(self._follow(found))
+            self._wait_for_end(found)
+        self.job.work.remove(FAILURE)
+        with self._submitting:
+            self.job.work.put(DATAFLOW, self._service.model_dump_json().encode())
+            submitted = self._service.job(self._submit())
+        self._tell(submitted, "Submitted Dataflow's job")
+        return self._require_success(self._follow(submitted))
+
+    def cancel(self) -> None:
+        with self._submitting:
+            if (found := self._service.active_job()) and found.state != "cancelling":
+                self._service.cancel(found.id)
+
+    def _submit(self) -> str:
+        import apache_beam as beam
+        from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+        from google.api_core.exceptions import ClientError
+
+        spec = self.job.spec
+        place = {"project": spec.project, "region": spec.region, "temp_location": spec.temp_location}
+        # A bundle is a worker's thread, and Beam's default of a dozen would each hold a bucket.
+        ours = {"job_name": self._service.name, "number_of_worker_harness_threads": 1}
+        with scratch_folder() as scratch:
+            options = beam_options(self.job, {**place, **ours, **shipping_options(spec, scratch)})
+            try:
+                pipeline = beam.Pipeline(DataflowRunner(), options)
+                build_graph(pipeline, self.job)
+                return str(pipeline.run().job_id())
+            except (ValueError, ClientError) as error:
+                cause = " ".join(str(error).split()).rstrip(".")
+                raise InputError(f"The job was not submitted: {cause}. Check the runner's options.") from None
+
+    def _follow(self, found: RunnerJob) -> RunnerJob:
+        watcher = Watcher(self.job)
+        try:
+            return self._wait_for_end(found, watcher)
+        except (InputError, reporting.AlreadyPreparedError):
+            with contextlib.suppress(MaskmillError):  # Dataflow would try the bundle three times more.
+                self.cancel()
+            raise
+
+    def _wait_for_end(self, found: RunnerJob, watcher: Watcher | None = None) -> RunnerJob:
+        started = answered = time.monotonic()
+        while found.is_active:
+            pause = watcher.pause_after_look() if watcher else 1
+            time.sleep(max(pause, min((time.monotonic() - started) / 20, _LONGEST_PAUSE)))
+            try:
+                found, answered = self._service.job(found.id), time.monotonic()
+            except UnreachableError as error:
+                if time.monotonic() - answered > _PATIENCE:
+                    raise UnreachableError(f"{error} Its job goes on, and the same command attaches to it.") from None
+            if found != self._told:
+                self._tell(found, "Dataflow's job")
+        if watcher:
+            watcher.look()
+        return found
+
+    def _require_success(self, ended: RunnerJob) -> None:
+        if ended.state == "failed":
+            raise MaskmillError(f"Dataflow's job has failed: {self._service.last_error(ended.id)}. See {ended.url}")
+        if ended.state != "succeeded" or not self.job.out.exists(MANIFEST):
+            raise MaskmillError(
+                f"Dataflow's job was {ended.state} before the dataset was whole. The same command goes on."
+            )
+
+    def _tell(self, found: RunnerJob, opening: str) -> None:
+        link = "" if self._told and self._told.id == found.id else f" {found.url}"
+        reporting.send(Notice(f"{opening} {found.id}: {found.state}.{link}", runner_job=found))
+        self._told = found

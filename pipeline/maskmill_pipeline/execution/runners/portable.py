@@ -1,0 +1,30 @@
+"""The graph on Flink, Spark, or any other job server of Beam's."""
+
+from typing import Any
+
+import apache_beam as beam
+
+from maskmill.errors import MaskmillError
+from maskmill.system.scratch import scratch_folder
+from maskmill_pipeline.execution.graph import build_graph
+from maskmill_pipeline.execution.runners import Runner
+from maskmill_pipeline.execution.runners.remote import beam_options, watching
+from maskmill_pipeline.execution.runners.shipping import shipping_options
+
+
+class Portable(Runner):
+    _result: Any = None
+
+    def run(self) -> None:
+        with scratch_folder() as scratch:
+            options = beam_options(self.job, shipping_options(self.job.spec, scratch), known_only=False)
+            pipeline = beam.Pipeline(self.job.spec.runner, options)
+            build_graph(pipeline, self.job)
+            with watching(self.job, self.cancel):
+                self._result = pipeline.run()
+                if (state := self._result.wait_until_finish()) != "DONE":
+                    raise MaskmillError(f"The runner's job has ended as {state}. Run the same command to go on.")
+
+    def cancel(self) -> None:
+        if self._result:
+            self._result.cancel()

@@ -1,0 +1,1 @@
+"""The checks and the forecast that come before the pipeline starts, all made on a sample."""

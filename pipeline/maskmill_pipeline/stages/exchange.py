@@ -1,0 +1,246 @@
+"""Tokenize and Exchange: turn a chunk into one block of tokenized pieces for each bucket, and collect a bucket.
+
+A block is records one after another, as uint16, or uint32 for a large vocabulary. A record is a header in 16-bit
+words (key, document hash, length, whether the piece starts its document), then its ids as an encoder gives them.
+Blocks can be joined in any order, since a bucket is sorted when it is opened.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.numeric.kernels import inlined, kernel
+from maskmill_pipeline.stages.plan import DatasetPlan, PlacedChunk
+from maskmill_pipeline.stages.preparation import SPILL, TEXT, Coding, Preparation
+from maskmill_pipeline.stages.scan import read_chunk
+from maskmill_pipeline.tokenizing.documents import DocumentTokenizer
+
+_KEY, _HASH, _LENGTH, _FIRST, _HEADER = 0, 4, 8, 10, 11
+# A header in memory, with where the ids start.
+_RECORD = np.dtype([("start", "<i8"), ("length", "<i8"), ("key", "<u8"), ("hash", "<u8"), ("first", "?")], align=True)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A chunk's. Each slice of it has its words, and their offsets by bucket."""
+
+    words: Sequence[Array]
+    offsets: Array  # [slices, buckets + 1]
+
+    def parts(self, bucket: int) -> list[memoryview]:
+        bounds = self.offsets[:, bucket : bucket + 2].tolist()
+        return [words[start:end].data for words, (start, end) in zip(self.words, bounds, strict=True) if start < end]
+
+    def by_bucket(self) -> Iterator[tuple[int, bytes]]:
+        for bucket in np.flatnonzero(np.diff(self.offsets.sum(axis=0))).tolist():
+            yield bucket, b"".join(self.parts(bucket))
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Pieces that have tokens, sorted by document hash, so that all text of a document and its copies is adjacent."""
+
+    tokens: Array  # Of the coding's word type.
+    line_offsets: Array  # int32 [lines + 1] into tokens
+    piece_offsets: Array  # [pieces + 1] into lines
+    keys: Array  # uint64 [pieces], the seed of each piece's draws
+    hashes: Array  # uint64 [pieces]
+    documents: int
+
+    def count_of(self, token: int, coding: Coding) -> int:
+        forms = (token, token + coding.vocab_size + 1)[: 1 + coding.has_marks]
+        return sum(_count(self.tokens, form) for form in forms)
+
+
+def tokenize(job: Preparation, plan: DatasetPlan, placed: PlacedChunk, encoder: DocumentTokenizer) -> Blocks:
+    words, offsets, first_piece = [], [], placed.first_piece
+    for text, table, hashes in read_chunk(job.scratch, placed.chunk):
+        own_words, own_offsets = _tokenize_slice(job, plan, placed.split, first_piece, encoder, text, table, hashes)
+        words.append(own_words)
+        offsets.append(own_offsets)
+        first_piece += len(table)
+    return Blocks(words, np.stack(offsets))
+
+
+def _tokenize_slice(
+    job: Preparation,
+    plan: DatasetPlan,
+    source: str,
+    first_piece: int,
+    encoder: DocumentTokenizer,
+    text: Array,
+    table: Array,
+    hashes: Array,
+) -> tuple[Array, Array]:
+    """`source` is the split that its input was given for."""
+    ids, id_offsets = encoder.encode(text, offsets_of(table["bytes"]))
+    records = describe_pieces(id_offsets, hashes, table["index"] == 0)
+    held_out = np.full(len(table), True)
+    if source == "train":
+        held_out = (table["group"] if job.spec.is_grouped else hashes) < plan.held_out_below
+
+    # Keyed by content, the copies of a piece meet in one bucket, which keeps one.
+    by_content = draws.keys(draws.stream(job.spec.seed, "content"), hashes + table["hash"])
+    by_place = draws.keys(draws.stream(job.spec.seed, "pieces"), first_piece + np.arange(len(table)))
+    records["key"] = np.where(job.spec.dedup | (held_out & (source == "train")), by_content, by_place)
+    if job.spec.dedup:
+        # An empty record takes the place of a held-out piece's copies in the training split.
+        blanks = records[held_out]
+        blanks["length"] = blanks["first"] = 0
+        records, held_out = np.concatenate([records, blanks]), np.append(held_out, np.full(len(blanks), False))
+
+    buckets = np.empty(len(records), np.int64)
+    for split, chosen in (("eval", held_out), ("train", ~held_out)):
+        if chosen.any():
+            buckets[chosen] = plan.buckets(split).start + records["key"][chosen] % np.uint64(len(plan.buckets(split)))
+    order = np.lexsort((records["length"], records["key"], buckets))
+    order = order[np.append(True, (np.diff(records["key"][order]) != 0) | (np.diff(buckets[order]) != 0))]
+    words, offsets = pack(job.coding, ids, records[order])
+    return words, offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))]
+
+
+def describe_pieces(id_offsets: Array, hashes: Array, first: Array) -> Array:
+    """Their records, keyed by number."""
+    records = np.empty(len(hashes), _RECORD)
+    records["start"], records["length"] = id_offsets[:-1], np.diff(id_offsets)
+    records["key"], records["hash"], records["first"] = np.arange(len(hashes)), hashes, first
+    return records
+
+
+def pack(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]:
+    """The records as words, and their offsets."""
+    offsets = offsets_of(records["length"] + _HEADER)
+    words = np.empty(offsets[-1], coding.word_type)
+    _pack(ids, records, words)
+    return words, offsets
+
+
+def _spill_name(chunk_name: str) -> str:
+    return SPILL + chunk_name.removeprefix(TEXT)
+
+
+def is_spilled(job: Preparation, chunk_name: str) -> bool:
+    return job.scratch.exists(_spill_name(chunk_name))
+
+
+def write_spill(job: Preparation, chunk_name: str, blocks: Blocks) -> None:
+    """A spill file is the byte offsets of its blocks, then the blocks."""
+    offsets = blocks.offsets.sum(axis=0)
+    with job.scratch.writer(_spill_name(chunk_name)) as file:
+        file.write((offsets * blocks.words[0].itemsize + offsets.nbytes).astype("<i8").data)
+        for bucket in range(len(offsets) - 1):
+            file.writelines(blocks.parts(bucket))
+
+
+def read_spills(job: Preparation, plan: DatasetPlan, bucket: int) -> Iterator[bytes]:
+    scratch = job.scratch
+    for chunk_name in plan.chunks:
+        with scratch.open(_spill_name(chunk_name)) as file:
+            file.seek(8 * bucket)
+            start, end = np.frombuffer(file.read(16), "<i8").tolist()
+            file.seek(start)
+            yield file.read(end - start)
+
+
+def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
+    joined = bytearray()
+    for block in blocks:  # `join` would hold them twice.
+        joined += block
+    words = np.frombuffer(joined, coding.word_type)
+    records = np.empty(len(words) // _HEADER, _RECORD)
+    records = records[: _find_records(words, records)]
+    order = np.lexsort((records["length"], records["key"]))  # Of the records with one key, the shortest stays.
+    order = order[np.unique(records["key"][order], return_index=True)[1]]
+    records = records[order[np.argsort(records["hash"][order], kind="stable")]]
+
+    tokens = np.empty_like(words)
+    line_offsets = np.zeros(_count(words, coding.vocab_size) + len(records) + 2, np.int32)
+    piece_offsets = np.zeros(len(records) + 1, np.int64)
+    _unpack(words, records, coding.vocab_size, tokens, line_offsets, piece_offsets)
+    line_offsets = line_offsets[: piece_offsets[-1] + 1]
+    has_tokens = np.diff(piece_offsets) > 0
+    return Bucket(
+        tokens[: line_offsets[-1]],
+        line_offsets,
+        piece_offsets[np.append(has_tokens, True)],
+        records["key"][has_tokens],
+        records["hash"][has_tokens],
+        documents=int(records["first"].sum()),
+    )
+
+
+def _count(words: Array, value: int) -> int:
+    """In parts, as comparing a whole bucket at once would take half its size again."""
+    return sum(int(np.count_nonzero(words[at : at + (1 << 18)] == value)) for at in range(0, len(words), 1 << 18))
+
+
+@inlined
+def copy_tokens(target: Array, at: Any, source: Array, start: Any, count: Any) -> None:
+    """Between arrays of any widths."""
+    into, taken = target[at:], source[start:]
+    for i in range(count):
+        into[i] = taken[i]
+
+
+@inlined
+def _put(words: Array, at: Any, count: int, value: Any) -> None:
+    for i in range(count):
+        words[at + i] = np.uint16(np.uint64(value) >> np.uint64(16 * i))
+
+
+@inlined
+def _get(words: Array, at: Any, count: int) -> Any:
+    value = np.uint64(0)
+    for i in range(count):
+        value |= np.uint64(words[at + i]) << np.uint64(16 * i)
+    return value
+
+
+@kernel
+def _pack(ids: Array, records: Array, words: Array) -> None:
+    at = 0
+    for record in records:
+        _put(words, at + _KEY, 4, record["key"])
+        _put(words, at + _HASH, 4, record["hash"])
+        _put(words, at + _LENGTH, 2, record["length"])
+        words[at + _FIRST] = record["first"]
+        copy_tokens(words, at + _HEADER, ids, record["start"], record["length"])
+        at += _HEADER + record["length"]
+
+
+@kernel
+def _find_records(words: Array, records: Array) -> int:
+    """Fill `records` from the headers, and return how many they are."""
+    at, count = np.int64(0), 0
+    while at < len(words):
+        record = records[count]
+        record["key"], record["hash"] = _get(words, at + _KEY, 4), _get(words, at + _HASH, 4)
+        record["start"], record["length"] = at + _HEADER, _get(words, at + _LENGTH, 2)
+        record["first"] = words[at + _FIRST] != 0
+        at += _HEADER + record["length"]
+        count += 1
+    return count
+
+
+@kernel
+def _unpack(
+    words: Array, records: Array, line_end: int, tokens: Array, line_offsets: Array, piece_offsets: Array
+) -> None:
+    """Copy the records to `tokens` without their markers. A line with no tokens is left out."""
+    written, lines = 0, 0
+    for piece, record in enumerate(records):
+        for word in words[record["start"] : record["start"] + record["length"]]:
+            if word != line_end:
+                tokens[np.uint64(written)] = word
+                written += 1
+            elif written > line_offsets[lines]:
+                lines += 1
+                line_offsets[lines] = written
+        if written > line_offsets[lines]:  # The piece was cut inside a line.
+            lines += 1
+            line_offsets[lines] = written
+        piece_offsets[piece + 1] = lines

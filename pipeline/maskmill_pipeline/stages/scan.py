@@ -1,0 +1,218 @@
+"""Scan: decode the input once, store it as chunks of normalised text, and count what it holds."""
+
+import contextlib
+import dataclasses
+import io
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.specs.data import ExampleSettings
+from maskmill.storage.folder import Folder
+from maskmill_pipeline.corpus.faults import Losses
+from maskmill_pipeline.corpus.files import Span, WorkUnit
+from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.corpus.text.pieces import PIECE, PIECE_OVERHEAD, Pieces
+from maskmill_pipeline.corpus.text.sentences import have_several_sentences
+from maskmill_pipeline.stages.held_out import LowestHashes
+from maskmill_pipeline.stages.preparation import SCANNED, TEXT, Preparation
+
+# The corpus's digest is a polynomial in this over its documents' hashes, so that those of splits combine.
+_DIGEST_BASE = 0x9E3779B97F4A7C15
+_MODULUS = 1 << 64
+_BYTES_A_TOKEN = 5
+_READERS = 16
+_SLICE_BYTES = 2 << 20
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Stored text, about a split's worth, and after it the table of its pieces."""
+
+    name: str
+    pieces: int
+    bytes: int
+    open_document_hash: int = 0  # Of a document that goes on in the next chunk.
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of a stretch of the corpus. Adding the next stretch's gives those of both."""
+
+    documents: int = 0
+    pieces: int = 0
+    lines: int = 0
+    bytes: int = 0
+    digest: int = 0
+    pairable_bytes: int = 0  # In documents of several sentences.
+    longest_document: int = 0
+
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(
+            self.documents + later.documents,
+            self.pieces + later.pieces,
+            self.lines + later.lines,
+            self.bytes + later.bytes,
+            (self.digest + pow(_DIGEST_BASE, self.documents, _MODULUS) * later.digest) % _MODULUS,
+            self.pairable_bytes + later.pairable_bytes,
+            max(self.longest_document, later.longest_document),
+        )
+
+    @property
+    def weight(self) -> int:
+        return self.bytes + PIECE_OVERHEAD * self.pieces
+
+
+@dataclass(frozen=True)
+class ScannedUnit:
+    source: int
+    tally: Tally
+    chunks: list[Chunk]
+    skipped: Counter[str]
+    losses: Losses = dataclasses.field(default_factory=Losses)
+
+
+_SCANNED_UNIT = TypeAdapter(ScannedUnit)
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the corpus holds."""
+
+    splits: list[ScannedUnit]
+    lowest: dict[str, LowestHashes]  # Of the "train" sources' documents and "groups", and the "eval" sources'.
+
+
+def scan(job: Preparation, index: int, split: WorkUnit, advance: Callable[[int], None]) -> None:
+    """A split's census is stored after its text, so one that has it is done."""
+    if job.scratch.exists(name := _census_name(index)):
+        advance(sum(span.end - span.start for span in split.spans))
+        return
+    reader = job.reader(split.choice)
+    writer = _store_text(job, index, reader, split.spans, advance)
+    if damaged := reader.faults.damaged:  # Some of their text has been stored, so the split is read again.
+        reader = job.reader(split.choice)
+        for span in split.spans:
+            if span.path in damaged:
+                reader.faults.losses.seen["file bytes"] += span.end
+                reader.faults.lose_file(span.path, span.end, damaged[span.path])
+        sound = [span for span in split.spans if span.path not in damaged]
+        writer = _store_text(job, index, reader, sound, lambda _: None)
+    scanned = ScannedUnit(split.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
+    lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
+    arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
+    with job.scratch.writer(name) as file:
+        np.savez(file, split=np.frombuffer(_SCANNED_UNIT.dump_json(scanned), np.uint8), **arrays)
+
+
+def _store_text(
+    job: Preparation, index: int, reader: Reader, spans: Sequence[Span], advance: Callable[[int], None]
+) -> "_ChunkWriter":
+    with contextlib.ExitStack() as open_chunk:
+        writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
+        for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in spans):
+            writer.add(pieces)
+        writer.flush()
+    return writer
+
+
+def _census_name(index: int) -> str:
+    return f"{SCANNED}/{index:06}"
+
+
+def read_census(job: Preparation) -> Census:
+    """From storage and not through the graph, where a runner would hold all splits' samples at once."""
+    census, scratch = Census([], {}), job.scratch
+    with ThreadPoolExecutor(_READERS) as pool:
+        for first in range(0, job.splits, _READERS):
+            for content in pool.map(scratch.read, map(_census_name, range(first, min(first + _READERS, job.splits)))):
+                with np.load(io.BytesIO(content)) as stored:
+                    census.splits.append(_SCANNED_UNIT.validate_json(stored["split"].tobytes()))
+                    for side in (key.split()[0] for key in stored if key.endswith(" hashes")):
+                        lowest = LowestHashes(stored[f"{side} hashes"], stored[f"{side} totals"])
+                        census.lowest[side] = census.lowest.get(side, LowestHashes()).merge(lowest)
+    return census
+
+
+def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
+    """Those of pieces that can give a true pair. One sentence can too, if it is so long that it will be cut."""
+    if not settings.has_pairs:
+        return 0
+    sizes = pieces.table["bytes"]
+    several = have_several_sentences(pieces.text, offsets_of(sizes), settings.split_sentences)
+    return int(sizes[several | (sizes > _BYTES_A_TOKEN * settings.max_seq_length)].sum())
+
+
+class _ChunkWriter:
+    """One compressed file or one huge document may fill many chunks, which are then tokenized in parallel."""
+
+    def __init__(self, job: Preparation, prefix: str, open_chunk: contextlib.ExitStack) -> None:
+        self._scratch, self._prefix, self._size, self._spec = job.scratch, prefix, job.split_size, job.spec
+        self._open_chunk = open_chunk
+        self._file: BinaryIO | None = None
+        self._tables: list[Array] = []
+        self._weight = 0
+        self._first_open = 0  # The first chunk that waits for the open document's hash.
+        self.chunks: list[Chunk] = []
+        self.tally = Tally()
+        self.documents = self.groups = LowestHashes()
+
+    def add(self, pieces: Pieces) -> None:
+        weight = len(pieces.text) + PIECE_OVERHEAD * len(pieces.table)
+        if self._weight + weight > 1.25 * self._size:  # With slack, so that a usual split is one chunk.
+            self.flush()
+        self.tally += Tally(lines=pieces.lines, pairable_bytes=pairable_bytes(pieces, self._spec))
+        if weight:
+            self._file = self._file or self._open_chunk.enter_context(self._scratch.writer(self._name))
+            self._file.write(pieces.text.data)
+            self._tables.append(pieces.table)
+            self._weight += weight
+
+    @property
+    def _name(self) -> str:
+        return f"{self._prefix}-{len(self.chunks):05}"
+
+    def flush(self) -> None:
+        if not self._file:
+            return
+        self._file.write((table := np.concatenate(self._tables)).tobytes())
+        self._open_chunk.close()
+        self._file, self._tables, self._weight = None, [], 0
+
+        finished = table[table["last"]]
+        if len(finished):
+            for index in range(self._first_open, len(self.chunks)):
+                self.chunks[index] = dataclasses.replace(
+                    self.chunks[index], open_document_hash=int(finished["hash"][0])
+                )
+            self._first_open = len(self.chunks)
+        size = int(table["bytes"].sum())
+        self.chunks.append(Chunk(self._name, len(table), size))
+        powers = np.uint64(_DIGEST_BASE) ** np.arange(len(finished), dtype=np.uint64)
+        digest, sizes = int(((finished["hash"] ^ finished["group"]) * powers).sum()), finished["document_bytes"]
+        self.tally += Tally(len(finished), len(table), 0, size, digest, 0, int(sizes.max(initial=0)))
+        self.documents = self.documents.merge(LowestHashes.of(finished["hash"], sizes))
+        if self._spec.is_grouped:
+            self.groups = self.groups.merge(LowestHashes.of(finished["group"], sizes))
+
+
+def read_chunk(scratch: Folder, chunk: Chunk) -> Iterator[tuple[Array, Array, Array]]:
+    """In slices, so that a larger split takes no more memory: text, its pieces, and their whole documents' hashes."""
+    with scratch.open(chunk.name) as file:
+        file.seek(chunk.bytes)
+        table = np.frombuffer(file.read(), PIECE)
+        hashes = np.append(table["hash"][table["last"]], np.uint64(chunk.open_document_hash))
+        hashes = hashes[np.cumsum(table["last"]) - table["last"]]
+        weights = offsets_of(table["bytes"] + PIECE_OVERHEAD)[:-1]
+        file.seek(0)
+        for first, last in itertools.pairwise([*np.unique(weights // _SLICE_BYTES, return_index=True)[1], len(table)]):
+            text = np.empty(table["bytes"][first:last].sum(), np.uint8)
+            file.readinto(text)  # type: ignore[attr-defined]
+            yield text, table[first:last], hashes[first:last]
