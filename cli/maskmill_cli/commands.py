@@ -12,8 +12,7 @@ from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, Worke
 from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.data import commands as data_commands
-from maskmill_cli.end_to_end.demo import DemoSpec, demo
-from maskmill_cli.end_to_end.run import run
+from maskmill_cli.end_to_end.commands import DemoSpec, demo, run
 from maskmill_cli.reports import Report
 from maskmill_cli.service import commands as service_commands
 from maskmill_cli.service import job_specs

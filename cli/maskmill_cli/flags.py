@@ -1,13 +1,13 @@
 """A spec's fields as command-line flags, and flags and a config file as a spec."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
-from maskmill.phrases import POSITIONAL, flag_of
+from maskmill.phrases import POSITIONAL, Setting, as_flag, flag_of
 from maskmill.specs import Spec
 
 _PLACEHOLDERS = {int: "N", float: "X", ByteSize: "SIZE"}
@@ -35,6 +35,7 @@ def _types_in(annotation: Any) -> Iterator[Any]:
 
 
 def describe(field: FieldInfo) -> str:
+    """Return a field's help, with its default where the description does not give that."""
     default = field.default
     if field.is_required() or default is None or default is False or default == []:
         return field.description or ""
@@ -42,7 +43,7 @@ def describe(field: FieldInfo) -> str:
 
 
 def placeholder(name: str, field: FieldInfo) -> str:
-    """What follows the flag in the help, or "" for a switch."""
+    """Return what follows the flag in the help, or "" for a switch."""
     types = list(_types_in(field.annotation))
     if Literal in types:
         return "|".join(choice for choice in types if isinstance(choice, str))
@@ -56,7 +57,7 @@ def ordered_fields(spec: type[Spec]) -> list[tuple[str, FieldInfo]]:
 
 
 def add_flags(parser: argparse.ArgumentParser, spec: type[Spec]) -> None:
-    """Values stay strings, so that the spec alone converts and checks them, whether they come from here or a file."""
+    """Add a flag for each field. Values stay strings, so that the spec alone converts and checks them."""
     for name, field in ordered_fields(spec):
         options: dict[str, Any] = {"help": describe(field).replace("%", "%%"), "default": None}
         is_list = list in _types_in(field.annotation)
@@ -72,6 +73,7 @@ def add_flags(parser: argparse.ArgumentParser, spec: type[Spec]) -> None:
 
 
 def parse_spec(spec: type[SpecType], arguments: argparse.Namespace) -> SpecType:
+    """Return the spec that the flags and the config file give. A flag wins over the file."""
     values = _read_config(arguments.config, spec) if arguments.config else {}
     flags = {name: value for name in spec.model_fields if (value := getattr(arguments, name)) not in (None, [])}
     return spec.parse({**values, **flags})
@@ -81,3 +83,17 @@ def _read_config(name: str, spec: type[Spec]) -> dict[str, Any]:
     from maskmill_cli.config_file import read_config
 
     return read_config(name, {key: list(_types_in(field.annotation)) for key, field in spec.model_fields.items()})
+
+
+def command_words(values: Mapping[str, Any]) -> list[str]:
+    """Return the words of a command line that gives these settings."""
+    words = []
+    for name, value in sorted(values.items(), key=lambda item: item[0] not in POSITIONAL):
+        if isinstance(value, bool):
+            if value or name != "overwrite":  # It has no --no- form.
+                words.append(as_flag(Setting(name, value)))
+            continue
+        if name not in POSITIONAL:
+            words.append(flag_of(name))
+        words += ["tab" if item == "\t" else str(item) for item in (value if isinstance(value, list) else [value])]
+    return words

@@ -20,7 +20,7 @@ from maskmill_cli.flags import add_flags, parse_spec
 
 
 def _group_parser(group: list[str]) -> argparse.ArgumentParser:
-    """It only lists the group's commands, and refuses other words."""
+    """Return a parser that only lists the group's commands, and refuses other words."""
     description = GROUPS.get(" ".join(group), "From raw text to a pretrained BERT-style encoder.")
     parser = argparse.ArgumentParser(prog=" ".join(["maskmill", *group]), description=description)
     parser.add_argument("--version", action="version", version=f"maskmill {__version__}")
@@ -32,12 +32,10 @@ def _group_parser(group: list[str]) -> argparse.ArgumentParser:
 
 
 def _command_parser(name: str, command: Command) -> argparse.ArgumentParser:
-    required = [
-        POSITIONAL[field] + "..." * (field == "inputs") if field in POSITIONAL else f"{flag_of(field)} PATH"
-        for field, info in reversed(command.spec.model_fields.items())
-        if info.is_required()
-    ]
-    usage = " ".join(["maskmill", name, *sorted(required, key=lambda part: part.startswith("-")), "[options]"])
+    required = [field for field, info in reversed(command.spec.model_fields.items()) if info.is_required()]
+    words = ["INPUT..." if field == "inputs" else POSITIONAL[field] for field in required if field in POSITIONAL]
+    words += [f"{flag_of(field)} PATH" for field in required if field not in POSITIONAL]
+    usage = " ".join(["maskmill", name, *words, "[options]"])
     # Abbreviations are off: a later flag would break the scripts that used them.
     parser = argparse.ArgumentParser(f"maskmill {name}", usage, command.summary, allow_abbrev=False)
     add_flags(parser, command.spec)
@@ -84,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        failure = MaskmillError("Interrupted. Run the same command to go on.")
+        failure = MaskmillError("Interrupted.", "Run the same command to go on.")
     except (OSError, MemoryError) as error:
         failure = explain(error)
     except MaskmillError as error:

@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.specs import Spec
 from maskmill.specs.data import PrepareSpec
-from maskmill.specs.training import TrainSpec
+from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, StoreSettings
 from maskmill_cli.commands import COMMANDS, GROUPS
 from maskmill_cli.flags import describe, ordered_fields, placeholder
@@ -27,7 +27,8 @@ def _rows(spec: type[Spec], besides: Container[str] = ()) -> list[str]:
     rows = ["", "| Setting | Meaning |", "|---|---|"]
     for name, field in ordered_fields(spec):
         if name not in besides:
-            rows.append(f"| `{_usage(name, field)}` | {describe(field)}{' Required.' * field.is_required()} |")
+            meaning = f"{describe(field)} Required." if field.is_required() else describe(field)
+            rows.append(f"| `{_usage(name, field)}` | {meaning} |")
     return [*rows, ""]
 
 
@@ -50,13 +51,11 @@ def reference() -> str:
     lines = [_INTRODUCTION]
     shared = {*PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
     for name, command in COMMANDS.items():
-        if " " not in name:
-            also = (
-                " It takes the settings of `prepare`, those of `train` for one dataset, and these."
-                if name == "run"
-                else ""
-            )
-            lines += [f"## {name}", "", command.summary + also, *_rows(command.spec, shared if also else ())]
+        if command.spec is RunSpec:
+            also = "It takes the settings of `prepare`, those of `train` for one dataset, and these."
+            lines += [f"## {name}", "", f"{command.summary} {also}", *_rows(command.spec, shared)]
+        elif " " not in name:
+            lines += [f"## {name}", "", command.summary, *_rows(command.spec)]
     submit = "`jobs submit vocab`, `prepare`, `train` or `eval` takes that command's settings but `--out`, and these."
     lines += [*_group("jobs", ServerSetting), submit, *_rows(SubmitSettings, ["server"])]
     return "\n".join([*lines, *_group("tokens", StoreSettings)])

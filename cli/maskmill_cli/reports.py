@@ -8,6 +8,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Report:
+    """What a command prints: `data` with --json, or else `text` and the command to run next."""
+
     data: Any
     text: str
     next_command: list[str] | None = None
@@ -18,16 +20,8 @@ class Report:
         return shlex.join(["maskmill", *self.next_command]) if self.next_command else ""
 
 
-def table(rows: list[list[str]]) -> str:
-    """The first column is aligned left, the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  " + "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
-    )
-
-
 def listing(items: list[dict[str, Any]], columns: list[str]) -> Report:
-    """All of each item as JSON, and these columns of it as text."""
+    """Return a report whose JSON has all of each item, and whose text has these columns."""
 
     def cell(item: dict[str, Any], column: str) -> str:
         value = item[column]

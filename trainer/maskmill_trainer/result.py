@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from maskmill.runs.checkpoint_store import RunState
-from maskmill.runs.mix import Mix
+from maskmill.runs.mix import Extent, Mix
 from maskmill.runs.run_folder import RunFolder
-from maskmill.runs.scores import Scores
+from maskmill.runs.scores import Scores, scores_table
+from maskmill.system.tables import table
+from maskmill.system.units import duration
 
 Ending = Literal["steps", "target_accuracy", "max_time"]  # The setting that ended it.
 
@@ -19,7 +21,7 @@ class DatasetResult:
     after: Scores | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TrainResult:
     """Counts and times are those of the whole run, over all its starts."""
 
@@ -37,6 +39,34 @@ class TrainResult:
     datasets: dict[str, DatasetResult] = field(default_factory=dict)  # By name, where there are several.
     epochs: float | None = None  # None if the data was still being prepared at the end.
     text_passes: float | None = None  # An epoch is --dupe-factor passes over the text. None for adopted records too.
+
+    def __repr__(self) -> str:
+        extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
+        lines = [f"Trained {self.steps:,} steps on {self.tokens:,} tokens in {duration(self.seconds)}{extent}."]
+        if self.skipped_steps:
+            lines.append(f"{self.skipped_steps:,} of them were skipped, as their loss or gradient was not finite.")
+        if not self.model:
+            lines.append(f"The time is up. The run is saved in {self.checkpoint}, and the same command goes on.")
+            return "\n".join(lines)
+        if self.before and self.after:
+            lines.append(scores_table("Held out", {"before": self.before, "after": self.after}))
+        elif self.train:
+            lines.append(scores_table("Training data", {"last steps": self.train}))
+        if self.datasets:
+            lines.append(_datasets_table(self.datasets))
+        if self.best_checkpoint not in (None, self.checkpoint):
+            lines.append(f"An earlier checkpoint had the lowest held-out loss: {self.best_checkpoint}")
+        return "\n".join([*lines, f"The model is in {self.model}, ready for `transformers`."])
+
+
+def _datasets_table(datasets: dict[str, DatasetResult]) -> str:
+    rows = [["Dataset", "weight", "tokens", "loss before", "loss after"]]
+    for name, own in datasets.items():
+        losses = (
+            f"{each.masked_lm_loss:.4f}" if each and each.num_masked else "none" for each in (own.before, own.after)
+        )
+        rows.append([name, f"{own.weight:.1%}", f"{own.tokens:,}", *losses])
+    return table(rows)
 
 
 def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> TrainResult:

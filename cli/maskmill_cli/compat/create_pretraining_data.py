@@ -65,7 +65,7 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
     if not (tokenizer := old["spm_model_file"] or old["vocab_file"]):
         raise InputError("--vocab_file is required.")
     inputs, outputs = comma_list(old["input_file"]), [local_path(name) for name in comma_list(old["output_file"])]
-    _require_usable(outputs, [*inputs, *[tokenizer] * local_path(tokenizer).is_file()])
+    _require_usable(outputs, [*inputs, tokenizer] if local_path(tokenizer).is_file() else inputs)
     # A tokenizer.json has its own normalizer, and ALBERT strips accents from cased text too.
     casing = None if tokenizer.endswith(".json") and "do_lower_case" not in given else old["do_lower_case"]
     values = {
@@ -104,29 +104,30 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
 def _require_usable(outputs: Sequence[Path], inputs: Sequence[str]) -> None:
     targets = {path.resolve() for path in outputs}
     if not outputs or len(targets) < len(outputs) or any(map(Path.is_dir, outputs)):
-        raise InputError("--output_file names a folder, or a file twice. Give each file's own name.")
+        raise InputError("--output_file names a folder, or a file twice.", "Give each file's own name.")
     for path in (path for name in inputs for path in expand(name, outputs[0].resolve(), lambda found: found)):
         if Path(path).resolve() in targets:
-            raise InputError(f"{path} is both read and written. Choose another --output_file.")
+            raise InputError(f"{path} is both read and written.", "Choose another --output_file.")
     if other := next((path for path in outputs if path.suffix.lower() in (".hdf5", ".h5")), None):
-        raise InputError(f"{other}: we read HDF5, and write TFRecords. Name it .tfrecord, or use `maskmill prepare`.")
+        raise InputError(
+            f"{other}: we read HDF5, and write TFRecords.", "Name it .tfrecord, or use `maskmill prepare`."
+        )
 
 
 def _records(dataset: Dataset) -> Iterator[memoryview]:
-    """A shard goes once it has been read, so that the disk need not hold the records twice."""
+    """Yield the framed records, and delete each shard once it is read, so the disk need not hold them twice."""
     split = dataset.split("train")
     for shard in split.shards:
         for block in range(block_count(shard, split)):
-            data, starts = (
-                tfrecord.block_bytes(dataset.folder, shard.path, block),
-                np.zeros(split.block_rows + 1, np.int64),
-            )
+            data = tfrecord.block_bytes(dataset.folder, shard.path, block)
+            starts = np.zeros(split.block_rows + 1, np.int64)
             count, _ = framing.find_records(np.frombuffer(data, np.uint8), starts)
             yield from (memoryview(data)[start:end] for start, end in itertools.pairwise(starts[: count + 1].tolist()))
         dataset.folder.remove(shard.path)
 
 
 def _deal(dataset: Dataset, outputs: Sequence[Path]) -> int:
+    """Share the records evenly among the output files, and return how many there are."""
     total, records = dataset.split("train").rows, _records(dataset)
     for number, path in enumerate(outputs):
         with LocalFolder(path.parent).writer(path.name) as file:

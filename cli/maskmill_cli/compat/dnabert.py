@@ -87,33 +87,30 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
 
 def _require_usable(old: Mapping[str, Any], folder: RunFolder) -> None:
     evaluates = old["do_eval"] or old["evaluate_during_training"]
-    faults = {
-        f"--model_type {old['model_type']} cannot be honoured. Use dna, or `maskmill run --recipe dna "
-        "--model modernbert-base`.": old["model_type"] not in ("dna", "bert"),
-        "Without --mlm it would predict the next token, which an encoder does not. Add --mlm.": not old["mlm"],
-        "Without --line_by_line, unrelated sequences would be joined. Add it; long lines are split.": not old[
-            "line_by_line"
-        ],
-        "There is nothing to do. Pass --do_train, --do_eval or both.": not (old["do_train"] or old["do_eval"]),
-        "--do_train needs --train_data_file.": old["do_train"] and not old["train_data_file"],
-        "Evaluation needs --eval_data_file.": evaluates and not old["eval_data_file"],
-        "There is no model. Give --config_name or --model_name_or_path.": old["do_train"]
-        and not (old["config_name"] or old["model_name_or_path"]),
-        "There is no vocabulary. Give --tokenizer_name dna6, or another k.": not (
-            old["tokenizer_name"] or old["model_name_or_path"]
-        ),
-    }
-    if fault := next((message for message, applies in faults.items() if applies), None):
-        raise InputError(fault)
+    if old["model_type"] not in ("dna", "bert"):
+        fix = "Use dna, or `maskmill run --recipe dna --model modernbert-base`."
+        raise InputError(f"--model_type {old['model_type']} cannot be honoured.", fix)
+    if not old["mlm"]:
+        raise InputError("Without --mlm it would predict the next token, which an encoder does not.", "Add --mlm.")
+    if not old["line_by_line"]:
+        raise InputError("Without --line_by_line, unrelated sequences would be joined.", "Add it; long lines are cut.")
+    if not (old["do_train"] or old["do_eval"]):
+        raise InputError("There is nothing to do.", "Pass --do_train, --do_eval or both.")
+    if old["do_train"] and not old["train_data_file"]:
+        raise InputError("--do_train needs --train_data_file.")
+    if evaluates and not old["eval_data_file"]:
+        raise InputError("Evaluation needs --eval_data_file.")
+    if old["do_train"] and not (old["config_name"] or old["model_name_or_path"]):
+        raise InputError("There is no model.", "Give --config_name or --model_name_or_path.")
+    if not (old["tokenizer_name"] or old["model_name_or_path"]):
+        raise InputError("There is no vocabulary.", "Give --tokenizer_name dna6, or another k.")
     is_used = set(folder.folder.names()) - {DATASET_FOLDER}
     if old["do_train"] and is_used and not (old["should_continue"] or old["overwrite_output_dir"]):
-        raise InputError(f"{folder.folder} is not empty. Pass --should_continue to resume, or --overwrite_output_dir.")
-    if (
-        old["should_continue"]
-        and not folder.checkpoints.steps()
-        and (theirs := sorted(local_path(old["output_dir"]).glob("checkpoint-*")))
-    ):
-        raise InputError(f"{theirs[-1]} is DNABERT's own. Give it as --model_name_or_path, and a new --output_dir.")
+        fix = "Pass --should_continue to resume, or --overwrite_output_dir."
+        raise InputError(f"{folder.folder} is not empty.", fix)
+    theirs = sorted(local_path(old["output_dir"]).glob("checkpoint-*"))
+    if old["should_continue"] and theirs and not folder.checkpoints.steps():
+        raise InputError(f"{theirs[-1]} is DNABERT's own.", "Give it as --model_name_or_path, and a new --output_dir.")
 
 
 def _prepared(old: Mapping[str, Any], folder: RunFolder, listener: Listener) -> Dataset:
@@ -130,9 +127,8 @@ def _prepared(old: Mapping[str, Any], folder: RunFolder, listener: Listener) -> 
     )
     if held_out and local_path(held_out).resolve() == local_path(old["train_data_file"]).resolve():
         listener(Notice("--eval_data_file is the training file, so its scores are not held-out ones.", warning=True))
-        (link := Path(str(out)).with_name(f"again-{local_path(held_out).name}")).parent.mkdir(
-            parents=True, exist_ok=True
-        )
+        link = Path(str(out)).with_name(f"again-{local_path(held_out).name}")
+        link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(local_path(held_out).resolve())  # Under its own name, `prepare` would not train on it.
         held_out = str(link)

@@ -9,8 +9,8 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.storage.folder import Folder
+from maskmill_cli.flags import command_words
 
 _TRUTHS = {**dict.fromkeys(("true", "t", "1"), True), **dict.fromkeys(("false", "f", "0"), False)}
 _OF_LOGGING = {"logtostderr": False, "alsologtostderr": False, "verbosity": "", "stderrthreshold": "", "log_dir": ""}
@@ -18,7 +18,7 @@ _OF_LOGGING = {"logtostderr": False, "alsologtostderr": False, "verbosity": "", 
 
 @dataclass(frozen=True)
 class Script:
-    """A flag's default also gives its type."""
+    """An old script's flags with their defaults, which also give their types."""
 
     honoured: Mapping[str, Any]
     required: Sequence[str]
@@ -26,7 +26,7 @@ class Script:
     refused: Mapping[str, tuple[Any, str]] = field(default_factory=dict)  # The harmless value, and what to do instead.
 
     def parse(self, words: Sequence[str], listener: Listener) -> dict[str, Any]:
-        """The honoured flags that were given."""
+        """Return the honoured flags that were given. Refuse those that cannot be honoured."""
         meaningless = {**self.meaningless, **_OF_LOGGING}
         if {"--help", "-h", "--helpfull"} & set(words):
             for name, default in self.honoured.items():
@@ -37,7 +37,7 @@ class Script:
         given = _read(list(words), {**self.honoured, **meaningless, **harmless})
         for name, (value, advice) in self.refused.items():
             if given.get(name, value) != value:
-                raise InputError(f"--{name} cannot be honoured. {advice}")
+                raise InputError(f"--{name} cannot be honoured.", advice)
         if missing := [name for name in self.required if not given.get(name)]:
             raise InputError(f"--{missing[0]} is required.")
         note_unused((name for name in given if name not in self.honoured), "here", listener)
@@ -55,7 +55,7 @@ def _read(words: list[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
         word = words.pop(0)
         if not word.startswith("-"):
             raise InputError(
-                f"{word} belongs to no flag. Put a pattern in quotes, and join several files with commas."
+                f"{word} belongs to no flag.", "Put a pattern in quotes, and join several files with commas."
             )
         name, has_value, text = word.lstrip("-").partition("=")
         name = name.replace("-", "_")
@@ -65,13 +65,13 @@ def _read(words: list[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
         if name not in defaults:
             close = difflib.get_close_matches(name, defaults, n=1)
             raise InputError(
-                f"--{name} is not a flag of this script. {f'Did you mean --{close[0]}?' if close else 'See --help.'}"
+                f"--{name} is not a flag of this script.", f"Did you mean --{close[0]}?" if close else "See --help."
             )
         if not has_value and isinstance(defaults[name], bool):
             text = words.pop(0) if words and words[0].lower() in _TRUTHS else "true"
         elif not has_value:
             if not words or words[0].startswith("--"):
-                raise InputError(f"--{name} needs a value. Give it one.")
+                raise InputError(f"--{name} needs a value.", "Give it one.")
             text = words.pop(0)
         given[name] = _converted(name, text, defaults[name])
     return given
@@ -85,7 +85,7 @@ def _converted(name: str, text: str, default: Any) -> Any:
     except (KeyError, ValueError):
         pass
     wanted = {bool: "True or False", int: "a whole number", float: "a number"}[type(default)]
-    raise InputError(f"--{name} is {text!r}. Give {wanted}.")
+    raise InputError(f"--{name} is {text!r}.", f"Give {wanted}.")
 
 
 def comma_list(text: str) -> list[str]:
@@ -95,15 +95,7 @@ def comma_list(text: str) -> list[str]:
 def announce(command: str, values: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
     """Print the native command, and return those of `values` that it has."""
     values = {name: value for name, value in values.items() if value not in (None, "", [])}
-    words = ["maskmill", command]
-    for name, value in sorted(values.items(), key=lambda item: item[0] not in POSITIONAL):
-        if isinstance(value, bool):
-            words += [flag_of(name if value else f"no_{name}")] * (value or name != "overwrite")
-        else:
-            words += [flag_of(name)] * (name not in POSITIONAL) + list(
-                map(str, value if isinstance(value, list) else [value])
-            )
-    listener(Notice(f"The same natively: {shlex.join(words)}"))
+    listener(Notice(f"The same natively: {shlex.join(['maskmill', command, *command_words(values)])}"))
     return values
 
 

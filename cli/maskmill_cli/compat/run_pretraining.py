@@ -73,20 +73,21 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
     given = _SCRIPT.parse(line.words, listener)
     old = {**_SCRIPT.honoured, **(_ALBERT_DEFAULTS if "albert_config_file" in given else {}), **given}
     if not (old["do_train"] or old["do_eval"]):
-        raise InputError("There is nothing to do. Pass --do_train, --do_eval or both.")
+        raise InputError("There is nothing to do.", "Pass --do_train, --do_eval or both.")
     if not old["do_train"]:
         note_unused((name for name in given if name in _OF_TRAINING), "when not training", listener)
     out = local_path(old["output_dir"])
     folder, config = RunFolder(str(out)), old["albert_config_file"] or old["bert_config_file"] or None
-    # As before, a checkpoint in the output folder wins over --init_checkpoint.
+    # As in the old scripts, a checkpoint in the output folder wins over --init_checkpoint.
     is_ours, theirs = bool(folder.checkpoints.steps()), tf_checkpoint.newest_index(out)
     first_weights = str(theirs or old["init_checkpoint"])
     if old["do_train"] and theirs and not is_ours:
         raise InputError(
-            f"{folder.folder} holds TensorFlow's run. Give it as --init_checkpoint, and a new --output_dir."
+            f"{folder.folder} holds TensorFlow's run.", "Give it as --init_checkpoint, and a new --output_dir."
         )
     if not (is_ours or first_weights or (old["do_train"] and config)):
-        raise InputError(f"There is no model. Give --init_checkpoint{' or --bert_config_file' * old['do_train']}.")
+        fix = "Give --init_checkpoint or --bert_config_file." if old["do_train"] else "Give --init_checkpoint."
+        raise InputError("There is no model.", fix)
     if first_weights and not is_ours:
         _ = Checkpoint(first_weights, config).weights  # Before the records, which take longer.
 
@@ -123,7 +124,7 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
 
 
 def _adopted(old: Mapping[str, Any], given: Mapping[str, Any], folder: RunFolder, listener: Listener) -> str:
-    """Training and evaluation often share a folder and not their records, so each list has a dataset of its own."""
+    """Adopt the records, and return their dataset. Each list gets its own, as several may share one folder."""
     name = hashlib.sha256(f"{old['input_file']}\n{old['vocab_file']}".encode(errors="replace")).hexdigest()[:8]
     out = str(folder.folder / DATASET_FOLDER / name)
     values = announce(
@@ -134,15 +135,13 @@ def _adopted(old: Mapping[str, Any], given: Mapping[str, Any], folder: RunFolder
     held = {"max_seq_length": split.max_seq_length, "max_predictions_per_seq": split.max_predictions}
     others = " and ".join(f"--{flag}={given[flag]}" for flag, value in held.items() if given.get(flag, value) != value)
     found = " and ".join(f"--{flag}={value}" for flag, value in held.items())
-    message = (
-        f"The {split.rows:,} records were made with {found}{f', not {others}' * bool(others)}. Going by the records."
-    )
-    listener(Notice(message, warning=bool(others)))
+    made_with = f"{found}, not {others}" if others else found
+    listener(Notice(f"The {split.rows:,} records were made with {made_with}. Going by the records.", bool(others)))
     return out
 
 
 def _training(old: Mapping[str, Any]) -> dict[str, Any]:
-    """MLPerf's steps count micro-batches. Only its LAMB corrects the moments' bias."""
+    """Return our settings for training. MLPerf's steps count micro-batches, and only its LAMB corrects bias."""
     parts, is_lamb = max(1, old["steps_per_update"]), old["optimizer"].lower() == "lamb"
     steps, warmup = max(1, old["num_train_steps"] // parts), old["num_warmup_steps"] // parts
     values = {

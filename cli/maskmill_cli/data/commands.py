@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from maskmill.events import Listener, Notice
-from maskmill.phrases import flag_of
 from maskmill.specs import DatasetSetting, SplitName
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
 from maskmill_cli.data.reports import dataset_report, forecast_report
+from maskmill_cli.flags import command_words
 from maskmill_cli.reports import Report
 
 if TYPE_CHECKING:
@@ -17,10 +17,14 @@ if TYPE_CHECKING:
 
 
 class PrepareCommand(PrepareSpec):
+    """The settings of `prepare`, and the flag that calls `forecast` in its place."""
+
     dry_run: bool = Field(False, description="Check a sample, estimate tokens, examples, disk and time, and stop.")
 
 
 class InspectSpec(DatasetSetting):
+    """The settings of `inspect`."""
+
     split: SplitName = Field("train", description="The split to show examples of.")
     examples: int = Field(3, ge=0, le=100_000, description="How many to show.")
 
@@ -29,18 +33,12 @@ def vocab(spec: VocabSpec, listener: Listener) -> Report:
     from maskmill_pipeline import train_vocab
 
     info = train_vocab(spec, listener)
-    reading = [_as_flag(name, value) for name, value in spec.given(CorpusSettings).items() if name != "inputs"]
+    following = {**spec.given(CorpusSettings), "tokenizer": spec.out, "out": f"{spec.out.rstrip('/')}-data"}
     return Report(
         {"tokenizer": spec.out, **info.model_dump()},
         f"Tokenizer {spec.out}: {info}",
-        ["prepare", *spec.inputs, *reading, "--tokenizer", spec.out, "--out", f"{spec.out.rstrip('/')}-data"],
+        ["prepare", *command_words(following)],
     )
-
-
-def _as_flag(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return flag_of(name if value else f"no_{name}")
-    return f"{flag_of(name)}={'tab' if value == chr(9) else value}"
 
 
 def prepare(spec: PrepareSpec, listener: Listener) -> Report:
@@ -78,7 +76,7 @@ def inspect(spec: InspectSpec, listener: Listener) -> Report:
     sources = [f"Source {s.name}: {s.files:,} file(s), {s.documents:,} documents" for s in dataset.manifest.sources]
     parts = [summary.text, "\n".join([f"Settings: {settings}", *sources])]
     if examples:
-        dynamic = " Training draws new masks in each epoch." * dataset.split(spec.split).masking.dynamic
+        dynamic = " Training draws new masks in each epoch." if dataset.split(spec.split).masking.dynamic else ""
         recipe = dataset.manifest.spec["recipe"]
         parts += [LEGEND + dynamic, *(show_example(*numbered, recipe) for numbered in enumerate(examples))]
     return Report({**summary.data, "examples": examples}, "\n\n".join(parts))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from maskmill.data.manifest import Manifest, Split, describe_skips
+from maskmill.system.tables import table
 from maskmill.system.units import byte_size, duration
-from maskmill_cli.reports import Report, table
+from maskmill_cli.reports import Report
 
 if TYPE_CHECKING:
     from maskmill_pipeline import Forecast

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
+from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError, UnreachableError
 from maskmill.events import Event, Listener, Progress
-from maskmill_cli.reports import Report
 
 _SECONDS_TO_END = 5  # That a failed preparation takes to clean up.
 
 
 @contextlib.contextmanager
-def preparing(prepare: Callable[[Listener], Report], listener: Listener) -> Iterator["Future[Report]"]:
-    """Enters once shards are being built, or the dataset is whole. A failure in the block stops the preparation."""
-    result: Future[Report] = Future()
+def preparing(prepare: Callable[[Listener], Manifest], listener: Listener) -> Iterator["Future[Manifest]"]:
+    """Start `prepare`, and enter the block once shards are being built. A failure in the block stops `prepare`."""
+    result: Future[Manifest] = Future()
     has_begun, stop = threading.Event(), threading.Event()
 
     def listen(event: Event) -> None:

@@ -2,20 +2,21 @@
 
 import json
 
-from maskmill.data.manifest import MANIFEST, TOKENIZER_FOLDER
+from maskmill.data.manifest import MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.phrases import flag_of
+from maskmill.phrases import Phrase, Setting
 from maskmill.runs.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
 from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, VocabSpec
 from maskmill.specs.training import RunSpec
 from maskmill.system.scratch import scratch_folder
 from maskmill_cli.data.reports import dataset_report
-from maskmill_cli.reports import Report
+
+_RUN_NAMES = {"size": "vocab_size"}  # What `run` calls the settings of `vocab`.
 
 
 def has_begun(spec: RunSpec) -> bool:
-    """Whether the command goes on with a run that has trained on its dataset."""
+    """Return whether the command goes on with a run that has trained on its dataset."""
     return not spec.overwrite and bool(RunFolder(spec.out).checkpoints.steps())
 
 
@@ -26,7 +27,7 @@ def stored_tokenizer(spec: RunSpec) -> str | None:
     return str(dataset / TOKENIZER_FOLDER) if is_kept and dataset.exists(TOKENIZER_FOLDER) else None
 
 
-def prepare_data(spec: RunSpec, listener: Listener) -> Report:
+def prepare_data(spec: RunSpec, listener: Listener) -> Manifest:
     """Make the run's dataset, with a new vocabulary if the spec names no tokenizer."""
     from maskmill_pipeline import prepare, train_vocab
     from maskmill_pipeline.for_runs import resume_dataset
@@ -47,16 +48,15 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Report:
                 folder.put(VOCAB_SETTINGS, json.dumps(settings, indent=1).encode())
         preparation = PrepareSpec.parse({**spec.given(PrepareSpec), "tokenizer": tokenizer, "out": out})
         manifest = (resume_dataset if has_begun(spec) else prepare)(preparation, listener)
-    report = dataset_report(out, manifest)
-    listener(Notice(report.text))
-    return report
+    listener(Notice(dataset_report(out, manifest).text))
+    return manifest
 
 
 def _vocab_spec(spec: RunSpec, out: str) -> VocabSpec:
     try:
         return VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": out})
     except InputError as error:
-        raise InputError(str(error).replace("--size", "--vocab-size")) from None
+        raise InputError(error.cause.renamed(**_RUN_NAMES), error.fix.renamed(**_RUN_NAMES)) from None
 
 
 def _require_same_vocabulary(spec: RunSpec, settings: dict[str, object]) -> None:
@@ -64,8 +64,8 @@ def _require_same_vocabulary(spec: RunSpec, settings: dict[str, object]) -> None
     stored = json.loads(folder.read(VOCAB_SETTINGS)) if folder.exists(VOCAB_SETTINGS) else {}
     for name, value in stored.items():
         if settings.get(name) != value and (value or settings.get(name)):
-            flag = "--vocab-size" if name == "size" else flag_of(name)
+            setting = Setting(_RUN_NAMES.get(name, name), bool(value) if value is None else value)
             raise InputError(
-                f"{folder} holds a run whose vocabulary was made with {flag} {value}. Give the same, or choose "
-                "another --out."
+                Phrase("{} holds a run whose vocabulary was made with {}.", folder, setting),
+                Phrase("Give the same, or choose another {out}."),
             )

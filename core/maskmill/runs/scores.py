@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from maskmill.system.tables import table
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Scores:
     """A loss or an accuracy is None where there was nothing to score."""
 
@@ -19,6 +21,31 @@ class Scores:
     @property
     def is_finite(self) -> bool:
         return math.isfinite((self.masked_lm_loss or 0) + (self.next_sentence_loss or 0))
+
+    def __repr__(self) -> str:
+        lines = [scores_table("", {"score": self})]
+        if not self.num_masked:
+            lines.append("Nothing is masked in these examples, so there is no masked-LM score.")
+        return "\n".join(lines)
+
+
+_SCORE_ROWS = {
+    "masked_lm_loss": ("Masked-LM loss", ".4f"),
+    "masked_lm_accuracy": ("Masked-LM accuracy", ".2%"),
+    "next_sentence_loss": ("Next-sentence loss", ".4f"),
+    "next_sentence_accuracy": ("Next-sentence accuracy", ".2%"),
+    "num_masked": ("Masked tokens", ","),
+    "num_examples": ("Examples", ","),
+}
+
+
+def scores_table(title: str, columns: dict[str, Scores]) -> str:
+    """Return several scores side by side, each under its name."""
+    rows = [[title, *columns]]
+    for name, (label, style) in _SCORE_ROWS.items():
+        values = (getattr(scores, name) for scores in columns.values())
+        rows.append([label, *("none" if value is None else format(value, style) for value in values)])
+    return table(rows)
 
 
 def weighted_mean(parts: Sequence[tuple[Scores, float]]) -> Scores:
