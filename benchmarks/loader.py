@@ -27,8 +27,8 @@ from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
 from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill_trainer import Batches
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.loader import Loader
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.data.loader import Loader
 
 
 def write_table(dataset: Dataset, folder: Path) -> None:

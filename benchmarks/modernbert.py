@@ -16,8 +16,8 @@ from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill import TrainSpec
 from maskmill.data.examples import Examples
-from maskmill_trainer.batches import padded
-from maskmill_trainer.hardware import Hardware
+from maskmill_trainer.data.batches import padded
+from maskmill_trainer.distributed.hardware import Hardware
 
 LENGTH = 2048
 

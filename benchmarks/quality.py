@@ -25,7 +25,7 @@ from maskmill import TrainSpec
 from maskmill.events import Notice
 from maskmill.runs.mix import Mix
 from maskmill_trainer import Batches, train
-from maskmill_trainer.schedule import Schedule
+from maskmill_trainer.optim.schedule import Schedule
 
 
 class Point(NamedTuple):

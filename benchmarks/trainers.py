@@ -13,15 +13,15 @@ from maskmill import TrainSpec
 from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
 from maskmill.model_files.checkpoint import Checkpoint
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.batches import padded
-from maskmill_trainer.hardware import CPU_KERNEL_LIMITS, Hardware
-from maskmill_trainer.loader import Loader
-from maskmill_trainer.models import compile_layers, make_model
-from maskmill_trainer.optimizer import make_optimizer
+from maskmill_trainer.checkpoint.weights import load_weights
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.data.batches import padded
+from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.distributed.hardware import CPU_KERNEL_LIMITS, Hardware
+from maskmill_trainer.distributed.world import World
+from maskmill_trainer.objectives.model import compile_layers, make_model
+from maskmill_trainer.optim.adam import make_optimizer
 from maskmill_trainer.step import Stepper
-from maskmill_trainer.weights import load_weights
-from maskmill_trainer.world import World
 
 PRECISIONS = ("auto", "fp32", "bf16")  # The peer has no loss scaling, which fp16 needs.
 _RATE = 1e-4

@@ -23,9 +23,9 @@ from benchmarks.trainers import PRECISIONS, Ours, Peer, TimedSteps, batches_by_t
 from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill.model_files.checkpoint import Checkpoint
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.flops import peak_tflops, training_flops
-from maskmill_trainer.hardware import Hardware, gpu_count
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.distributed.hardware import Hardware, gpu_count
+from maskmill_trainer.metrics.flops import peak_tflops, training_flops
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from maskmill.data.fit import DataShape
 from maskmill.events import ignore
 from maskmill.phrases import flag_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.starting_model import starting_model
-from maskmill_trainer.weights import export
+from maskmill_trainer.checkpoint.weights import export
+from maskmill_trainer.setup.starting_model import starting_model
 
 
 def positive(text: str) -> int:

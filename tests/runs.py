@@ -16,12 +16,12 @@ from maskmill import EvalSpec, StoppedError, TrainSpec
 from maskmill.model_files.architecture import BertArchitecture
 from maskmill.phrases import flag_of
 from maskmill_trainer import evaluate, train
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.model import Encoder
-from maskmill_trainer.optimizer import make_optimizer
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.distributed.hardware import Hardware
+from maskmill_trainer.distributed.world import World
+from maskmill_trainer.models.bert.modules import Encoder
+from maskmill_trainer.optim.adam import make_optimizer
 from maskmill_trainer.step import Stepper
-from maskmill_trainer.world import World
 from tests.samples import MASK, VOCABULARY, pair_examples
 
 CPU = Hardware(torch.device("cpu"), "fp32")

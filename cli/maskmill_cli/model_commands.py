@@ -30,7 +30,7 @@ def evaluate(spec: EvalSpec, listener: Listener) -> Report:
 
 
 def export(spec: ExportSpec, listener: Listener) -> Report:
-    from maskmill_trainer.exporting import export_checkpoint
+    from maskmill_trainer.checkpoint.exporting import export_checkpoint
 
     mismatch = export_checkpoint(spec, listener)
     data = {"model": spec.out, "missing": list(mismatch.missing), "unused": mismatch.unused}

@@ -5,7 +5,7 @@ import transformers
 
 from benchmarks.memory import run_maskmill
 from maskmill.data.dataset import Dataset
-from maskmill_trainer.hardware import CPU_KERNEL_LIMITS
+from maskmill_trainer.distributed.hardware import CPU_KERNEL_LIMITS
 from tests.peers import transformers_inputs, transformers_scores
 from tests.runs import assert_same_weights, trained
 from tests.samples import whole_split

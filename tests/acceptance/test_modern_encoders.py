@@ -11,10 +11,10 @@ import torch
 from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
 from maskmill.model_files.checkpoint import Checkpoint
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.models import make_model
-from maskmill_trainer.weight_names import exported_name
-from maskmill_trainer.weights import load_weights
+from maskmill_trainer.checkpoint.weights import load_weights
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.models.bert.weight_names import exported_name
+from maskmill_trainer.objectives.model import make_model
 from tests.peers import transformers_model, transformers_pass
 from tests.runs import assert_same_weights, command_of, gradients, metrics_of, started, wait_for_step
 from tests.samples import numbered_documents, write_corpus

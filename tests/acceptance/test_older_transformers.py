@@ -14,9 +14,9 @@ from maskmill.model_files.architecture import ModernArchitecture
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.models import make_model
-from maskmill_trainer.weights import export
+from maskmill_trainer.checkpoint.weights import export
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.objectives.model import make_model
 from tests.peers import transformers_inputs
 from tests.runs import EXAMPLES, SHAPE, random_model
 from tests.samples import VOCABULARY

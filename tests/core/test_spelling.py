@@ -77,7 +77,9 @@ def test_inspect_and_filled_masks_show_russian_as_text(cli, make, bytewise, tmp_
     assert "Ð" in cli("inspect", dataset.folder, "--json").json["examples"][0]["tokens"]
 
     guesses = [bytewise.vocabulary[token] for token in ("Ð", "Ċ", "x")]
-    monkeypatch.setattr("maskmill_trainer.fill_mask.guess", lambda _, examples, count: [guesses] * len(examples))
+    monkeypatch.setattr(
+        "maskmill_trainer.judging.fill_mask.guess", lambda _, examples, count: [guesses] * len(examples)
+    )
     filled = decoded.fill_masks(dataset, "run", 2)
     assert [item["guesses"] for item in filled] == [["…", "↵", "x"]] * 2
     assert all("л cat и п" in item["text"].replace("<mask>", item["answer"]) for item in filled)

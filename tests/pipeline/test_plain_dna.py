@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from maskmill.data.inspection.verify import verify
-from maskmill_trainer.loader import Loader
+from maskmill_trainer.data.loader import Loader
 from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, trained
 from tests.samples import ragged, random_dna, whole_split

@@ -20,7 +20,7 @@ from maskmill.errors import StoppedError, UnreachableError
 from maskmill.storage.heartbeat import Heartbeat
 from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer import train
-from maskmill_trainer.sampler import Sampler
+from maskmill_trainer.data.sampler import Sampler
 from tests.runs import QUICK, SHAPE, assert_same_weights, saved_steps, started
 from tests.services import Claimer, Service, until
 

@@ -7,7 +7,7 @@ import transformers
 from maskmill.events import ignore
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_trainer.weight_files import read_weights
+from maskmill_trainer.checkpoint.weight_files import read_weights
 from tests.refusals import refused
 from tests.runs import SHAPE, flip_a_byte, trained
 from tests.samples import VOCABULARY, files_of

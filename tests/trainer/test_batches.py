@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from maskmill.data.examples import Examples
 from maskmill_trainer import Batches
-from maskmill_trainer.loader import Loader
+from maskmill_trainer.data.loader import Loader
 from tests.peers import transformers_inputs
 from tests.refusals import refused
 from tests.runs import EXAMPLES, SHAPE, scored
@@ -29,8 +29,8 @@ def test_they_are_the_trainers_batches_from_any_step_and_for_any_rank(dynamic):
 
 
 def test_steps_that_are_drawn_together_are_those_drawn_alone_and_workers_share_them(dynamic, monkeypatch):
-    monkeypatch.setattr("maskmill_trainer.batches._MOST_STEPS", 3)
-    monkeypatch.setattr("maskmill_trainer.batches.get_worker_info", lambda: SimpleNamespace(id=1, num_workers=2))
+    monkeypatch.setattr("maskmill_trainer.data.batches._MOST_STEPS", 3)
+    monkeypatch.setattr("maskmill_trainer.data.batches.get_worker_info", lambda: SimpleNamespace(id=1, num_workers=2))
     loader, start = Loader.of(dynamic, 7, seed=12345), dynamic.split("train").rows // 7 - 4  # Across an epoch's end.
     found = first(Batches(dynamic.folder.path, 7, start_step=start, rank=2, world_size=3), 7)
     expected = [transformers_inputs(loader.batch(step, 2, 3)) for step in range(start + 1, start + 15, 2)]

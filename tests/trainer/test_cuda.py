@@ -7,13 +7,13 @@ import torch
 
 from maskmill_api.settings import WorkerSpec
 from maskmill_api.worker.abilities import offer_of
-from maskmill_trainer import attention
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.loader import Loader
-from maskmill_trainer.micro_batch import find_micro_batch_size
-from maskmill_trainer.prefetch import Prefetcher
-from maskmill_trainer.world import World
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.data.prefetch import Prefetcher
+from maskmill_trainer.distributed.hardware import Hardware
+from maskmill_trainer.distributed.world import World
+from maskmill_trainer.models import attention
+from maskmill_trainer.setup.micro_batch import find_micro_batch_size
 from tests.runs import (
     CPU,
     EXAMPLES,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
-from maskmill_trainer.loader import Loader
-from maskmill_trainer.sampler import Sampler
+from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.data.sampler import Sampler
 from tests.samples import plain, ragged, whole_split
 
 

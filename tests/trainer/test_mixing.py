@@ -11,7 +11,7 @@ from maskmill.data.dataset import Dataset
 from maskmill.runs.mix import Mix
 from maskmill_pipeline import prepare
 from maskmill_trainer import train
-from maskmill_trainer.loader import Feed, Loader, apportion
+from maskmill_trainer.data.loader import Feed, Loader, apportion
 from tests.refusals import refused
 from tests.runs import QUICK, SHAPE, assert_same_weights, metrics_of, scored, stop_at, trained
 from tests.samples import ragged

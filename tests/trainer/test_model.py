@@ -7,13 +7,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from maskmill.numeric.arrays import positions_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.attention import Grouping, attend
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.dropout import drop
-from maskmill_trainer.flops import peak_tflops_of, training_flops
-from maskmill_trainer.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
-from maskmill_trainer.weight_names import exported_name
-from maskmill_trainer.weights import export
+from maskmill_trainer.checkpoint.weights import export
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.metrics.flops import peak_tflops_of, training_flops
+from maskmill_trainer.models.attention import Grouping, attend
+from maskmill_trainer.models.bert.weight_names import exported_name
+from maskmill_trainer.models.dropout import drop
+from maskmill_trainer.setup.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
 from tests.peers import transformers_model, transformers_pass
 from tests.runs import CPU, EXAMPLES, gradients, random_model
 from tests.samples import layout_of
@@ -115,7 +115,7 @@ def test_the_micro_batch_fits_and_splits_the_share_evenly(share, most, room, exp
 
 def test_the_micro_batch_shrinks_with_the_memory_and_with_more_neighbours(monkeypatch):
     model, layout = random_model(), layout_of(128, 20)
-    monkeypatch.setattr("maskmill_trainer.micro_batch.usable_memory", lambda: 40 << 20)
+    monkeypatch.setattr("maskmill_trainer.setup.micro_batch.usable_memory", lambda: 40 << 20)
     alone, of_four = (find_micro_batch_size(model, layout, CPU, 128, neighbours) for neighbours in (1, 4))
     assert 1 < of_four < alone < 128
     assert alone * activation_bytes(model, layout, CPU) < 40 << 20

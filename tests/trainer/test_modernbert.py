@@ -9,12 +9,12 @@ from maskmill.data.examples import Examples
 from maskmill.model_files.architecture import ModernArchitecture, read_architecture
 from maskmill.numeric.arrays import offsets_of, positions_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.flops import training_flops
-from maskmill_trainer.micro_batch import activation_bytes
-from maskmill_trainer.modern_model import ModernEncoder
-from maskmill_trainer.weight_names import exported_name
-from maskmill_trainer.weights import export, load_weights
+from maskmill_trainer.checkpoint.weights import export, load_weights
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.metrics.flops import training_flops
+from maskmill_trainer.models.bert.weight_names import exported_name
+from maskmill_trainer.models.modernbert.modules import ModernEncoder
+from maskmill_trainer.setup.micro_batch import activation_bytes
 from tests.peers import transformers_model, transformers_pass
 from tests.runs import CPU, SHAPE, gradients
 from tests.samples import VOCABULARY, layout_of

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from maskmill import TrainSpec
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.optimizer import make_optimizer
-from maskmill_trainer.schedule import Schedule
-from maskmill_trainer.weight_names import exported_name
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.models.bert.weight_names import exported_name
+from maskmill_trainer.optim.adam import make_optimizer
+from maskmill_trainer.optim.schedule import Schedule
 from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, stepper_of
 

@@ -11,7 +11,7 @@ import torch
 from maskmill import MaskmillError
 from maskmill.data.dataset import Dataset
 from maskmill_trainer import step
-from maskmill_trainer.loader import Loader
+from maskmill_trainer.data.loader import Loader
 from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,

@@ -11,16 +11,16 @@ from maskmill.errors import InputError, MaskmillError, StoppedError, Unreachable
 from maskmill.events import Listener, Notice, Progress
 from maskmill.runs.checkpoint_store import Evaluation
 from maskmill.runs.scores import weighted_mean
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.evaluation import Scorer
-from maskmill_trainer.flops import peak_tflops, training_flops
-from maskmill_trainer.meter import Meter
-from maskmill_trainer.plan import Plan
-from maskmill_trainer.prefetch import Prefetcher
-from maskmill_trainer.result import Ending
-from maskmill_trainer.run_record import RunRecord
+from maskmill_trainer.checkpoint.run_record import RunRecord
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.data.prefetch import Prefetcher
+from maskmill_trainer.distributed.stop_signals import on_stop_signal
+from maskmill_trainer.judging.evaluation import Scorer
+from maskmill_trainer.metrics.flops import peak_tflops, training_flops
+from maskmill_trainer.metrics.meter import Meter
+from maskmill_trainer.metrics.result import Ending
+from maskmill_trainer.setup.run_setup import Plan
 from maskmill_trainer.step import Step, Stepper
-from maskmill_trainer.stop_signals import on_stop_signal
 
 
 class Loop:

@@ -5,8 +5,8 @@ from pydantic import BaseModel
 from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Event
 from maskmill.specs.training import TrainSpec
-from maskmill_trainer.result import TrainResult
-from maskmill_trainer.world import LostContactError
+from maskmill_trainer.distributed.world import LostContactError
+from maskmill_trainer.metrics.result import TrainResult
 
 _ERRORS = {kind.__name__: kind for kind in (InputError, StoppedError, UnreachableError, LostContactError)}
 

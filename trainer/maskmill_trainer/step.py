@@ -11,11 +11,11 @@ from torch.optim import Optimizer
 
 from maskmill.numeric import draws
 from maskmill.specs.training import TrainSpec
-from maskmill_trainer.batch import Batch
-from maskmill_trainer.hardware import Hardware
-from maskmill_trainer.models import Model
-from maskmill_trainer.objective import Sums, Totals, summed_losses
-from maskmill_trainer.world import World
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.distributed.hardware import Hardware
+from maskmill_trainer.distributed.world import World
+from maskmill_trainer.objectives.model import Model
+from maskmill_trainer.objectives.sums import Sums, Totals, summed_losses
 
 
 @dataclass(frozen=True)

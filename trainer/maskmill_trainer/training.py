@@ -9,12 +9,12 @@ from maskmill.events import Listener, ignore
 from maskmill.runs.mix import Mix
 from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
-from maskmill_trainer.hardware import Hardware, explain_failures
+from maskmill_trainer.checkpoint.run_record import RunRecord
+from maskmill_trainer.distributed.hardware import Hardware, explain_failures
+from maskmill_trainer.distributed.world import World, joined
 from maskmill_trainer.loop import Loop
-from maskmill_trainer.plan import new_plan, resumed_plan
-from maskmill_trainer.result import TrainResult, result_of
-from maskmill_trainer.run_record import RunRecord
-from maskmill_trainer.world import World, joined
+from maskmill_trainer.metrics.result import TrainResult, result_of
+from maskmill_trainer.setup.run_setup import new_plan, resumed_plan
 
 _MEMORY_FIX = "Lower --micro-batch-size, or use --activation-checkpointing. The run keeps its checkpoints."
 

@@ -148,7 +148,7 @@ def _prepared(old: Mapping[str, Any], folder: RunFolder, listener: Listener) -> 
 
 
 def _training(old: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
-    from maskmill_trainer.hardware import gpu_count
+    from maskmill_trainer.distributed.hardware import gpu_count
 
     micro_batch, gpus = old["per_gpu_train_batch_size"], gpu_count("cpu" if old["no_cuda"] else "auto")
     batch = max(1, micro_batch * old["gradient_accumulation_steps"] * max(1, gpus))

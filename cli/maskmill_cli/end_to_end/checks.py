@@ -66,7 +66,7 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
     elif not checkpoint:
         named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
     if spec.device == "cuda":
-        from maskmill_trainer.hardware import gpu_count
+        from maskmill_trainer.distributed.hardware import gpu_count
 
         gpu_count(spec.device)
     return spec

@@ -15,7 +15,7 @@ _CONTEXT = 8  # Tokens shown on each side.
 
 def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, Any]]:
     """Hide one word in each of the first few examples. Return its `text`, the `answer` and the model's `guesses`."""
-    from maskmill_trainer.fill_mask import guess
+    from maskmill_trainer.judging.fill_mask import guess
 
     tokenizer = dataset.tokenizer
     speller, mask = Speller(tokenizer), tokenizer.special_ids.mask
