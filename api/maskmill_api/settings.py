@@ -53,7 +53,7 @@ class ServeSpec(RunnerSettings, StoreSettings):
 
     @model_validator(mode="after")
     def _check_offer(self) -> Self:
-        needed = ("runner_out", *GOOGLE_SETTINGS * (self.runner == "DataflowRunner")) * self.is_distributed
+        needed = ("runner_out", *GOOGLE_SETTINGS * (self.runner_kind.on_google)) * self.is_distributed
         if missing := [flag_of(name) for name in needed if not getattr(self, name)]:
             raise ValueError(f"--runner {self.runner} needs {' and '.join(missing)}. Add that")
         return self

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+BUILDING = "Building"  # The stage of `prepare` that writes shards. Training can start once it has finished one.
+
 
 @dataclass(frozen=True)
 class Progress:

@@ -38,9 +38,9 @@ def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
             f"--max-predictions {spec.prediction_cap} masks only {spec.prediction_cap / spec.max_seq_length:.1%} of a "
             f"full example, not {spec.mask_prob:.1%}. Raise it to {wanted}, or leave it out."
         )
-    if spec.short_seq_prob != PrepareSpec.model_fields["short_seq_prob"].default and not spec.has_pairs:
+    if spec.short_seq_prob != PrepareSpec.model_fields["short_seq_prob"].default and not spec.traits.has_pairs:
         yield f"--short-seq-prob has no effect, as the {spec.recipe} recipe has no pairs. Leave it out."
-    if not spec.split_sentences and (spec.is_dna or spec.is_packed):
+    if not spec.split_sentences and (spec.traits.is_dna or spec.traits.is_packed):
         yield f"--no-split-sentences has no effect, as the {spec.recipe} recipe has no sentences. Leave it out."
     if shadowed := [
         str(index + 1) for index, token in enumerate(tokenizer.tokens) if not token and tokenizer.is_wordpiece
@@ -49,7 +49,7 @@ def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
             f"{spec.tokenizer}: {len(shadowed):,} line(s) of the vocabulary are blank or stand again further down "
             f"({', '.join(shadowed[:5])}{', …' * (len(shadowed) > 5)}). The last one's id is used, and no id moves."
         )
-    if not spec.is_dna and tokenizer.word_marker != "Ġ":  # Bytes spell every capital.
+    if not spec.traits.is_dna and tokenizer.word_marker != "Ġ":  # Bytes spell every capital.
         is_uncased = suggested_casing(tokenizer.tokens)[0]
         if tokenizer.lowercase and not is_uncased:
             yield "The text is lower-cased, but the vocabulary has capitals. If it is cased, pass --no-lowercase."
@@ -100,7 +100,7 @@ def markup_warnings(text: str) -> Iterator[str]:
 def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: int, unknown: int) -> Iterator[str]:
     """From a sample of the normalised text, and its tokens."""
     words = Counter(_WORD.findall(text))
-    if spec.is_dna or not tokens or not words:
+    if spec.traits.is_dna or not tokens or not words:
         return
     if unknown > _MOST_UNKNOWN * tokens:
         yield f"{unknown / tokens:.1%} of the sample's tokens are unknown. {_fix_for_unknown(tokenizer, text)}"

@@ -140,7 +140,7 @@ def _require_text(job: Preparation, inputs: Sequence[Input]) -> None:
         if any(len(pieces.text) for span in item.whole_spans() for pieces in reader.read(span, lambda _: None)):
             return
         reader.faults.losses.require_few(item.name, job.spec.max_skipped)
-    raise empty_corpus([item.name for item in inputs], job.spec.is_dna)
+    raise empty_corpus([item.name for item in inputs], job.spec.traits.is_dna)
 
 
 def _preflight(

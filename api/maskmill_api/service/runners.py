@@ -10,7 +10,7 @@ from sqlalchemy import select
 from maskmill.errors import InputError, MaskmillError
 from maskmill.interop.dataflow import Dataflow
 from maskmill.specs.data import PrepareSettings
-from maskmill.specs.runners import GOOGLE_SETTINGS, RunnerSettings, parse_options
+from maskmill.specs.runners import GOOGLE_SETTINGS, RUNNERS, RunnerSettings, parse_options
 from maskmill_api.service.context import Context
 from maskmill_api.service.references import References
 from maskmill_api.settings import ServeSpec
@@ -46,12 +46,12 @@ def admit_runner(spec: PrepareSettings, references: References, offered: ServeSp
 
 def remote_columns(job_id: str, spec: dict[str, Any], offered: ServeSpec) -> dict[str, Any]:
     """Stored with the job, so that it can be found whatever the service's settings are later."""
-    if spec.get("runner", "DirectRunner") == "DirectRunner":
+    if "runner" not in spec or not RUNNERS[spec["runner"]].is_distributed:
         return {}
     from maskmill.storage.object_store import plain_url
 
     location = plain_url(f"{offered.runner_out}/{job_id}")
-    is_dataflow = offered.runner == "DataflowRunner"
+    is_dataflow = offered.runner_kind.on_google
     return {"location": location, "dataflow": Dataflow.of(offered, location).model_dump() if is_dataflow else None}
 
 

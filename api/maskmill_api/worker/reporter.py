@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from maskmill.events import Event, Notice, Progress, RunnerJob
+from maskmill.events import BUILDING, Event, Notice, Progress, RunnerJob
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import LOGS_IN_A_REPORT, METRICS_IN_A_REPORT, NewLogLine, NewMetricLine, Report
@@ -34,7 +34,7 @@ class Reporter:
             self.log(event.message, "warning" if event.warning else "info")
             self._runner_job = event.runner_job or self._runner_job
         else:
-            self.has_built |= event.stage == "Building" and event.done > 0
+            self.has_built |= event.stage == BUILDING and event.done > 0
             self._progress = self._with_time_left(event)
 
     def log(self, text: str, level: Literal["info", "warning"] = "info") -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from maskmill.specs.recipes import RECIPES
 from maskmill.tokenizer.spelling import PART_OF_A_CHARACTER, Piece
 
 LEGEND = f"⟦shown→original⟧ marks what to predict, ↵ a line end, and {PART_OF_A_CHARACTER} a part of a character."
@@ -22,6 +23,6 @@ def show_example(number: int, example: dict[str, Any], recipe: str) -> str:
     tokens = example["tokens"]
     text = "".join(map(_show_piece, example["pieces"])) or " ".join(tokens)  # An older service sends no pieces.
     label = example["next_sentence_label"]
-    other = "comes before the first, or is random" if recipe == "albert" else "is random"
+    other = RECIPES[recipe].label_1 if recipe in RECIPES else "has label 1"  # A newer service may know more recipes.
     second = "" if label is None else f"; the second segment {other if label else 'follows the first'}"
     return f"Example {number} ({len(tokens)} tokens{second})\n{text}"

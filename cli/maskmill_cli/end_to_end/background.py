@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError, UnreachableError
-from maskmill.events import Event, Listener, Progress
+from maskmill.events import BUILDING, Event, Listener, Progress
 
 _SECONDS_TO_END = 5  # That a failed preparation takes to clean up.
 
@@ -21,7 +21,7 @@ def preparing(prepare: Callable[[Listener], Manifest], listener: Listener) -> It
     def listen(event: Event) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
-        if isinstance(event, Progress) and event.stage == "Building":
+        if isinstance(event, Progress) and event.stage == BUILDING:
             has_begun.set()
         listener(event)
 

@@ -18,7 +18,7 @@ def _tokenizer_for_dna(spec: RunSpec, listener: Listener) -> str | None:
     """Return dna6 if the recipe or the corpus is DNA, and None if the run has a vocabulary of its own."""
     from maskmill_pipeline.for_runs import holds_dna
 
-    if spec.is_dna:
+    if spec.traits.is_dna:
         return "dna6"
     if stored := stored_tokenizer(spec):
         return "dna6" if load_tokenizer(stored).kmer_size else None

@@ -11,7 +11,7 @@ from maskmill.data.examples import MASK_COLUMNS
 from maskmill.data.manifest import Manifest, Split
 from maskmill.data.shards.padding import REAL_PLACES
 from maskmill.phrases import shortened
-from maskmill.specs.data import RECIPES, ExampleSettings
+from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.tokenizer.info import TokenizerInfo
 
 _SHARD_NAME = re.compile(r"\w+/part-\d+-of-(\d{1,9})\.[\w.]+")
@@ -50,7 +50,7 @@ def contradictions(manifest: Manifest) -> Iterator[str]:
             yield f"splits.{name}.text must be null for adopted records, and only for those"
         faults = [
             *_against_settings(manifest, name, split),
-            *_of_features(split, ExampleSettings(recipe=recipe)),
+            *_of_features(split, RECIPES[recipe]),
             *_of_masking(split, manifest.tokenizer),
             *_of_counts(split),
             *_of_shard_names(name, split),
@@ -81,12 +81,12 @@ def _against_settings(manifest: Manifest, name: str, split: Split) -> Iterator[s
         if setting in spec and spec[setting] != value:
             yield f"{key} is {value}, and spec.{setting} is {shortened(spec[setting])}"
     kmer_size = manifest.tokenizer.kmer_size if manifest.tokenizer else None
-    span = spec.get("mask_span") or (kmer_size if spec["recipe"] == "dnabert" else None)
+    span = spec.get("mask_span") or (kmer_size if RECIPES[spec["recipe"]].overlaps_kmers else None)
     if masking.span != span:
         yield f"masking.span is {masking.span}, and the settings give {shortened(span)}"
 
 
-def _of_features(split: Split, recipe: ExampleSettings) -> Iterator[str]:
+def _of_features(split: Split, recipe: Recipe) -> Iterator[str]:
     needed = {"input_ids"}
     if recipe.has_pairs:
         needed.update(_PAIR_COLUMNS)

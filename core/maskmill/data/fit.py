@@ -7,7 +7,9 @@ from typing import TypeVar
 
 from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import ExampleSettings, PipelineSettings, PrepareSettings
+from maskmill.specs.recipes import RECIPES
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.base import Tokenizer
@@ -16,33 +18,37 @@ _Settings = TypeVar("_Settings", bound=ExampleSettings)
 
 
 def needs_word_marks(settings: ExampleSettings, tokenizer: Tokenizer) -> bool:
-    """Whether the recipe needs word starts that the ids do not tell."""
-    return (settings.whole_word or settings.recipe == "albert") and tokenizer.continuation_ids is None
+    """Return whether the recipe needs word starts that the ids do not tell."""
+    return (settings.whole_word or settings.traits.stores_word_starts) and tokenizer.continuation_ids is None
 
 
 def with_recipe_for(spec: _Settings, tokenizer: Tokenizer) -> _Settings:
-    """A vocabulary of k-mers picks the recipe that it was made for, unless one is given."""
+    """Return the spec with the recipe that a vocabulary of k-mers was made for, unless it names one."""
     if not tokenizer.kmer_size or "recipe" in spec.model_fields_set:
         return spec
     return spec.parse({**spec.given(type(spec)), "recipe": "dna" if tokenizer.takes_raw_dna else "dnabert"})
 
 
 def fitting_tokenizer(spec: PrepareSettings, tokenizer: Tokenizer) -> Tokenizer:
-    """The tokenizer as the recipe uses it."""
-    if spec.is_dna and not tokenizer.kmer_size:
+    """Return the tokenizer as the recipe uses it, or refuse one that the recipe cannot use."""
+    recipe = spec.traits
+    if recipe.is_dna and not tokenizer.kmer_size:
         raise InputError(
-            f"--recipe {spec.recipe} needs k-mers, and {spec.tokenizer} has other tokens. Use --tokenizer dna6."
+            Phrase("{recipe} needs k-mers, and {} has other tokens.", spec.tokenizer, recipe=spec.recipe),
+            Phrase("Use {tokenizer}.", tokenizer="dna6"),
         )
-    if tokenizer.kmer_size and not spec.is_dna:
+    if tokenizer.kmer_size and not recipe.is_dna:
         raise InputError(
-            f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use. Use --recipe dnabert or dna."
+            f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use.",
+            Phrase("Use {recipe} or dna.", recipe="dnabert"),
         )
     if needs_word_marks(spec, tokenizer) and not tokenizer.backend.pre_tokenizer:
         raise InputError(
-            f"{spec.tokenizer} does not split text into words. Use the bert or roberta recipe, without --whole-word."
+            f"{spec.tokenizer} does not split text into words.",
+            Phrase("Use the bert or roberta recipe, without {whole_word}."),
         )
-    if spec.is_dna and tokenizer.takes_raw_dna != (spec.recipe == "dna"):
-        return kinds.of_kmers(tokenizer.vocabulary, tokenizer.special_tokens, raw=spec.recipe == "dna")
+    if recipe.is_dna and tokenizer.takes_raw_dna != recipe.tiles_kmers:
+        return kinds.of_kmers(tokenizer.vocabulary, tokenizer.special_tokens, raw=recipe.tiles_kmers)
     return tokenizer
 
 
@@ -57,13 +63,15 @@ class DataShape:
     is_packed: bool = False
     is_dynamic: bool = False
     has_held_out: bool = False
+    usual_model: str = "tiny"
 
     @staticmethod
     def of(manifest: Manifest, tokenizer: Tokenizer | None, split: str | None = None) -> "DataShape":
-        """Of one split, or of all."""
+        """Return the shape of one split of a dataset, or of all its splits."""
         layouts = [manifest.splits[split]] if split else list(manifest.splits.values())
         main = manifest.splits[split or "train"]
         length = max(layout.max_seq_length for layout in layouts)
+        model = RECIPES[manifest.spec["recipe"]].usual_model
         return DataShape(
             length,
             main.has_pairs,
@@ -72,51 +80,54 @@ class DataShape:
             main.is_packed,
             main.masking.dynamic,
             "eval" in manifest.splits,
+            model,
         )
 
     @staticmethod
     def expected(spec: PipelineSettings, tokenizer: Tokenizer | None, vocab_size: int = 1) -> "DataShape":
-        """Of a dataset that is yet to be made."""
+        """Return the shape that a dataset will have once it is prepared."""
         size = tokenizer.vocab_size if tokenizer else vocab_size
         has_held_out = spec.eval_fraction != 0 or bool(spec.eval_input)
+        recipe, is_dynamic = spec.traits, spec.masking == "dynamic"
         return DataShape(
             spec.max_seq_length,
-            spec.has_pairs,
+            recipe.has_pairs,
             tokenizer,
             size,
-            spec.is_packed,
-            spec.masking == "dynamic",
+            recipe.is_packed,
+            is_dynamic,
             has_held_out,
+            recipe.usual_model,
         )
 
     @property
     def pad_id(self) -> int:
         return self.tokenizer.special_ids.pad if self.tokenizer else 0
 
-    @property
-    def usual_model(self) -> str:
-        return "modernbert-tiny" if self.is_packed else "tiny"
-
 
 def common_shape(trained: Mapping[str, DataShape], evaluated: Mapping[str, DataShape]) -> DataShape:
-    """Of the datasets of one run, by their names."""
+    """Return one shape for the datasets of a run, given by their names. Refuse those that do not go together."""
     shapes = {**evaluated, **trained}
     first_name, first = next(iter(trained.items()))
     for name, shape in shapes.items():
         if shape.pairs != first.pairs and (name in trained or shape.pairs):
             with_pairs, without = (name, first_name) if shape.pairs else (first_name, name)
             raise InputError(
-                f"{with_pairs} holds sentence pairs, and {without} does not. Prepare both with one --recipe."
+                f"{with_pairs} holds sentence pairs, and {without} does not.",
+                Phrase("Prepare both with one {recipe}."),
             )
     known = [(name, shape.tokenizer) for name, shape in (*trained.items(), *evaluated.items()) if shape.tokenizer]
-    for name, shape in shapes.items() if known else ():
-        _require_same_tokens(*known[0], name, shape)
+    if known:
+        for name, shape in shapes.items():
+            _require_same_tokens(*known[0], name, shape)
+    leading = next((shape for shape in trained.values() if shape.is_packed), first)
     return dataclasses.replace(
         first,
         length=max(shape.length for shape in shapes.values()),
         tokenizer=known[0][1] if known else None,
         vocab_size=max(shape.vocab_size for shape in shapes.values()),
-        is_packed=any(shape.is_packed for shape in trained.values()),
+        is_packed=leading.is_packed,
+        usual_model=leading.usual_model,
         has_held_out=bool(evaluated) or any(shape.has_held_out for shape in trained.values()),
     )
 
@@ -127,31 +138,38 @@ def _require_same_tokens(owner: str, tokenizer: Tokenizer, name: str, shape: Dat
         found = f"{theirs} (hash {theirs.sha256[:8]})" if theirs else f"ids up to {shape.vocab_size - 1:,}"
         raise InputError(
             f"The tokenizers differ: {owner} has {tokenizer.info} (hash {tokenizer.info.sha256[:8]}), and {name} has "
-            f"{found}. Prepare that with --tokenizer {owner}."
+            f"{found}.",
+            Phrase("Prepare that with {tokenizer}.", tokenizer=owner),
         )
 
 
 def require_held_out(spec: TrainSettings, shape: DataShape) -> None:
     if spec.target_accuracy and not shape.has_held_out:
-        raise InputError(f"--target-accuracy needs a held-out split. Prepare {spec.datasets[0]} with --eval-fraction.")
+        raise InputError(
+            Phrase("{target_accuracy} needs a held-out split."),
+            Phrase("Prepare {} with {eval_fraction}.", spec.datasets[0]),
+        )
 
 
 def require_dynamic(spec: TrainSettings, shapes: Sequence[DataShape]) -> None:
-    """`shapes` are those of `spec.datasets`."""
+    """Refuse settings for masks if a dataset has stored ones. `shapes` are those of `spec.datasets`."""
     for name, shape in zip(spec.datasets, shapes, strict=True):
         if (spec.mask_prob or spec.mask_shares) and not shape.is_dynamic:
-            flag = "--mask-prob" if spec.mask_prob else "--mask-shares"
+            setting = Setting("mask_prob" if spec.mask_prob else "mask_shares")
             raise InputError(
-                f"{name} has stored masks, which {flag} cannot change. Prepare it with --masking dynamic."
+                Phrase("{} has stored masks, which {} cannot change.", name, setting),
+                Phrase("Prepare it with {masking}.", masking="dynamic"),
             )
 
 
 def split_to_score(spec: EvalSpec, manifest: Manifest) -> str:
-    """Records that were adopted without a second set are all there is to score."""
+    """Return the split to evaluate. That is `train` by default for adopted records that have no other."""
     is_alone = manifest.adopted and "eval" not in manifest.splits
     return "train" if is_alone and "split" not in spec.model_fields_set else spec.split
 
 
 def require_examples_for(processes: int, batch_size: int) -> None:
     if processes > batch_size:
-        raise InputError(f"--batch-size {batch_size} is too few examples for {processes} processes. Raise it.")
+        raise InputError(
+            Phrase("{batch_size} is too few examples for {} processes.", processes, batch_size=batch_size), "Raise it."
+        )

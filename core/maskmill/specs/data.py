@@ -4,7 +4,7 @@ import codecs
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,25 +13,18 @@ from pydantic import (
     model_validator,
 )
 
-from maskmill.phrases import flag_of
+from maskmill.errors import SettingError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
+from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.specs.runners import RunnerSettings
 
-# A recipe is a kind of example, and the values in which it differs from the fields' defaults.
-RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
-    "bert": ("next-sentence", {}),
-    "mlperf": ("next-sentence", {"max_seq_length": 512, "max_predictions": 76, "eval_examples": 10_000}),
-    "albert": ("sentence-order", {"max_seq_length": 512, "dupe_factor": 40, "whole_word": True, "ngram": 3}),
-    "roberta": ("packed", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
-    "dnabert": ("windows", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}),
-    "modernbert": (
-        "documents",
-        {"max_seq_length": 1024, "dupe_factor": 1, "masking": "dynamic", "mask_prob": 0.3, "eval_mask_prob": 0.15},
-    ),
-    "dna": ("tiles", {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic", "reverse_complement": True}),
-}
+if TYPE_CHECKING:
+    RecipeName = str
+else:
+    RecipeName = Literal[*RECIPES]
 _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
-ONE_COLUMN = "none"  # As a separator.
+ONE_COLUMN = "none"  # The separator of a table that has one column.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "none": ONE_COLUMN}
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
 
@@ -40,18 +33,22 @@ def _codec_name(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
-        raise ValueError(f"{name!r} is not a text encoding. Use a name such as utf-8, cp1252 or gb18030") from None
+        raise SettingError(
+            f"{name!r} is not a text encoding.", "Use a name such as utf-8, cp1252 or gb18030."
+        ) from None
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
 def _separator_named(value: str) -> str:
     separator = _SEPARATOR_NAMES.get(value.lower(), value)
     if separator != ONE_COLUMN and (len(separator) != 1 or separator in '"\r\n' or separator.isalnum()):
-        raise ValueError("not a separator. Give one character such as ';', or tab, or none for a single column")
+        raise SettingError("Not a separator.", "Give one character such as ';', or tab, or none for a single column.")
     return separator
 
 
 class CorpusSettings(Spec):
+    """Which files hold the corpus, and how they are read."""
+
     inputs: Locations = Field(min_length=1, description="Files, folders or globs, local or URLs, plain or compressed.")
     input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
         None, description="Default: from each file's name and content."
@@ -80,6 +77,8 @@ class CorpusSettings(Spec):
 
 
 class CasingSettings(Spec):
+    """What a tokenizer does to case and accents."""
+
     lowercase: bool | None = Field(
         None, description="Lower-case the text. Default: as the tokenizer does; a new vocabulary keeps case."
     )
@@ -89,9 +88,9 @@ class CasingSettings(Spec):
 
 
 class ExampleSettings(SeedSetting):
-    """With the text and the tokenizer, these decide every byte of a dataset."""
+    """The settings that, with the text and the tokenizer, decide every byte of a dataset."""
 
-    recipe: Annotated[Literal["bert", "mlperf", "albert", "roberta", "modernbert", "dnabert", "dna"], AnyCase] = Field(
+    recipe: Annotated[RecipeName, AnyCase] = Field(
         "bert", description="The kind of example, and the defaults of the settings below."
     )
     format: Annotated[Literal["parquet", "tfrecord"], AnyCase] = Field("parquet", description="Shard format.")
@@ -142,7 +141,8 @@ class ExampleSettings(SeedSetting):
             return values
         if DNA_TOKENIZER.fullmatch(str(values.get("tokenizer"))):
             values = {"recipe": "dnabert", **values}
-        preset = dict(RECIPES.get(str(values.get("recipe")).lower(), ("", {}))[1])
+        recipe = RECIPES.get(str(values.get("recipe")).lower())  # The field refuses an unknown name.
+        preset = dict(recipe.defaults) if recipe else {}
         for name in ("max_seq_length", "mask_prob"):
             usual = preset.get(name, cls.model_fields[name].default)
             if str(values.get(name, usual)) != str(usual):
@@ -152,36 +152,34 @@ class ExampleSettings(SeedSetting):
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         if self.max_predictions is not None and self.max_predictions > self.max_seq_length:
-            raise ValueError(
-                f"--max-predictions {self.max_predictions} is more than --max-seq-length {self.max_seq_length}. "
-                "Lower it, or leave it out to have it derived"
+            cap, length = (
+                Setting("max_predictions", self.max_predictions),
+                Setting("max_seq_length", self.max_seq_length),
             )
-        if self.is_dna and (self.whole_word or self.ngram > 1):
-            raise ValueError("DNA has no words. Use --mask-span for longer ones")
-        if self.mask_span and not self.is_dna:
-            raise ValueError("--mask-span is for the dnabert and dna recipes. Use --ngram to mask runs of text")
-        for name in () if self.is_dna else ("reverse_complement", "repeat_weight", "eval_records"):
-            if getattr(self, name) != ExampleSettings.model_fields[name].default:
-                raise ValueError(f"{flag_of(name)} is for DNA. Use --recipe dna or dnabert")
-        if self.max_predictions and self.is_packed:
-            raise ValueError("--max-predictions does not apply where each document of a row has its own. Leave it out")
+            raise SettingError(
+                Phrase("{} is more than {}.", cap, length), "Lower it, or leave it out to have it derived."
+            )
+        if self.traits.is_dna and (self.whole_word or self.ngram > 1):
+            raise SettingError("DNA has no words.", Phrase("Use {mask_span} for longer ones."))
+        if self.mask_span and not self.traits.is_dna:
+            raise SettingError(
+                Phrase("{mask_span} is for the dnabert and dna recipes."), Phrase("Use {ngram} to mask runs of text.")
+            )
+        for name in ("reverse_complement", "repeat_weight", "eval_records"):
+            if not self.traits.is_dna and getattr(self, name) != ExampleSettings.model_fields[name].default:
+                raise SettingError(
+                    Phrase("{} is for DNA.", Setting(name)), Phrase("Use {recipe} or dnabert.", recipe="dna")
+                )
+        if self.max_predictions and self.traits.is_packed:
+            raise SettingError(
+                Phrase("{max_predictions} does not apply where each document of a row has its own."), "Leave it out."
+            )
         return self
 
     @property
-    def example_kind(self) -> str:
-        return RECIPES[self.recipe][0]
-
-    @property
-    def has_pairs(self) -> bool:
-        return self.example_kind in ("next-sentence", "sentence-order")
-
-    @property
-    def is_dna(self) -> bool:
-        return self.example_kind in ("windows", "tiles")
-
-    @property
-    def is_packed(self) -> bool:
-        return self.example_kind == "documents"
+    def traits(self) -> Recipe:
+        """The recipe's entry in the table."""
+        return RECIPES[self.recipe]
 
     @property
     def is_grouped(self) -> bool:
@@ -190,13 +188,16 @@ class ExampleSettings(SeedSetting):
 
     @property
     def prediction_cap(self) -> int:
-        if self.recipe == "dnabert" or self.mask_span or self.is_packed:  # Nothing budgets a whole row of these.
+        """The most masked tokens in a row. Spans and packed documents have no budget for the whole row."""
+        if self.traits.overlaps_kmers or self.mask_span or self.traits.is_packed:
             return self.max_predictions or self.max_seq_length - 2
         rate = max(self.mask_prob, self.eval_mask_prob or 0)
         return self.max_predictions or max(1, math.ceil(round(self.max_seq_length * rate, 6)))
 
 
 class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSettings):
+    """All that `prepare` takes besides its tokenizer and its folder."""
+
     eval_input: Locations = Field([], description="Files, folders or globs to use as the held-out split.")
     workers: int | None = Field(None, ge=1, le=1024, description="Default: as many as the cores and memory allow.")
     exchange: Annotated[Literal["spill", "shuffle"], AnyCase] = Field(
@@ -210,47 +211,65 @@ class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSe
 
     @property
     def spills(self) -> bool:
-        """Other runners have a shuffle that scales."""
+        """Whether tokens reach their buckets through files. Distributed runners have a shuffle that scales."""
         return self.exchange == "spill" and not self.is_distributed
 
     @model_validator(mode="after")
     def _check_held_out(self) -> Self:
         if self.eval_input and self.eval_fraction:
-            raise ValueError("--eval-input and --eval-fraction both choose the held-out split. Give one of them")
+            raise SettingError(
+                Phrase("{eval_input} and {eval_fraction} both choose the held-out split."), "Give one of them."
+            )
         if self.eval_records and (self.eval_input or self.eval_fraction is not None or self.split_by):
-            raise ValueError("--eval-records already is the held-out split. Leave the other flags for it out")
-        if self.documents == "file" and (self.recipe == "dna" or self.eval_records):
-            raise ValueError("--documents file does not apply here. To hold out whole files, use --split-by file")
+            raise SettingError(
+                Phrase("{eval_records} already is the held-out split."), "Leave the other settings for it out."
+            )
+        if self.documents == "file" and (self.traits.tiles_kmers or self.eval_records):
+            raise SettingError(
+                Phrase("{documents} does not apply here.", documents="file"),
+                Phrase("To hold out whole files, use {split_by}.", split_by="file"),
+            )
         if self.split_by and self.eval_input:
-            raise ValueError("--eval-input already is the held-out split. Leave --split-by out")
+            raise SettingError(Phrase("{eval_input} already is the held-out split."), Phrase("Leave {split_by} out."))
         if self.split_by not in (None, "file") and self.documents == "file":
-            raise ValueError("--documents file joins records that --split-by would part. Use --split-by file")
+            raise SettingError(
+                Phrase("{documents} joins records that {split_by} would part.", documents="file"),
+                Phrase("Use {split_by}.", split_by="file"),
+            )
         return self
 
 
 class PrepareSettings(PipelineSettings):
+    """All that `prepare` takes besides its folder, which the service chooses for a job."""
+
     tokenizer: Location = Field(
         description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dnaK (dna6)."
     )
 
 
 class PrepareSpec(PrepareSettings, OutputSettings):
-    pass
+    """What `prepare` and `forecast` take: a corpus (`inputs`), a `tokenizer`, and the dataset's folder (`out`)."""
 
 
 class AdoptSpec(CasingSettings, OutputSettings):
+    """What `adopt` takes: records that another program made (`inputs`), and the dataset's folder (`out`)."""
+
     inputs: Locations = Field(min_length=1, description="TFRecord files, plain or gzip, or HDF5; or folders or globs.")
     eval_input: Locations = Field([], description="Records to use as the held-out split.")
     tokenizer: Location | None = Field(None, description="The vocabulary that made them. It goes into trained models.")
 
 
 class AlgorithmSetting(Spec):
+    """The kind of a new vocabulary."""
+
     algorithm: Annotated[Literal["wordpiece", "bpe"], AnyCase] = Field(
         "wordpiece", description="Of a new vocabulary: BERT's WordPiece, or RoBERTa's byte-level BPE."
     )
 
 
 class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
+    """All that `vocab` takes besides its folder, which the service chooses for a job."""
+
     size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in the vocabulary.")
     sample_size: ByteSize = Field(
         ByteSize(64 << 20), ge=1 << 10, description="Text to learn from, drawn from the whole corpus."
@@ -259,11 +278,12 @@ class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         if self.algorithm == "bpe" and self.size < _SMALLEST_BPE:
-            raise ValueError(
-                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}. Raise --size"
+            raise SettingError(
+                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}.",
+                Phrase("Raise {size}."),
             )
         return self
 
 
 class VocabSpec(VocabSettings, OutputSettings):
-    pass
+    """What `train_vocab` takes: a corpus (`inputs`), and the tokenizer's folder (`out`)."""

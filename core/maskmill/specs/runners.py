@@ -1,33 +1,56 @@
 """The settings that say where a pipeline runs."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from maskmill.phrases import flag_of
+from maskmill.errors import SettingError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs import Locations, Spec
 
-_RUNNERS = ("DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner", "PortableRunner")
+
+class RunnerKind(NamedTuple):
+    """What there is to know of a runner without loading it."""
+
+    is_distributed: bool = True  # Its workers are other processes, which reach us only through storage.
+    on_google: bool = False  # It needs GOOGLE_SETTINGS and buckets, and its job outlives the command.
+    extra: str = ""  # Our optional extra that it needs, which installs `modules`.
+    modules: tuple[str, ...] = ()
+
+
+# `maskmill_pipeline.execution.runners` has a class for each.
+RUNNERS = {
+    "DirectRunner": RunnerKind(is_distributed=False),
+    "DaskRunner": RunnerKind(extra="dask", modules=("distributed",)),
+    "DataflowRunner": RunnerKind(
+        on_google=True, extra="gcp", modules=("gcsfs", "google.cloud.dataflow", "google.cloud.storage")
+    ),
+    "FlinkRunner": RunnerKind(),
+    "SparkRunner": RunnerKind(),
+    "PortableRunner": RunnerKind(),
+}
 GOOGLE_SETTINGS = ("project", "region", "temp_location")
 
 
 def _runner_named(value: Any) -> Any:
-    return next((name for name in _RUNNERS if str(value).lower() in (name.lower(), name[:-6].lower())), value)
+    return next((name for name in RUNNERS if name.lower() in (str(value).lower(), f"{value}runner".lower())), value)
 
 
-Runner = Annotated[
-    Literal["DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner", "PortableRunner"],
-    BeforeValidator(_runner_named),
-]
+if TYPE_CHECKING:
+    Runner = str
+else:
+    Runner = Annotated[Literal[*RUNNERS], BeforeValidator(_runner_named)]
 
 
 def parse_options(options: list[str]) -> list[tuple[str, str | None]]:
-    """A switch has None as its value."""
+    """Return the name and the value of each option. A switch has None as its value."""
     parts = (option.partition("=") for option in options)
     return [(name.strip().lstrip("-").replace("-", "_"), value if sign else None) for name, sign, value in parts]
 
 
 class RunnerSettings(Spec):
+    """Which of Beam's runners does the work, and its options."""
+
     runner: Runner = Field("DirectRunner", description="The Beam runner.")
     runner_options: Locations = Field([], description="Beam's options for it, such as max_num_workers=40.")
     project: str | None = Field(None, pattern=r"^[a-z][-a-z0-9:.]+[a-z0-9]$", description="For Dataflow, its id.")
@@ -36,18 +59,27 @@ class RunnerSettings(Spec):
 
     @model_validator(mode="after")
     def _check_runner(self) -> Self:
-        for name in () if self.runner == "DataflowRunner" else GOOGLE_SETTINGS:
-            if getattr(self, name):
-                raise ValueError(f"{flag_of(name)} is for --runner DataflowRunner. Give that, or leave it out")
+        for name in GOOGLE_SETTINGS:
+            if getattr(self, name) and not self.runner_kind.on_google:
+                raise SettingError(
+                    Phrase("{} is for {runner}.", Setting(name), runner="DataflowRunner"),
+                    "Give that, or leave it out.",
+                )
         if self.runner_options and not self.is_distributed:
-            raise ValueError("--runner-options are for another --runner. Name one, or use --workers")
+            raise SettingError(
+                Phrase("{runner_options} are for another {runner}."), Phrase("Name one, or use {workers}.")
+            )
         for name, _ in parse_options(self.runner_options):
             if name in ("runner", *GOOGLE_SETTINGS):
-                raise ValueError(f"--runner-options has {name}. Give it as {flag_of(name)}")
+                raise SettingError(Phrase("{runner_options} has {}.", name), Phrase("Give it as {}.", Setting(name)))
             if name in ("job_name", "streaming", "update", "template_location", "dry_run"):
-                raise ValueError(f"--runner-options has {name}, which maskmill decides. Leave it out")
+                raise SettingError(Phrase("{runner_options} has {}, which maskmill decides.", name), "Leave it out.")
         return self
 
     @property
+    def runner_kind(self) -> RunnerKind:
+        return RUNNERS[self.runner]
+
+    @property
     def is_distributed(self) -> bool:
-        return self.runner != "DirectRunner"
+        return self.runner_kind.is_distributed

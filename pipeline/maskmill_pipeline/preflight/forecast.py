@@ -146,7 +146,7 @@ def _check_shape(job: Preparation, sample: Sample, pieces: Pieces) -> list[str]:
 
 def _trial_pass(job: Preparation, tokenizer: Tokenizer, bucket: exchange.Bucket) -> tuple[int, float, float]:
     """The rows, bytes and seconds of one pass over the bucket, from writing its first blocks."""
-    if len(bucket.keys) < 1 + job.spec.has_pairs:
+    if len(bucket.keys) < 1 + job.spec.traits.has_pairs:
         return 0, 0, 0
     layout, key = layout_of(job.spec, job.tokenizer, job.coding, "train"), draws.stream("trial")
     maker = ExampleMaker(bucket, job.spec, tokenizer, layout)

@@ -22,7 +22,7 @@ _SAMPLE_BYTES, _MOST_TEXTS, _FEWEST_BYTES = 1 << 16, 256, 2048
 def check_round_trip(job: Preparation, tokenizer: Tokenizer, encoder: DocumentTokenizer, pieces: Pieces) -> None:
     """Stop the job if words would be glued, lost or invented on their way into examples."""
     expected = {text: ids for text in _excerpts(pieces) if (ids := _expected_ids(job, tokenizer, text))}
-    if len(expected) < 1 + job.spec.has_pairs:
+    if len(expected) < 1 + job.spec.traits.has_pairs:
         return
     encoded = [f"{text}\n".encode() for text in expected]
     data, offsets = np.frombuffer(b"".join(encoded), np.uint8).copy(), offsets_of(np.array([*map(len, encoded)]))
@@ -41,7 +41,7 @@ def check_round_trip(job: Preparation, tokenizer: Tokenizer, encoder: DocumentTo
         used += len(segment)
         if _spelled(segment) not in whole:
             raise _failure(tokenizer.backend.decode(segment.tolist()), "is in an example, and in no document")
-    if not job.spec.has_pairs and used != len(tokens):
+    if not job.spec.traits.has_pairs and used != len(tokens):
         raise _failure(next(iter(expected)), f"and the rest have {len(tokens):,} tokens, and their examples {used:,}")
 
 

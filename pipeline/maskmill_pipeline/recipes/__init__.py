@@ -37,9 +37,9 @@ class ExampleMaker:
         self._first_marked = tokenizer.vocab_size + 1
         length, special = settings.max_seq_length, tokenizer.special_ids
         self.cutter: Cutter
-        if settings.has_pairs:
+        if settings.traits.has_pairs:
             self.cutter = Pairer(bucket, settings, special, self._words.continues)
-        elif settings.is_packed:
+        elif settings.traits.is_packed:
             self.cutter = BestFitPacker(bucket, length, special)
         elif tokenizer.takes_raw_dna:
             self.cutter = Tiler(bucket, length, special)

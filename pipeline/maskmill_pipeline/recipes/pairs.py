@@ -27,7 +27,7 @@ class Pairer:
         self._room = settings.max_seq_length - SPECIAL_TOKENS
         self._short_prob = settings.short_seq_prob
         self._special = special
-        self._swaps = settings.example_kind == "sentence-order"
+        self._swaps = settings.traits.stores_word_starts
         self._sentences, self._pieces = split_long_lines(bucket, self._room, continues)
         # For each piece, the range of pieces that a random segment must avoid.
         self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])

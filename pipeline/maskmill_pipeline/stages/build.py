@@ -83,7 +83,7 @@ def _evenly_from_all_passes(
 
 
 def _require_enough_text(split: str, bucket: Bucket, settings: ExampleSettings) -> None:
-    if len(bucket.hashes) and (bucket.hashes[0] != bucket.hashes[-1] or not settings.has_pairs):
+    if len(bucket.hashes) and (bucket.hashes[0] != bucket.hashes[-1] or not settings.traits.has_pairs):
         return
     fix = "Give other --eval-input, or another --eval-fraction" if split == "eval" else "Check the input"
     if not len(bucket.hashes):

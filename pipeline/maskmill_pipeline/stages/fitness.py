@@ -17,7 +17,7 @@ def empty_corpus(names: Sequence[str], is_dna: bool = False) -> InputError:
 
 def pair_problem(spec: PrepareSpec, text: Tally, distinct_documents: int) -> str | None:
     """Why a pair's label would mean nothing, and what to do."""
-    if not spec.has_pairs:
+    if not spec.traits.has_pairs:
         return None
     if distinct_documents < FEWEST_DOCUMENTS or text.longest_document > (1 - _NEARLY_NONE) * text.bytes:
         return (
@@ -35,6 +35,6 @@ def pair_problem(spec: PrepareSpec, text: Tally, distinct_documents: int) -> str
 
 def require_fit(names: Sequence[str], spec: PrepareSpec, text: Tally, distinct_documents: int) -> None:
     if not text.documents:
-        raise empty_corpus(names, spec.is_dna)
+        raise empty_corpus(names, spec.traits.is_dna)
     if problem := pair_problem(spec, text, distinct_documents):
         raise InputError(f"{', '.join(names)}: {problem}.")

@@ -114,7 +114,7 @@ def make_plan(job: Preparation, inputs: Sequence[Input], census: Census) -> Data
 def _oldest_alike_version(job: Preparation, text: Tally) -> int:
     """Return the first algorithm that makes these examples of this text, so that their fingerprint stays the same."""
     policy = job.line_policy
-    is_as_at_first = policy.whole_documents == job.spec.is_packed and not policy.as_spaces
+    is_as_at_first = policy.whole_documents == job.spec.traits.is_packed and not policy.as_spaces
     return 1 if is_as_at_first or text.lines == text.documents else 2
 
 
@@ -130,11 +130,11 @@ def layout_of(spec: PrepareSpec, tokenizer: TokenizerInfo, coding: Coding, split
     dynamic = spec.masking == "dynamic" and split == "train"
     stored = {
         "input_ids": True,
-        "token_boundary": spec.recipe == "albert" or (dynamic and coding.has_marks and not spec.is_dna),
-        "position_ids": spec.is_packed,
+        "token_boundary": spec.recipe == "albert" or (dynamic and coding.has_marks and not spec.traits.is_dna),
+        "position_ids": spec.traits.is_packed,
         "soft_masked": spec.repeat_weight != 1,
         **dict.fromkeys(MASK_COLUMNS, not dynamic),
-        **dict.fromkeys(("segment_ids", "next_sentence_labels"), spec.has_pairs),
+        **dict.fromkeys(("segment_ids", "next_sentence_labels"), spec.traits.has_pairs),
     }
     return Layout(
         format=spec.format,
@@ -156,11 +156,11 @@ def layout_of(spec: PrepareSpec, tokenizer: TokenizerInfo, coding: Coding, split
 
 def _smallest_bucket(spec: PrepareSpec) -> int:
     """Packing leaves about one row of a bucket part empty, so a bucket must have some hundreds."""
-    return max(_SMALLEST_BUCKET, 2048 * spec.max_seq_length * spec.is_packed)
+    return max(_SMALLEST_BUCKET, 2048 * spec.max_seq_length * spec.traits.is_packed)
 
 
 def _largest_bucket(spec: PrepareSpec) -> int:
-    return _LARGEST_BUCKET // 4 if spec.is_dna else _LARGEST_BUCKET  # Each byte of DNA is a token.
+    return _LARGEST_BUCKET // 4 if spec.traits.is_dna else _LARGEST_BUCKET  # Each byte of DNA is a token.
 
 
 def _fewest_pieces(documents: int, size: int) -> int:

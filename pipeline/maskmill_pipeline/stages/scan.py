@@ -143,7 +143,7 @@ def read_census(job: Preparation) -> Census:
 
 def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
     """Those of pieces that can give a true pair. One sentence can too, if it is so long that it will be cut."""
-    if not settings.has_pairs:
+    if not settings.traits.has_pairs:
         return 0
     sizes = pieces.table["bytes"]
     several = have_several_sentences(pieces.text, offsets_of(sizes), settings.split_sentences)

@@ -24,14 +24,14 @@ class LinePolicy:
     @staticmethod
     def of(settings: ExampleSettings, tokenizer: Tokenizer, algorithm_version: int) -> "LinePolicy":
         """Version 1 encoded line by line whatever the tokenizer. A run that began on such data is finished on it."""
-        if settings.is_dna or algorithm_version == 1:
-            return LinePolicy(whole_documents=settings.is_packed)
+        if settings.traits.is_dna or algorithm_version == 1:
+            return LinePolicy(whole_documents=settings.traits.is_packed)
         line_ends = LineEnds.of(tokenizer)
-        whole = settings.is_packed or line_ends.need_whole_documents
+        whole = settings.traits.is_packed or line_ends.need_whole_documents
         return LinePolicy(
             whole_documents=whole,
             as_spaces=whole and not line_ends.are_understood,
-            keep_layout=settings.is_packed and line_ends.are_tokens,
+            keep_layout=settings.traits.is_packed and line_ends.are_tokens,
         )
 
 
@@ -39,11 +39,11 @@ class DocumentTokenizer:
     def __init__(self, tokenizer: Tokenizer, settings: ExampleSettings, policy: LinePolicy, marks: bool) -> None:
         self.encoder = make_engine(tokenizer, marks, policy.whole_documents)
         self._policy = policy
-        self._has_sentences = not (settings.is_dna or settings.is_packed)
+        self._has_sentences = not (settings.traits.is_dna or settings.traits.is_packed)
         self._splits_lines = self._has_sentences and settings.split_sentences
         # In a pair, a line end starts the next sentence, as a space does. If it ended its own, a segment that ends
         # with one and a segment that starts with a space would give away that they do not belong together.
-        self._line_end_leads = settings.has_pairs or policy.as_spaces
+        self._line_end_leads = settings.traits.has_pairs or policy.as_spaces
 
     def encode(self, text: Array, offsets: Array) -> tuple[Array, Array]:
         """Return the pieces' ids, with a marker after each sentence, and their offsets in them."""
