@@ -28,15 +28,15 @@ def version_1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/1", tmp_path / "stored"))
 
 
-@pytest.mark.usefixtures("version_1")
-@pytest.mark.parametrize("name", ["parquet", "tfrecord"])
-def test_a_stored_dataset_is_whole_and_its_settings_still_give_its_examples(name):
-    stored = Dataset(name)
+@pytest.mark.parametrize("stored", ["1/parquet", "1/tfrecord", "2/packed", "2/short", "2/dna"])
+def test_a_stored_dataset_is_whole_and_its_settings_still_give_its_examples(stored, tmp_path):
+    stored = Dataset(str(path := Path(__file__).parent / "stored" / stored))
     assert verify(stored) == []
-    again = prepare(PrepareSpec(inputs=["corpus.txt"], tokenizer="vocab.txt", out="again", **stored.manifest.spec))
+    inputs, tokenizer = path.with_name(stored.manifest.sources[0].name), path / "tokenizer"
+    again = prepare(PrepareSpec(inputs=inputs, tokenizer=tokenizer, out=tmp_path, **stored.manifest.spec))
     assert again.fingerprint == stored.manifest.fingerprint
     for split in ("train", "eval"):
-        assert plain(whole_split(Dataset("again"), split)) == plain(whole_split(stored, split))
+        assert plain(whole_split(Dataset(str(tmp_path)), split)) == plain(whole_split(stored, split))
 
 
 @pytest.mark.usefixtures("version_1")
@@ -54,9 +54,8 @@ def version_2(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("version_2")
-def test_stored_packed_dna_and_adopted_datasets_are_whole():
-    assert [verify(Dataset(name)) for name in ("packed", "short", "dna", "adopted")] == [[]] * 4
-    assert (Dataset("adopted").manifest.tokenizer, Dataset("dna").split("train").masking.repeat_weight) == (None, 0.5)
+def test_a_stored_adopted_dataset_is_whole():
+    assert (verify(Dataset("adopted")), Dataset("adopted").manifest.tokenizer) == ([], None)
 
 
 @pytest.mark.usefixtures("version_2")
@@ -69,7 +68,7 @@ def test_a_stored_mixed_run_ends_as_it_would_have():
     assert result.after.masked_lm_loss == pytest.approx(3.632927, abs=1e-4)
 
 
-@pytest.mark.parametrize("package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api"])
+@pytest.mark.parametrize("package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api", "maskmill_cli"])
 def test_the_manual_lists_exactly_the_public_names(package):
     page = (Path(__file__).parents[1] / "docs/formats.md").read_text()
     row = next(line for line in page.splitlines() if line.startswith(f"| `{package}` |"))
