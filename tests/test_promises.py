@@ -68,9 +68,11 @@ def test_a_stored_mixed_run_ends_as_it_would_have():
     assert result.after.masked_lm_loss == pytest.approx(3.632927, abs=1e-4)
 
 
-@pytest.mark.parametrize("package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api", "maskmill_cli"])
+@pytest.mark.parametrize(
+    "package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api", "maskmill_cli"]
+)
 def test_the_manual_lists_exactly_the_public_names(package):
-    page = (Path(__file__).parents[1] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/python.md").read_text()
     row = next(line for line in page.splitlines() if line.startswith(f"| `{package}` |"))
     assert sorted(row.split("`")[3::2]) == sorted(importlib.import_module(package).__all__)
 

@@ -1,7 +1,10 @@
-"""Corpus in, dataset out."""
+"""Corpus in, dataset out. The names here are the public ones."""
 
-from maskmill_pipeline.driver import forecast, prepare
+from maskmill.interop.python_calls import for_python
+from maskmill_pipeline import driver, vocab
 from maskmill_pipeline.preflight.forecast import Forecast
-from maskmill_pipeline.vocab import train_vocab
 
 __all__ = ["Forecast", "forecast", "prepare", "train_vocab"]
+forecast = for_python(driver.forecast, __name__)
+prepare = for_python(driver.prepare, __name__)
+train_vocab = for_python(vocab.train_vocab, __name__)
