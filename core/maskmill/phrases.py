@@ -15,6 +15,11 @@ def shortened(value: object, most: int = 200) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
+def first_line(error: BaseException) -> str:
+    """Return the start of a library's error, to quote inside a sentence of ours, or its type if it has no text."""
+    return str(error).strip().partition("\n")[0].rstrip().rstrip(".")[:300] or type(error).__name__
+
+
 def flag_of(field: str) -> str:
     return "--" + field.replace("_", "-")
 
