@@ -25,7 +25,7 @@ with atheris.instrument_imports(include=["maskmill"]):
     from maskmill.data.inspection.verify import verify
     from maskmill.data.shards.tfrecord import framing, gzip_ranges
     from maskmill.interop.adoption.agreement import layout_of
-    from maskmill.interop.adoption.survey import RecordFile, survey
+    from maskmill.interop.adoption.inventory import RecordFile, take_inventory
     from maskmill.model_files import tf_checkpoint
     from maskmill.storage.local_folder import LocalFolder
     from maskmill.system.scratch import scratch_folder
@@ -38,7 +38,7 @@ def records(data, folder):
     """A file of TFRecords, plain or gzip."""
     (folder / "records").write_bytes(data)
     file = RecordFile.at(folder / "records")
-    survey(file, layout_of([file], None), None, lambda _: None)
+    take_inventory(file, layout_of([file], None), None, lambda _: None)
 
 
 def payloads(data, folder):

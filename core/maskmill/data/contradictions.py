@@ -9,7 +9,7 @@ from typing import Any
 
 from maskmill.data.examples import MASK_COLUMNS
 from maskmill.data.manifest import Manifest, Split
-from maskmill.data.shards.padding import REAL_PLACES
+from maskmill.data.shards import FORMATS
 from maskmill.phrases import shortened
 from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.tokenizer.info import TokenizerInfo
@@ -87,6 +87,7 @@ def _against_settings(manifest: Manifest, name: str, split: Split) -> Iterator[s
 
 
 def _of_features(split: Split, recipe: Recipe) -> Iterator[str]:
+    """Compare a split's features with those that its recipe, its masking and its format call for."""
     needed = {"input_ids"}
     if recipe.has_pairs:
         needed.update(_PAIR_COLUMNS)
@@ -96,10 +97,7 @@ def _of_features(split: Split, recipe: Recipe) -> Iterator[str]:
         needed.update(MASK_COLUMNS)
     if split.masking.repeat_weight != 1:
         needed.add("soft_masked")
-    if split.format == "tfrecord":
-        needed.update([name for name, column in REAL_PLACES.items() if column in needed])
-    if split.format == "hdf5":
-        needed.add("input_mask")
+    needed = set(FORMATS[split.format].features(list(needed)))
     if missing := sorted(needed - set(split.features)):
         yield f"features lacks {', '.join(missing)}, which its recipe, format or masking calls for"
     if others := sorted(set(split.features) - needed - {"token_boundary"}):
@@ -147,7 +145,7 @@ def _of_counts(split: Split) -> Iterator[str]:
 
 
 def _of_shard_names(name: str, split: Split) -> Iterator[str]:
-    """A shard's name tells its split, its place, the count of shards and their format."""
+    """Check each shard's name, which tells its split, its number, the count of shards and their format."""
     count = len(split.shards)
     for number, shard in enumerate(split.shards):
         if not (parts := _SHARD_NAME.fullmatch(shard.path)):

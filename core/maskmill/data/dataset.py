@@ -8,13 +8,14 @@ import numpy as np
 
 from maskmill.data.contradictions import contradictions, differences_from_tokenizer
 from maskmill.data.examples import Examples
-from maskmill.data.manifest import MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
+from maskmill.data.manifest import MANIFEST, RESTORE, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
 from maskmill.data.masking import Masker
 from maskmill.data.remote_dataset import RemoteFiles
 from maskmill.data.shards import block_count, read_block
 from maskmill.data.unfinished import HEARTBEAT, Follower
 from maskmill.errors import InputError
 from maskmill.numeric import draws
+from maskmill.phrases import Phrase
 from maskmill.storage.folder import is_url
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer.base import Tokenizer
@@ -27,10 +28,11 @@ class Dataset:
     def __init__(
         self, location: str, follow: bool = False, on_wait: Callable[[], object] = lambda: None, checked: bool = True
     ) -> None:
-        """`location` is the path or the URL of the dataset's folder, or of its manifest.
+        """Open the dataset whose folder, or whose manifest, is at this path or URL.
 
-        To `follow` is to wait for its first shards. `manifest` then lists only those that have been reached.
-        A manifest that contradicts itself is refused, unless `checked` is False, which is for `verify` to list them.
+        With `follow`, wait for the first shards of one that is still being prepared, and call `on_wait` if that takes
+        any waiting. `manifest` then lists only the shards so far. A manifest that contradicts itself is refused,
+        unless `checked` is False, which lets `verify` list the faults.
         """
         self._location, self._checked = location, checked
         self._remote = RemoteFiles(location) if is_url(location) else None
@@ -49,19 +51,20 @@ class Dataset:
 
     def _refuse_any(self, faults: Iterator[str]) -> None:
         if fault := next(faults, None):
-            raise InputError(f"{self}/{MANIFEST}: {fault}. Restore it, or prepare the dataset again with --overwrite.")
+            fix = Phrase("Restore it, or prepare the dataset again with {overwrite}.", overwrite=True)
+            raise InputError(f"{self}/{MANIFEST}: {fault}.", fix)
 
     @property
     def is_growing(self) -> bool:
         return bool(self._follower and not self._follower.is_finished)
 
     def grow(self, wait: bool = True) -> None:
-        """Take in further shards."""
+        """Add the shards that have been finished since the last call. With `wait`, wait until there is one."""
         if self._follower and self.is_growing:
             self.manifest = self._follower.next_manifest() if wait else self._follower.poll() or self.manifest
 
     def stop_waiting(self) -> None:
-        """Whoever waits in `grow`, now or later, gets StoppedError."""
+        """Make `grow` raise StoppedError where it would wait, also in a thread that is waiting already."""
         if self._follower:
             self._follower.stop_waiting()
 
@@ -75,6 +78,7 @@ class Dataset:
         return LocalFolder(folder.path.parent) if folder.path.name == MANIFEST else folder
 
     def _small_files(self, *names: str) -> AbstractContextManager[LocalFolder]:
+        """Yield a local folder with those of these files that exist."""
         return self._remote.copies(*names) if self._remote else nullcontext(self.folder)
 
     @cached_property
@@ -90,16 +94,19 @@ class Dataset:
     @cached_property
     def _stored_tokenizer(self) -> Tokenizer:
         if not self.manifest.tokenizer:
-            raise InputError(f"{self} has no tokenizer, which this needs. Adopt its records with --tokenizer.")
+            raise InputError(
+                f"{self} has no tokenizer, which this needs.", Phrase("Adopt its records with {tokenizer}.")
+            )
         with self._small_files(*_TOKENIZER_FILES) as folder:
             path = folder.path / _TOKENIZER_FILES[0]
             tokenizer = load_tokenizer(str(path))
             if tokenizer.info.sha256 != self.manifest.tokenizer.sha256:
-                raise InputError(f"{path} is not the tokenizer that made this dataset. Restore it, or prepare again.")
+                raise InputError(f"{path} is not the tokenizer that made this dataset.", RESTORE)
         return tokenizer
 
     @property
     def known_tokenizer(self) -> Tokenizer | None:
+        """The tokenizer, or None for records that were adopted without one."""
         return self.tokenizer if self.manifest.tokenizer else None
 
     def read_block(self, shard: Shard, split: Split, block: int) -> Examples:
@@ -107,18 +114,18 @@ class Dataset:
             return read_block(folder, shard, split, block)
 
     def prefetch(self, shard: Shard, split: Split) -> None:
+        """Start fetching a shard that will soon be read, if the dataset is on another machine."""
         if self._remote:
             self._remote.prefetch(shard, split)
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:
-            raise InputError(
-                f"{self} has no {name} split. Use --split train, or prepare it with --eval-fraction or --eval-input."
-            )
+            fix = Phrase("Use {split}, or prepare it with {eval_fraction} or {eval_input}.", split="train")
+            raise InputError(f"{self} has no {name} split.", fix)
         return self.manifest.splits[name]
 
     def blocks(self, split_name: str, most_rows: int | None = None) -> Iterator[Examples]:
-        """A split's examples in stored order, a block at a time."""
+        """Yield a split's examples in stored order, a block at a time."""
         split = self.split(split_name)
         left = split.rows if most_rows is None else most_rows
         for shard in split.shards:
@@ -132,7 +139,7 @@ class Dataset:
     def masked_blocks(
         self, split_name: str, most_rows: int | None = None, draw: tuple[int, ...] = ()
     ) -> Iterator[Examples]:
-        """As `blocks`, and where the split's masks are dynamic, with the draw of them that `draw` names."""
+        """Yield what `blocks` does, and mask it if the masks are dynamic. The same `draw` gives the same masks."""
         split = self.split(split_name)
         masker = Masker(self.tokenizer, split) if split.masking.dynamic else None
         for number, block in enumerate(self.blocks(split_name, most_rows)):
@@ -140,11 +147,11 @@ class Dataset:
             yield masker.mask(block, keys) if masker else block
 
     def require_shards(self) -> None:
-        """A quick check of names and sizes, so that a bad copy fails now and not hours into training."""
-        for split in self.manifest.splits.values() if self.is_local else ():
+        """Check the shards' names and sizes, so that a bad copy fails at once and not hours into training."""
+        if not self.is_local:
+            return  # A shard from elsewhere is checked as it is fetched.
+        for split in self.manifest.splits.values():
             for shard in split.shards:
                 if not self.folder.exists(shard.path) or self.folder.size(shard.path) != shard.bytes:
-                    raise InputError(
-                        f"{self.folder.shown(shard.path)} is missing or has the wrong size. Restore it, or prepare "
-                        "the dataset again; `maskmill verify` checks all shards."
-                    )
+                    cause = f"{self.folder.shown(shard.path)} is missing or has the wrong size."
+                    raise InputError(cause, f"{RESTORE} `maskmill verify` checks all shards.")

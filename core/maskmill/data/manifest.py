@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill.storage.folder import Folder
 from maskmill.storage.text_files import read_json_object
 from maskmill.tokenizer.info import TokenizerInfo
@@ -18,9 +19,12 @@ MANIFEST = "manifest.json"
 TOKENIZER_FOLDER = "tokenizer"
 INDEX_FOLDER = "index"
 WORK_FOLDER = ".maskmill-work"
+RESTORE = "Restore it, or prepare the dataset again."  # The fix for any file that is missing or damaged.
 
 
 class Record(BaseModel):
+    """A value that is stored as JSON, and does not change once it is made."""
+
     model_config = ConfigDict(frozen=True)
 
     def to_json(self) -> bytes:
@@ -28,17 +32,38 @@ class Record(BaseModel):
 
 
 class Masking(Record):
+    """How the tokens to predict are chosen.
+
+    Attributes:
+        probability: The share of an example's tokens that are chosen.
+        whole_word: Whether all pieces of a word are chosen together.
+        ngram: The most neighbouring tokens, or whole words, that are chosen as one run.
+        span: For DNABERT, how many tokens are chosen around each random centre. Otherwise None.
+        dynamic: Whether the shards hold uncorrupted ids, which the reader masks anew in each epoch.
+        reverse_complement: Whether half of the examples of DNA are turned to the other strand as they are masked.
+        repeat_weight: The weight, in the training loss, of the tokens that the `soft_masked` column marks.
+    """
+
     probability: float
     whole_word: bool = False
     ngram: int = 1
-    span: int | None = None  # DNABERT's: spans of so many tokens around random centres.
-    dynamic: bool = False  # The shards hold uncorrupted ids, and the reader masks them.
-    reverse_complement: bool = False  # Half of the examples are turned to the other strand as they are masked.
-    repeat_weight: float = 1.0  # In the training loss, of the tokens that `soft_masked` marks.
+    span: int | None = None
+    dynamic: bool = False
+    reverse_complement: bool = False
+    repeat_weight: float = 1.0
 
 
 class Layout(Record):
-    """All that is needed to write or decode a split's shards."""
+    """All that is needed to write or decode a split's shards.
+
+    Attributes:
+        format: The shards' file format. Only adopted records can be HDF5.
+        features: The names of the stored columns.
+        max_seq_length: The most tokens in an example, with the special ones.
+        max_predictions: The most tokens to predict in an example.
+        block_rows: The examples in a block, which is the part of a shard that is read at once.
+        masking: How the tokens to predict are chosen.
+    """
 
     format: Literal["parquet", "tfrecord", "hdf5"]
     features: list[str]
@@ -49,6 +74,7 @@ class Layout(Record):
 
     @property
     def has_pairs(self) -> bool:
+        """Whether an example is two segments, with a label that says whether the second follows the first."""
         return "next_sentence_labels" in self.features
 
     @property
@@ -58,6 +84,18 @@ class Layout(Record):
 
 
 class Shard(Record):
+    """One file of examples.
+
+    Attributes:
+        path: Where it lies, relative to the dataset's folder.
+        rows: Its examples.
+        tokens: The tokens of those, with the special ones and without padding.
+        bytes: The file's size.
+        sha256: The file's checksum.
+        predictions: Its stored tokens to predict, which is 0 if masks are dynamic.
+        label_1_rows: Its pairs whose second segment is not the true continuation.
+    """
+
     path: str
     rows: int = Field(ge=0)
     tokens: int
@@ -75,7 +113,15 @@ class Shard(Record):
 
 
 class TextCounts(Record):
-    """The text behind a split, counted once. `truncated_tokens` are those cut from pairs, over all passes."""
+    """The text behind a split, counted once however many passes made examples of it.
+
+    Attributes:
+        documents: Its documents.
+        sentences: The sentences, or lines, that examples are put together from.
+        tokens: Its tokens, without the special ones.
+        unknown_tokens: Those of them that the vocabulary could not spell.
+        truncated_tokens: The tokens that were cut from pairs to make them fit. This alone is a sum over all passes.
+    """
 
     documents: int
     sentences: int
@@ -85,20 +131,40 @@ class TextCounts(Record):
 
 
 class Split(Layout):
+    """The training examples or the held-out ones. It has the attributes of its `Layout` too.
+
+    Attributes:
+        text: Counts of the text that it was made from, or None for adopted records.
+        shards: Its files, in order.
+    """
+
     text: TextCounts | None = None
     shards: list[Shard]
 
     @property
     def rows(self) -> int:
+        """The examples in all shards."""
         return sum(shard.rows for shard in self.shards)
 
     @property
     def tokens(self) -> int:
+        """The tokens in all shards, with the special ones and without padding."""
         return sum(shard.tokens for shard in self.shards)
 
 
 class Source(Record):
-    """One INPUT or --eval-input as it was given, and the normalised text found in it."""
+    """One of the inputs, and the text that was found in it.
+
+    Attributes:
+        name: The path, pattern or URL as it was given.
+        split: "train", or "eval" if it was given as held-out input.
+        files: The files that it stands for.
+        documents: Its documents.
+        lines: The lines of those.
+        bytes: The size of its normalised text, as UTF-8.
+        skipped: How much was left out, by reason.
+        read_as: The choices of format, separator, header and field, in words.
+    """
 
     name: str
     split: str
@@ -107,15 +173,16 @@ class Source(Record):
     lines: int
     bytes: int
     skipped: dict[str, int]
-    read_as: list[str] = []  # The choices of format, separator, header and field, in words.
+    read_as: list[str] = []
 
 
 def describe_skips(counts: Mapping[str, int]) -> str:
+    """Return a source's `skipped` in words."""
     return ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in sorted(counts.items()) if count)
 
 
 class Description(Record):
-    """What a plan and its manifest share."""
+    """What a manifest shares with the plan of an unfinished dataset. `Manifest` describes the attributes."""
 
     format_version: int = FORMAT_VERSION
     algorithm_version: int = 1
@@ -123,17 +190,38 @@ class Description(Record):
     spec: dict[str, Any]
     tokenizer: TokenizerInfo | None
     sources: list[Source] = []
-    duplicate_share: float = 0.0  # Of the training inputs' documents, those that repeat an earlier one, to about 0.01.
+    duplicate_share: float = 0.0
     notes: list[str]
 
 
 class Adoption(Record):
-    """Another program wrote the shards. We know nothing of their text, and perhaps not their tokenizer."""
+    """The mark of a dataset whose shards another program wrote. We know nothing of their text.
+
+    Attributes:
+        largest_id: The largest id in any shard, which bounds the vocabulary if the tokenizer is unknown.
+    """
 
     largest_id: int = Field(ge=0)
 
 
 class Manifest(Description):
+    """What a dataset holds and how it was made. `prepare` returns it, and stores it as manifest.json.
+
+    For example, `manifest.splits["train"].rows` is the number of training examples.
+
+    Attributes:
+        splits: The examples, under "train" and, if any are held out, "eval".
+        tokenizer: What identifies the tokenizer, or None for records that were adopted without one.
+        sources: Each input, with what was read from it and what was left out.
+        spec: The settings, with defaults worked out.
+        notes: Remarks on the dataset, in words.
+        duplicate_share: The share of the training documents that repeat an earlier one, to about 0.01.
+        adopted: None, unless the shards are links to another program's records.
+        fingerprint: A hash of the text, the tokenizer, the settings and `algorithm_version`.
+        algorithm_version: The version of how text becomes examples.
+        format_version: The version of how a dataset is stored.
+    """
+
     adopted: Adoption | None = None
     splits: dict[str, Split]
 
@@ -147,26 +235,32 @@ class Manifest(Description):
 
     @property
     def vocab_size(self) -> int:
-        """Without a tokenizer, the fewest tokens that cover the ids."""
-        return self.tokenizer.vocab_size if self.tokenizer else self.adopted.largest_id + 1 if self.adopted else 0
+        """The tokenizer's size or, without a tokenizer, the fewest tokens that cover the ids."""
+        if self.tokenizer:
+            return self.tokenizer.vocab_size
+        return self.adopted.largest_id + 1 if self.adopted else 0
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
+        """Read a dataset's manifest. Raise InputError if it is missing, malformed or of a later version."""
         path = folder.shown(MANIFEST)
         if not folder.exists(MANIFEST):
             if folder.exists(WORK_FOLDER):
-                raise InputError(
-                    f"{folder} is not finished. Wait for `maskmill prepare`, or run it again; `train --follow` can "
-                    "start meanwhile."
+                fix = Phrase(
+                    "Wait for `maskmill prepare`, or run it again. Training can start meanwhile with {follow}.",
+                    follow=True,
                 )
+                raise InputError(f"{folder} is not finished.", fix)
             cause = f"has no {MANIFEST}" if folder.exists("") else "does not exist"
-            raise InputError(f"{folder} {cause}. Name a folder that `maskmill prepare` wrote.")
+            raise InputError(f"{folder} {cause}.", "Name a folder that `maskmill prepare` wrote.")
         values = read_json_object(folder.on_disk([MANIFEST]) / MANIFEST)
         if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}; this maskmill reads up to {FORMAT_VERSION}. Upgrade it.")
+            raise InputError(
+                f"{path} has format {version}; this maskmill reads up to {FORMAT_VERSION}.", "Upgrade it."
+            )
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             fault = error.errors()[0]
-            place = f", {'.'.join(map(str, fault['loc']))}" * bool(fault["loc"])
-            raise InputError(f"{path}{place}: {fault['msg']}. Restore it, or prepare the dataset again.") from None
+            place = f"{path}, {'.'.join(map(str, fault['loc']))}" if fault["loc"] else path
+            raise InputError(f"{place}: {fault['msg']}.", RESTORE) from None

@@ -22,13 +22,21 @@ _Layout = TypeVar("_Layout", bound=Layout)
 
 
 class _Policy(NamedTuple):
-    budgets: Array  # By row length.
-    ngram_odds: Array  # Cumulative, of a run of 1, 2, … groups.
+    budgets: Array  # The most tokens to predict, by row length.
+    ngram_odds: Array  # The cumulative odds of a run of 1, 2, … groups.
     span: int  # If not 0, mask so many tokens around random centres.
-    centre_rate: float
+    centre_rate: float  # The chance that a token is such a centre.
+
+
+class _Corruption(NamedTuple):
+    thresholds: Array  # A draw below the first gives [MASK], and else one below the second a random token.
+    mask_id: int
+    replacements: Array  # The ids that a random token is drawn from.
 
 
 class Masker:
+    """Masks examples as a split's layout says."""
+
     def __init__(self, tokenizer: Tokenizer, layout: Layout, shares: Sequence[float] = (80, 10, 10)) -> None:
         """`shares` are the percentages of the chosen tokens that become [MASK], become a random token, and stay."""
         special, masking = tokenizer.special_ids, layout.masking
@@ -37,8 +45,7 @@ class Masker:
         if masking.whole_word and tokenizer.continuation_ids is not None:
             self._roles[tokenizer.continuation_ids] = _CONTINUES_GROUP
         self._roles[[special.pad, special.cls, special.sep, special.mask]] = _NEVER_MASKED
-        self._replacements = tokenizer.ordinary_ids
-        self._mask_id, self._thresholds = special.mask, np.cumsum(shares[:2]) / 100
+        self._corruption = _Corruption(np.cumsum(shares[:2]) / 100, special.mask, tokenizer.ordinary_ids)
         self._strands = Strands(tokenizer) if masking.reverse_complement else None
         weights = np.cumsum(1 / np.arange(1, masking.ngram + 1))
         # A token stays visible only if none of the `span` centres that would cover it is drawn.
@@ -68,17 +75,7 @@ class Masker:
         positions, labels = np.empty((2, self._policy.budgets[examples.lengths].sum() + 1), np.int32)
         scratch = np.empty((4, len(self._policy.budgets)), np.int32)
         _choose_rows(roles, token_offsets, counters, self._policy, scratch, offsets, positions)
-        _corrupt(
-            ids,
-            token_offsets,
-            counters,
-            offsets,
-            positions,
-            self._thresholds,
-            self._mask_id,
-            self._replacements,
-            labels,
-        )
+        _corrupt(ids, token_offsets, counters, offsets, positions, self._corruption, labels)
         count = offsets[-1]
         return dataclasses.replace(
             examples,
@@ -90,7 +87,7 @@ class Masker:
 
 
 def at_rate(layout: _Layout, rate: float | None) -> _Layout:
-    """A dynamic split with another masking rate. The cap on predictions was for the old one."""
+    """Return a dynamic split's layout with another masking rate, and a cap on predictions to suit that rate."""
     if rate in (None, layout.masking.probability) or not layout.masking.dynamic:
         return layout
     cap = layout.max_seq_length - 2
@@ -101,14 +98,13 @@ def at_rate(layout: _Layout, rate: float | None) -> _Layout:
 
 
 def budgets(layout: Layout) -> Array:
-    """The most tokens to predict in a row of each length, rounding ties to even.
+    """Return the most tokens to predict in a row of each length, rounding ties to even.
 
-    As in BERT, special tokens count towards it. They do not in a packed document, which may have few others.
+    As in BERT, special tokens count towards the length. They do not in a packed document, which may have few others.
     """
     rate = 1 if layout.masking.span else layout.masking.probability
-    capped: Array = np.clip(
-        np.rint((np.arange(layout.max_seq_length + 1) - 2 * layout.is_packed) * rate), 1, layout.max_predictions
-    )
+    counted = np.arange(layout.max_seq_length + 1) - (2 if layout.is_packed else 0)
+    capped: Array = np.clip(np.rint(counted * rate), 1, layout.max_predictions)
     return capped.astype(np.int64)
 
 
@@ -122,7 +118,11 @@ def _choose_rows(
     mask_offsets: Array,
     positions: Array,
 ) -> None:
-    """Fill `mask_offsets` [rows + 1] and the ascending `positions`. `scratch` is [4, longest row + 1]."""
+    """Choose the tokens to predict in each row, from `roles` [tokens] and `token_offsets` [rows + 1].
+
+    Fills `mask_offsets` [rows + 1] and `positions` [predictions + 1], which ascend in each row. `counters` is [rows],
+    and `scratch` is [4, longest row + 1].
+    """
     starts, ends, order, chosen = scratch[0], scratch[1], scratch[2], scratch[3]
     count = 0
     for row in range(len(counters)):
@@ -141,7 +141,10 @@ def _choose_rows(
 
 @kernel
 def _find_groups(roles: Array, starts: Array, ends: Array) -> int:
-    """Write each group's start and end, and return how many there are. No group crosses a special token."""
+    """Fill `starts` and `ends` [length] with the groups of one row's `roles` [length], and return their number.
+
+    No group crosses a special token.
+    """
     groups = 0
     after_special = True
     for position, role in enumerate(roles):
@@ -157,7 +160,7 @@ def _find_groups(roles: Array, starts: Array, ends: Array) -> int:
 
 @inlined
 def _take_at_random(pool: Array, size: int, counter: Array) -> Any:
-    """Remove one of `pool[:size]`."""
+    """Return one of `pool[:size]`, and move the last of them into its place."""
     pick = below(counter, size)
     taken, pool[pick] = pool[pick], pool[size - 1]
     return taken
@@ -167,7 +170,10 @@ def _take_at_random(pool: Array, size: int, counter: Array) -> Any:
 def _choose_groups(
     starts: Array, ends: Array, order: Array, odds: Array, budget: Any, counter: Array, chosen: Array
 ) -> None:
-    """Set `chosen` [length] for runs of groups in random order. A run is shortened to fit, and never overlaps."""
+    """Set `chosen` [length] for runs of groups in random order. A run is shortened to fit, and never overlaps.
+
+    `starts`, `ends` and the scratch array `order` are [groups], `odds` is [ngram], and `counter` is [1].
+    """
     for group in range(len(starts)):
         order[group] = group
     left, first = budget, 0
@@ -190,7 +196,10 @@ def _choose_groups(
 
 @kernel
 def _choose_spans(maskable: Array, centres: Array, policy: _Policy, cap: Any, counter: Array, chosen: Array) -> None:
-    """DNABERT's: each of the `maskable` positions is a centre by chance, and spans around centres merge."""
+    """Set `chosen` [length] as DNABERT does, around centres that are drawn from the positions `maskable` [count].
+
+    Neighbouring spans merge, and at most `cap` tokens are chosen. `centres` [count] is scratch, and `counter` is [1].
+    """
     count = 0
     for index in range(len(maskable)):
         centres[count] = index
@@ -212,12 +221,14 @@ def _corrupt(
     counters: Array,
     mask_offsets: Array,
     positions: Array,
-    thresholds: Array,
-    mask_id: int,
-    replacements: Array,
+    corruption: _Corruption,
     labels: Array,
 ) -> None:
-    """Save each chosen token in `labels`, then mask it, replace it or keep it in `ids`."""
+    """Save each chosen token in `labels` [predictions], then mask it, replace it or keep it in `ids` [tokens].
+
+    Both offsets are [rows + 1], `counters` is [rows], and `positions` is [predictions].
+    """
+    thresholds, mask_id, replacements = corruption
     for row in range(len(counters)):
         counter = counters[row : row + 1]
         for prediction in range(mask_offsets[row], mask_offsets[row + 1]):

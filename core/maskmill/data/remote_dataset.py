@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 
-from maskmill.data.manifest import MANIFEST, Layout, Shard
-from maskmill.data.shards.tfrecord import index_path
+from maskmill.data.manifest import MANIFEST, RESTORE, Layout, Shard
+from maskmill.data.shards import FORMATS
 from maskmill.errors import InputError, MaskmillError
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder
@@ -19,6 +19,8 @@ _TRIES = 3
 
 
 class Origin(Protocol):
+    """Where the files come from: a bucket's `Folder`, or an `HttpFolder`."""
+
     def read(self, name: str) -> bytes: ...
     def fetch(self, name: str, file: BinaryIO) -> bool: ...
 
@@ -26,7 +28,7 @@ class Origin(Protocol):
 def _origin_at(url: str) -> Origin:
     if not url.startswith(("http://", "https://")):
         return folder_at(url)
-    from maskmill.storage.http import HttpFolder
+    from maskmill.storage.http import HttpFolder  # Only such a URL needs the HTTP library.
 
     return HttpFolder(url)
 
@@ -45,7 +47,7 @@ class RemoteFiles:
 
     @contextlib.contextmanager
     def copies(self, *names: str) -> Iterator[LocalFolder]:
-        """A scratch folder with those of the small files that exist. Errors about it name the origin."""
+        """Yield a scratch folder with those of the small files that exist. Errors about it name the origin instead."""
         with scratch_folder() as scratch:
             folder = LocalFolder.at(scratch)
             for name in names:
@@ -54,34 +56,40 @@ class RemoteFiles:
             try:
                 yield folder
             except InputError as error:
-                raise InputError(str(error).replace(str(scratch), str(self))) from None
+                raise InputError(
+                    error.cause.edited(lambda text: text.replace(str(scratch), str(self))), error.fix
+                ) from None
 
     def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[LocalFolder]:
-        """A folder that has the shard, checked, under its path."""
+        """Yield a folder of the cache that has the shard under its path, with its checksum verified."""
 
         def fill(folder: Folder) -> None:
-            if layout.format == "tfrecord":
-                self._copy(index_path(shard.path), folder)
+            for name in FORMATS[layout.format].side_files(shard.path):
+                self._copy(name, folder)
             for _ in range(_TRIES):
                 self._copy(shard.path, folder)
                 if folder.sha256(shard.path) == shard.sha256:
                     return
-            raise InputError(f"{self}/{shard.path} does not match its checksum. Restore it, or prepare it again.")
+            raise InputError(f"{self}/{shard.path} does not match its checksum.", RESTORE)
 
         key = hashlib.sha256(f"{shard.sha256}/{shard.path}".encode()).hexdigest()
         return self._cache.holding(key, max(0, shard.bytes), fill)
 
     def prefetch(self, shard: Shard, layout: Layout) -> None:
+        """Fetch a shard into the cache in the background."""
+
         def fetch() -> None:
             # The reader that needs the shard will meet the same failure, and report it.
             with contextlib.suppress(MaskmillError, OSError), self.holding(shard, layout):
                 pass
 
-        if shard != self._prefetched and 3 * shard.bytes <= self._cache.limit:  # Or it would evict one in use.
+        if (
+            shard != self._prefetched and 3 * shard.bytes <= self._cache.limit
+        ):  # A larger one could evict the one being read.
             self._prefetched = shard
             threading.Thread(target=fetch, daemon=True).start()
 
     def _copy(self, name: str, folder: Folder) -> None:
         with folder.writer(name) as file:
             if not self._origin.fetch(name, file):
-                raise InputError(f"{self}/{name} is missing. Restore it, or prepare the dataset again.")
+                raise InputError(f"{self}/{name} is missing.", RESTORE)

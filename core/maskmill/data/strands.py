@@ -13,13 +13,15 @@ _COMPLEMENTS = str.maketrans("ACGT", "TGCA")
 
 
 class Strands:
+    """Turns examples of k-mers to the opposite strand."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._opposite = np.arange(tokenizer.vocab_size, dtype=np.int32)
         for index in tokenizer.ordinary_ids:
             self._opposite[index] = tokenizer.vocabulary[tokenizer.tokens[index].translate(_COMPLEMENTS)[::-1]]
 
     def draw(self, examples: Examples, keys: Array) -> Examples:
-        """Half of the unmasked rows, each by its own key, become their reverse complement."""
+        """Replace half of the rows with their reverse complement, each by its own key. They must not be masked yet."""
         rows, positions = rows_of(examples.token_offsets), positions_of(examples.token_offsets)
         mirrored = examples.lengths[rows] - 1 - positions
         turned = (draws.keys(draws.stream("strand"), keys) & np.uint64(1)).astype(bool)[rows]

@@ -19,25 +19,28 @@ from maskmill.data.manifest import (
 from maskmill.errors import StoppedError, UnreachableError
 from maskmill.storage.heartbeat import Pulse
 
-# In the work folder.
+# These lie in the work folder.
 PLAN, RECEIPTS, HEARTBEAT = "plan.json", "receipts", "heartbeat.json"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_SECONDS_TO_START = 20  # That a preparation, started along with us, may take to replace an earlier attempt's files.
+_SECONDS_TO_START = 20  # How long a preparation that starts along with us may take to replace an earlier one's files.
 _SECONDS_BETWEEN_PLANS = 30  # A large corpus's plan takes megabytes.
 _Found = TypeVar("_Found", bound=Description)
 
 
 class PlannedSplit(Layout):
+    """A split before its shards are written, when only their paths are known."""
+
     buckets: int
     shards: list[str]  # Shard `i` is built from bucket `i % buckets`.
 
 
 class Outline(Description):
-    """What a reader needs of the plan."""
+    """The part of a preparation's plan that a reader needs."""
 
     splits: dict[str, PlannedSplit]  # Held-out first, which is also how buckets are numbered.
 
     def as_manifest(self, shards: dict[str, list[Shard]], text: dict[str, TextCounts] | None = None) -> Manifest:
+        """Return the manifest of a dataset that has these shards, by split."""
         splits = {
             name: Split(
                 **planned.model_dump(include=set(Layout.model_fields)),
@@ -50,9 +53,11 @@ class Outline(Description):
 
 
 class Receipt(Record):
+    """The proof that a shard is whole, and of which preparation made it."""
+
     fingerprint: str
     shard: Shard
-    text: TextCounts  # Of the shard's bucket, with this shard's truncation.
+    text: TextCounts  # The counts of the shard's whole bucket, but with only this shard's truncated tokens.
 
 
 def receipt_name(shard_path: str) -> str:
@@ -60,10 +65,13 @@ def receipt_name(shard_path: str) -> str:
 
 
 class Follower:
-    """Gives ever longer manifests, with all held-out shards and the first training shards, and then the real one."""
+    """Reads ever longer manifests of an unfinished dataset, and at last the stored one.
+
+    Each lists all held-out shards, and the training shards up to the first that is not done.
+    """
 
     def __init__(self, name: str, read: Callable[[str], bytes], finished: Callable[[], Manifest]) -> None:
-        """`read` fetches a file of the dataset, or raises FileNotFoundError."""
+        """`read` fetches a file of the dataset or raises FileNotFoundError, and `finished` reads its manifest."""
         self._name, self._read, self._finished = name, read, finished
         self._pulse = Pulse(lambda: read(f"{WORK_FOLDER}/{HEARTBEAT}"), patience=120)
         was_dead = self._pulse.cause_of_death(may_yet_start=True)
@@ -78,22 +86,23 @@ class Follower:
         self._stop.set()
 
     def next_manifest(self, on_wait: Callable[[], object] = lambda: None) -> Manifest:
+        """Wait for a longer manifest and return it. Raise UnreachableError if the preparation has died."""
         pause = _FIRST_PAUSE
         while True:
-            # Asked first, so that all it wrote before it ended is still taken.
+            # This comes before the poll, so that all that the preparation wrote before it ended is still taken.
             cause = self._pulse.cause_of_death(may_yet_start=not self._outline)
             if self._pulse.has_changed or time.monotonic() >= self._stale_until:
                 if manifest := self.poll():
                     return manifest
                 if cause:
-                    raise UnreachableError(f"The preparation of {self._name} has ended: {cause}. Start it again.")
+                    raise UnreachableError(f"The preparation of {self._name} has ended: {cause}.", "Start it again.")
             if pause == _FIRST_PAUSE:
                 on_wait()
             if self._stop.wait(pause := min(1.5 * pause, _LONGEST_PAUSE)):
                 raise StoppedError(f"Stopped while waiting for {self._name}.")
 
     def poll(self) -> Manifest | None:
-        """None if there is nothing new."""
+        """Return a longer manifest, or None if there is nothing new."""
         if self._optional(MANIFEST) is not None:
             if not self._outline and not self._pulse.cause_of_death():
                 return None  # A running preparation may be about to replace it.
@@ -116,7 +125,7 @@ class Follower:
             self._shards = self._shards or {name: [] for name in self._outline.splits}
 
     def _take_receipts(self, outline: Outline, split: str) -> bool:
-        """Whether the split is whole."""
+        """Add the split's newly finished shards in order, and return whether it now has all."""
         shards = self._shards[split]
         for path in outline.splits[split].shards[len(shards) :]:
             stored = self._optional(f"{WORK_FOLDER}/{receipt_name(path)}")
@@ -126,8 +135,9 @@ class Follower:
         return True
 
     def _same(self, found: _Found) -> _Found:
+        """Return a plan or a manifest, unless it is of another dataset than the one that we began to follow."""
         if self._outline and found.fingerprint != self._outline.fingerprint:
-            raise UnreachableError(f"{self._name} is now made from other text or settings. Prepare it as before.")
+            raise UnreachableError(f"{self._name} is now made from other text or settings.", "Prepare it as before.")
         return found
 
     def _optional(self, name: str) -> bytes | None:

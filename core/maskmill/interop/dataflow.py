@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from maskmill.errors import InputError, UnreachableError, require_extra
 from maskmill.events import RunnerJob, RunnerState
+from maskmill.phrases import Phrase, first_line
 from maskmill.specs.runners import RunnerSettings, parse_options
 
 _STATES: dict[str, RunnerState] = {
@@ -24,7 +25,10 @@ _TIMEOUT = 60
 
 
 class Dataflow(BaseModel):
-    """Dataflow allows one active job of a name, so a name made from the folder is a lock, and needs no storing."""
+    """The Dataflow job that writes one folder.
+
+    Dataflow allows one active job of a name. So a name that is made from the folder is a lock, and needs no storing.
+    """
 
     project: str
     region: str
@@ -58,7 +62,7 @@ class Dataflow(BaseModel):
             self._jobs.update_job(request, timeout=_TIMEOUT)
 
     def last_error(self, job_id: str) -> str:
-        """The last line of its first error, which in a traceback is the cause."""
+        """Return the last line of the job's first error, which in a traceback is the cause."""
         request = {**self._place, "job_id": job_id, "minimum_importance": "JOB_MESSAGE_ERROR"}
         with self._explained():
             messages = self._client("MessagesV1Beta3Client").list_job_messages(request, timeout=_TIMEOUT)
@@ -92,6 +96,7 @@ class Dataflow(BaseModel):
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
+        """Restate the client's errors as ours, by whether trying again can help."""
         require_extra("gcp", "gcsfs", "google.cloud.dataflow")
         from google.api_core import exceptions
         from google.auth.exceptions import GoogleAuthError, TransportError
@@ -99,11 +104,7 @@ class Dataflow(BaseModel):
         try:
             yield
         except (OSError, TransportError, exceptions.ServerError, exceptions.TooManyRequests) as error:
-            raise UnreachableError(f"Dataflow does not answer ({_first_line(error)}). Try again.") from None
+            raise UnreachableError(f"Dataflow does not answer ({first_line(error)}).", "Try again.") from None
         except (GoogleAuthError, exceptions.GoogleAPIError) as error:
-            fix = "Check --project, --region and your Google credentials"
-            raise InputError(f"Dataflow refuses: {_first_line(error)}. {fix}.") from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")[:300]
+            fix = Phrase("Check {project}, {region} and your Google credentials.")
+            raise InputError(f"Dataflow refuses: {first_line(error)}.", fix) from None

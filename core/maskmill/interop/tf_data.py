@@ -11,18 +11,19 @@ from maskmill.errors import InputError, require_extra
 def tf_dataset(
     dataset: str | os.PathLike[str], batch_size: int | None = None, *, split: str = "train", seed: int = 12345
 ) -> Any:
-    """A `tf.data.Dataset` of one pass over a split, with the features of Google's records at the manifest's lengths.
+    """Return a `tf.data.Dataset` of one pass over a split, with the features of Google's records, padded as those are.
 
     Examples come in stored order, which is shuffled. Dynamic masks are drawn anew in each pass.
     """
     require_extra("tensorflow", "tensorflow")
     import tensorflow as tf
 
+    # `import maskmill` loads this module, and must not load NumPy or Numba.
     from maskmill.data.dataset import Dataset
     from maskmill.data.shards.padding import with_padding
 
     if batch_size is not None and batch_size < 1:
-        raise InputError(f"batch_size is {batch_size}. Give 1 or more, or None for single examples.")
+        raise InputError(f"batch_size is {batch_size}.", "Give 1 or more, or None for single examples.")
     opened, passes = Dataset(os.fspath(dataset)), itertools.count()
     layout = opened.split(split)
     opened.require_shards()

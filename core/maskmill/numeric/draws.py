@@ -16,19 +16,20 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def stream(*path: int | str | np.uint64) -> np.uint64:
-    """The key of the stream with this name, such as `stream(seed, "masks", epoch)`."""
+    """Return the key of the stream with this name, such as `stream(seed, "masks", epoch)`."""
     name = "/".join(map(str, path)).encode()
     return np.uint64(int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little"))
 
 
 def keys(parent: np.uint64, indices: Array) -> Array:
-    """`derive(parent, index)` for each index. Distinct indices give distinct keys."""
+    """Return `derive(parent, index)` for each index. Distinct indices give distinct keys."""
     derived = indices.astype(np.uint64)
     _derive_each(parent, derived)
     return derived
 
 
 def permutation(key: np.uint64, size: int) -> Array:
+    """Return the numbers below `size` in an order that depends on `key` alone."""
     return np.argsort(keys(key, np.arange(size)))
 
 
@@ -42,23 +43,25 @@ def mix(value: Any) -> Any:
 
 @inlined
 def derive(parent: Any, index: Any) -> Any:
+    """Return the key of sub-stream `index` of the stream `parent`."""
     return mix(parent + _GOLDEN * (np.uint64(index) + np.uint64(1)))
 
 
 @kernel
 def _derive_each(parent: Any, values: Array) -> None:
+    """Replace each index in `values` [count] with its key."""
     for i in range(len(values)):
         values[i] = derive(parent, values[i])
 
 
 @inlined
 def uniform(counter: Array) -> Any:
-    """A float in [0, 1)."""
+    """Draw a float in [0, 1), and advance `counter` [1]."""
     counter[0] += _GOLDEN
     return np.int64(mix(counter[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
 def below(counter: Array, bound: int) -> int:
-    """An integer in [0, bound)."""
+    """Draw an integer in [0, bound), and advance `counter` [1]."""
     return int(uniform(counter) * bound)

@@ -1,6 +1,7 @@
-"""Rows from several ragged arrays as one. Row `i` is row `rows[i]` of the source whose `places` hold `i`.
+"""Gathering rows from several ragged arrays into one.
 
-A batch takes a row or two from each of many blocks, so the cost is in the calls: there is one for each source.
+Row `i` of the result is row `rows[i]` of the source whose `places` hold `i`. A batch takes a row or two from each of
+many blocks, so calls cost more than copying does, and there is only one for each source.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from maskmill.numeric.kernels import copy, kernel
 
 
 def gather_offsets(sources: Sequence[Array], places: Sequence[Array], rows: Array) -> Array:
+    """Return the offsets of the gathered rows, given each source's offsets. Raise IndexError for a missing row."""
     lengths = np.zeros(len(rows), np.int64)
     for offsets, own in zip(sources, places, strict=True):
         if not _measure_rows(offsets, own, rows, lengths):
@@ -22,9 +24,11 @@ def gather_offsets(sources: Sequence[Array], places: Sequence[Array], rows: Arra
 def gather_column(
     sources: Sequence[tuple[Array, Array]], places: Sequence[Array], rows: Array, gathered_offsets: Array
 ) -> Array:
-    """Each source is its values and their offsets. `gather_offsets` must have accepted the rows."""
+    """Return the gathered values. Each source is values and offsets, whose rows `gather_offsets` has accepted."""
     gathered = np.empty(gathered_offsets[-1], sources[0][0].dtype)
-    for (values, offsets), own in zip(sources, places, strict=True) if len(gathered) else ():
+    if not len(gathered):
+        return gathered
+    for (values, offsets), own in zip(sources, places, strict=True):
         if offsets[-1] > len(values):  # The kernel checks no bounds.
             raise IndexError(f"The offsets end at {offsets[-1]}, and there are {len(values)} values.")
         _copy_rows(np.ascontiguousarray(values), offsets, own, rows, gathered, gathered_offsets)
@@ -33,7 +37,7 @@ def gather_column(
 
 @kernel
 def _measure_rows(offsets: Array, places: Array, rows: Array, lengths: Array) -> bool:
-    """Fill `lengths` [rows] at `places`. False if a row does not exist."""
+    """Fill `lengths` [rows] at `places` from one source's `offsets`. Return False if a row does not exist."""
     for place in places:
         row = rows[place]
         if not 0 <= row < len(offsets) - 1:
@@ -46,7 +50,7 @@ def _measure_rows(offsets: Array, places: Array, rows: Array, lengths: Array) ->
 def _copy_rows(
     values: Array, offsets: Array, places: Array, rows: Array, target: Array, target_offsets: Array
 ) -> None:
-    """Fill the rows of `target` at `places`."""
+    """Copy one source's rows into `target` [values], whose offsets are [rows + 1], at `places` [its rows]."""
     for place in places:
         start = target_offsets[place]
         copy(target, start, values, offsets[rows[place]], target_offsets[place + 1] - start)

@@ -12,10 +12,19 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core import config
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+
+
+class _Files(CompileResultCacheImpl):  # type: ignore[misc]
+    def get_filename_base(self, fullname: str, abiflags: str) -> Any:
+        """Give code with bounds checks files of its own. Numba would take either kind of code for the other."""
+        return super().get_filename_base(f"{fullname}.checked" if config.BOUNDSCHECK else fullname, abiflags)
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Files
+
     def __init__(self, function: Callable[..., Any], compiled_by: str) -> None:
         """`compiled_by` is the file that holds the compiler's options and the intrinsics."""
         super().__init__(function)
@@ -24,7 +33,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         self._sources = _digest_of_file(function.__code__.co_filename) + _digest_of_file(compiled_by)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """Numba asks at a kernel's first call, when all names that it uses are defined."""
+        """Add our digest to Numba's key. It is asked for at the first call, when all of the kernel's names exist."""
         digest = hashlib.sha256(b"\0".join(self._ingredients(seen=set())))
         return (*super()._index_key(signature, codegen), digest.hexdigest())
 

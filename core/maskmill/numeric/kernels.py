@@ -1,4 +1,8 @@
-"""How our Numba kernels are compiled: cached on disk, and without the GIL so that threads run them in parallel."""
+"""How our Numba kernels are compiled: cached on disk, and without the GIL so that threads run them in parallel.
+
+A kernel checks no bounds. With NUMBA_BOUNDSCHECK=1, as in `make test-bounds`, an index outside its array raises
+IndexError.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -25,7 +29,7 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel's helper in an inner loop, where passing arrays by value would cost more than its work."""
+    """Compile a small helper into the kernels that call it, where passing arrays would cost more than its work."""
     return _compile(function, forceinline=True)
 
 
@@ -36,15 +40,22 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: int) -> Any:
-    """Of the element that the arguments `index` (an array) and `index + 1` (an offset) name."""
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: int, count: Any) -> Any:
+    """Return a pointer into the array that is argument `index`, at the offset that is the next argument.
+
+    Numba checks no raw pointers. So where it checks bounds, we check that `count` elements are there to be used.
+    """
     array = context.make_array(signature.args[index])(context, builder, arguments[index])
+    if context.enable_boundscheck and count is not None:
+        limit = builder.add(array.nitems, cgutils.intp_t(1))
+        cgutils.do_boundscheck(context, builder, count, limit)
+        cgutils.do_boundscheck(context, builder, arguments[index + 1], builder.sub(limit, count))
     return builder.gep(array.data, [arguments[index + 1]])
 
 
 def _load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, 0)
+        address = _address(context, builder, signature, arguments, 0, cgutils.intp_t(8))
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return numba.uint64(data, numba.int64), generate
@@ -52,7 +63,7 @@ def _load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
 
 def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        addresses = [_address(context, builder, signature, arguments, index) for index in (0, 2)]
+        addresses = [_address(context, builder, signature, arguments, index, arguments[4]) for index in (0, 2)]
         cgutils.raw_memmove(builder, *addresses, arguments[4], target.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
@@ -63,7 +74,8 @@ def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, co
 
 def _prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+        element = _address(context, builder, signature, arguments, 0, count=None)  # Any address is harmless here.
+        address = builder.bitcast(element, cgutils.voidptr_t)
         flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, into all levels of cache, as data.
         kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *flags])
@@ -80,7 +92,7 @@ def _bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: 
             first = builder.insert_element(vector(None), byte, cgutils.int32_t(0))
             return builder.shuffle_vector(first, first, lanes(None))
 
-        address = _address(context, builder, signature, arguments, 0)
+        address = _address(context, builder, signature, arguments, 0, cgutils.intp_t(64))
         block = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
         above = builder.icmp_unsigned(">=", block, repeated(arguments[2]))
         below = builder.icmp_unsigned("<=", block, repeated(arguments[3]))
@@ -96,7 +108,7 @@ def _lowest_bit(typing_context: Any, bits: Any) -> Any:
     return numba.int64(numba.int64), generate
 
 
-# These are for kernels only. They take contiguous arrays and check no bounds.
+# These are for kernels only. They take contiguous arrays and check bounds only with NUMBA_BOUNDSCHECK=1.
 # load_uint64(data, offset): eight bytes of a uint8 array, little-endian.
 load_uint64: Callable[[Array, Any], Any] = intrinsic(_load_uint64)
 # copy(target, at, source, start, count): target[at:at + count] = source[start:start + count].

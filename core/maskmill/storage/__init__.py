@@ -1,17 +1,22 @@
-"""Files on a disk or in a bucket. `Folder` is the interface, and the functions here pick by URL between its kinds."""
+"""Files on a disk or in a bucket. `Folder` is the interface, and the functions here pick by URL between its kinds.
+
+The code for buckets is imported only for a URL: it loads fsspec and psutil, which every command would pay for.
+"""
 
 from pathlib import Path
 from typing import BinaryIO
 
 from maskmill.storage.folder import Folder, is_url, local_path
 from maskmill.storage.local_folder import LocalFolder
-from maskmill.storage.object_folder import ObjectFolder
-from maskmill.storage.object_store import open_object
 
 
 def folder_at(location: str | Path) -> Folder:
     """Return the folder that a path or a URL names. It need not exist."""
-    return ObjectFolder.of(str(location)) if is_url(location) else LocalFolder.at(location)
+    if not is_url(location):
+        return LocalFolder.at(location)
+    from maskmill.storage.object_folder import ObjectFolder
+
+    return ObjectFolder.of(str(location))
 
 
 def absolute(location: str | Path) -> str:
@@ -21,4 +26,8 @@ def absolute(location: str | Path) -> str:
 
 def open_file(location: str) -> BinaryIO:
     """Open a path or a URL for reading. The file's `name` is `location`."""
-    return open_object(location) if is_url(location) else Path(location).open("rb")
+    if not is_url(location):
+        return Path(location).open("rb")
+    from maskmill.storage.object_folder import open_object
+
+    return open_object(location)

@@ -18,14 +18,16 @@ _SECONDS_BETWEEN_BEATS = 3  # Cloud Storage takes about one write a second to an
 
 
 class Beat(BaseModel):
+    """The content of a heartbeat's file."""
+
     holder: str = ""
     count: float = 0
-    space: str = ""  # Within which `pid` means something.
+    space: str = ""  # The `process_space` in which `pid` is valid.
     pid: int = 0
-    ended: str | None = None  # Why, if it could still say so.
+    ended: str | None = None  # Why the command ended, if it was able to say so.
 
     def is_running_here(self) -> bool | None:
-        """None if it is on another machine."""
+        """Return whether the writer's process is alive, or None if it is on another machine."""
         if self.space != process_space():
             return None
         try:
@@ -35,6 +37,8 @@ class Beat(BaseModel):
 
 
 class Heartbeat:
+    """The writing side: a file that a running command keeps changing."""
+
     def __init__(self, folder: Folder, name: str) -> None:
         self._folder, self._name = folder, name
         self._beat = Beat(holder=uuid.uuid4().hex, space=process_space(), pid=os.getpid())
@@ -44,16 +48,18 @@ class Heartbeat:
         self._folder.put(self._name, self._beat.model_dump_json().encode())
 
     def is_ours(self) -> bool:
+        """Return whether the latest beat in the file is our own."""
         found = _read(lambda: self._folder.read(self._name))
         return found is not None and found.holder == self._beat.holder
 
     @contextlib.contextmanager
     def beating(self) -> Iterator[None]:
+        """Beat from a thread until the block ends."""
         done = threading.Event()
 
         def keep_on() -> None:
             while not done.wait(_SECONDS_BETWEEN_BEATS):
-                with contextlib.suppress(MaskmillError, OSError):  # The command's own writes will say so.
+                with contextlib.suppress(MaskmillError, OSError):  # The command's own writes will report a failure.
                     self.beat()
 
         (thread := threading.Thread(target=keep_on, daemon=True)).start()
@@ -65,7 +71,7 @@ class Heartbeat:
 
 
 class Pulse:
-    """Watches a heartbeat that `read` fetches."""
+    """The reading side: it watches a heartbeat that `read` fetches, and gives up after `patience` seconds."""
 
     def __init__(self, read: Callable[[], bytes], patience: float = 30) -> None:
         self._read, self._patience = read, patience
@@ -73,7 +79,10 @@ class Pulse:
         self.has_changed = False
 
     def cause_of_death(self, may_yet_start: bool = False) -> str | None:
-        """None for as long as it may be running."""
+        """Return why the command must have ended, or None for as long as it may be running.
+
+        With `may_yet_start`, a file that has not appeared is waited for.
+        """
         if (beat := _read(self._read)) != self._latest:
             self.has_changed |= self._latest is not None
             self._latest, self._changed_at = beat, time.monotonic()
@@ -87,7 +96,7 @@ class Pulse:
         return f"it has given no sign of life for {self._patience:g} s" if is_overdue else None
 
     def is_beating(self) -> bool:
-        """Waits until that is certain."""
+        """Wait until the heartbeat either changes or is known to have stopped, and return whether it changed."""
         first = self._latest
         while not self.cause_of_death():
             if self._latest != first:

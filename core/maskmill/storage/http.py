@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx2
 
 from maskmill.errors import InputError, UnreachableError
+from maskmill.phrases import first_line
 from maskmill.system.environment import SERVER, TOKEN, retry_seconds
 from maskmill.system.retrying import retrying
 
@@ -26,24 +27,25 @@ def is_loopback(host: str) -> bool:
 
 
 def connect(url: str, token: str | None) -> httpx2.Client:
+    """Return a client that sends `token` with each request. Refuse a malformed address or token."""
     try:
         address = httpx2.URL(url)
     except httpx2.InvalidURL:
         address = httpx2.URL()
     if address.scheme not in ("http", "https") or not address.host:
-        raise InputError(f"{url} is not a server's address. Write it as http://HOST:PORT.")
+        raise InputError(f"{url} is not a server's address.", "Write it as http://HOST:PORT.")
     if token and not (token.strip().isascii() and token.strip().isprintable()):
-        raise InputError(f"{TOKEN} holds characters that no token has. Copy it again.")
+        raise InputError(f"{TOKEN} holds characters that no token has.", "Copy it again.")
     return httpx2.Client(
         base_url=address,
         headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
         timeout=httpx2.Timeout(60, connect=5),
-        trust_env=not is_loopback(address.host),  # A proxy's loopback is not ours.
+        trust_env=not is_loopback(address.host),  # Through a proxy, a loopback address would be the proxy's own.
     )
 
 
 def require_present(response: httpx2.Response) -> httpx2.Response:
-    """Raises where the server answers that it is away."""
+    """Return the response, or raise a TransportError if its status says that the server is away for now."""
     if response.status_code in _PASSING_STATUSES:
         raise httpx2.TransportError(f"{response.status_code} {response.reason_phrase}")
     return response
@@ -56,14 +58,15 @@ def patiently(
     try:
         return retrying(lambda error: isinstance(error, httpx2.TransportError), seconds, on_failure=on_failure)(action)
     except httpx2.TransportError as error:
-        cause = str(error).rstrip(".") or type(error).__name__
-        raise UnreachableError(f"{server} does not answer ({cause}).", "Is it running, and there?") from None
+        raise UnreachableError(
+            f"{server} does not answer ({first_line(error)}).", "Is it running, and there?"
+        ) from None
 
 
 def copy_rest(
     client: httpx2.Client, path: str, file: BinaryIO, on_bytes: Callable[[int], object] = lambda _: None
 ) -> httpx2.Response:
-    """Fetch what `file` still lacks, so that a repeat goes on where the connection broke."""
+    """Fetch what `file` still lacks, so that a repeat goes on where the connection broke. Return the response."""
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={file.tell()}-"} if file.tell() else {})}
     with client.stream("GET", path, headers=headers) as response:
         if not require_present(response).is_success:
@@ -77,7 +80,7 @@ def copy_rest(
 
 
 class HttpFolder:
-    """Files under a URL. The token goes to the server that it is for, and to no other."""
+    """The files under a URL, to read. The user's token is sent only to the server that it is for."""
 
     def __init__(self, url: str) -> None:
         server = os.environ.get(SERVER, "").rstrip("/")
@@ -93,17 +96,17 @@ class HttpFolder:
         return content.getvalue()
 
     def fetch(self, name: str, file: BinaryIO) -> bool:
-        """False if there is no such file."""
+        """Copy a file to `file`, and return whether there was one."""
         client = _client(self._url, self._token, os.getpid())
         response = patiently(lambda: copy_rest(client, quote(name), file), self, retry_seconds(self._has_answered))
         self._has_answered = True
         if response.is_success or response.status_code == httpx2.codes.NOT_FOUND:
             return response.is_success
         fix = f"Set {SERVER} and {TOKEN}." if response.status_code in (401, 403) else "Check the address."
-        raise InputError(f"{self}/{name}: the server answers {response.status_code} {response.reason_phrase}. {fix}")
+        raise InputError(f"{self}/{name}: the server answers {response.status_code} {response.reason_phrase}.", fix)
 
 
 @cache
 def _client(url: str, token: str | None, process: int) -> httpx2.Client:
-    """One for each process: a forked one must not share its parent's connections."""
+    """Return a client. It is cached by `process`, as a forked one must not share its parent's connections."""
     return connect(url, token)

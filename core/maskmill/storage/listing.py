@@ -5,23 +5,23 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from maskmill.errors import InputError
 from maskmill.storage.folder import LITTER, local_path
-
-if TYPE_CHECKING:
-    from maskmill.storage.object_store import Entry
+from maskmill.storage.object_store import Entry, describe, objects_under, plain_url
 
 
 def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> Iterator[str]:
-    """Absolute paths, in order. `sift` picks among a folder's files. Nothing is taken from `out`."""
+    """Yield the sorted absolute paths of the files that a path, a folder or a pattern stands for.
+
+    `sift` picks among a folder's files. Folders and patterns give nothing from `out`, which is our own output.
+    """
     path = local_path(name)
     named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
     matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     if not matches:
         cause = "matches no file" if glob.has_magic(name) else "does not exist"
-        raise InputError(f"{name} {cause}. Check the path.")
+        raise InputError(f"{name} {cause}.", "Check the path.")
     files: list[Path] = []
     for match in matches:
         if match.is_dir():
@@ -29,18 +29,16 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
         elif named or not (_is_stray(match) or out in match.parent.resolve().parents):
             files.append(match)
     if not files:
-        raise InputError(f"{name} holds no files. Name a folder that does.")
+        raise InputError(f"{name} holds no files.", "Name a folder that does.")
     for file in sorted(files):
         if not file.is_file() or not os.access(file, os.R_OK):
-            raise InputError(f"{file} is not a readable, regular file. Save it to one, or check permissions.")
+            raise InputError(f"{file} is not a readable, regular file.", "Save it to one, or check permissions.")
         yield str(file.absolute())
 
 
-def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> dict[str, "Entry"]:
-    """As `expand`, with each object's size. One listing of the prefix gives all, however many they are."""
+def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> dict[str, Entry]:
+    """Do as `expand` for a URL, and return each object's entry too. It lists once, however many the objects are."""
     from fsspec.utils import glob_translate
-
-    from maskmill.storage.object_store import describe, objects_under, plain_url
 
     if named := describe(url := plain_url(name)):
         return {url: named}
@@ -48,7 +46,7 @@ def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) ->
     fixed = next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
     root, pattern = "/".join(parts[:fixed]), "/".join(parts[fixed:])
     if fixed < 3:
-        raise InputError(f"{name} has a pattern where the bucket should be. Name one bucket.")
+        raise InputError(f"{name} has a pattern where the bucket should be.", "Name one bucket.")
     found = {Path(path): entry for path, entry in objects_under(root).items()}
     matches = re.compile(glob_translate(pattern or "**")).match
     files = [
@@ -59,12 +57,13 @@ def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) ->
         and not (f"{root}/{path}".startswith(f"{out}/") and out != root)
     ]
     if not files:
-        raise InputError(f"{name} {'matches' if pattern else 'does not exist, or holds'} no file. Check the URL.")
+        cause = "matches no file" if pattern else "does not exist, or holds no file"
+        raise InputError(f"{name} {cause}.", "Check the URL.")
     return {f"{root}/{path}": found[path] for path in sorted(files if pattern else sift(files))}
 
 
 def files_under(folder: Path) -> list[str]:
-    """Every file's path inside it, hidden ones too."""
+    """Return the relative path of every file in a folder, at any depth and hidden ones too."""
     return sorted(
         str(Path(parent, name).relative_to(folder)) for parent, _, names in os.walk(folder) for name in names
     )
@@ -82,4 +81,5 @@ def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path
 
 
 def _is_stray(path: Path) -> bool:
+    """Return whether a file is hidden, or was left behind by a file manager, an editor or Spark."""
     return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")

@@ -1,7 +1,6 @@
 """A folder on a disk. An object is written under another name, and then renamed."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import uuid
@@ -11,7 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill.storage.folder import LITTER, Folder, local_path
+from maskmill.system.locks import Lock, locking
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class LocalFolder(Folder):
         return LocalFolder(self.path / name)
 
     def shown(self, name: str) -> str:
-        """For an error, which should name the file that a link stands for."""
+        """Return a file's path and, for a link, the file that it stands for."""
         path = self.path / name
         return f"{path} (a link to {path.readlink()})" if path.is_symlink() else str(path)
 
@@ -59,8 +60,9 @@ class LocalFolder(Folder):
                     file.flush()
                     os.fsync(file.fileno())
             partial.replace(target)
-            for parent in target.parents[:2] if durable else ():  # The folder may be new too.
-                sync_folder(parent)
+            if durable:
+                sync_folder(target.parent)
+                sync_folder(target.parent.parent)  # The folder may be new too.
         except OSError as error:
             error.filename = str(target)
             raise
@@ -94,13 +96,17 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """Makes the folder. If we made it and it is still empty at the end, it goes."""
+        """Make the folder and lock it. If we made it and it is still empty at the end, remove it.
+
+        A file system without locks is no reason to refuse the job.
+        """
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self} is a file. Give --out a folder.")
+            raise InputError(f"{self} is a file.", Phrase("Give {out} a folder."))
         made = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        with _opened(self.path, os.O_RDONLY) as descriptor:
-            self._take(descriptor)
+        with locking(self.path) as lock:
+            if lock is Lock.LOST:
+                raise self.in_use()
             try:
                 yield
             finally:
@@ -109,26 +115,18 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[bool]:
-        """Keep out other machines too, which see locks on files but not on folders. Yields whether locks work here."""
+        """Lock a file inside, and yield whether this file system has locks.
+
+        This also keeps out other machines, which see locks on files but not the claim's lock on the folder.
+        """
         path = self.path / name
-        with _opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
-            locked = self._take(descriptor)
-            if not (path.exists() and os.path.samestat(os.fstat(descriptor), path.stat())):
-                raise self.in_use()  # Its holder removed it between our opening and our locking.
+        with locking(path, create=True) as lock:
+            if lock is Lock.LOST:
+                raise self.in_use()
             try:
-                yield locked
+                yield lock is Lock.HELD
             finally:
                 path.unlink(missing_ok=True)
-
-    def _take(self, descriptor: int) -> bool:
-        """The lock ends with the process, however that ends."""
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise self.in_use() from None
-        except OSError:
-            return False  # Some network file systems have no locks, which is no reason to refuse the job.
-        return True
 
 
 @dataclass(frozen=True)
@@ -144,18 +142,12 @@ class _AppendedLog:
             raise
 
     def flush(self) -> None:
-        """Each entry is written as it comes."""
-
-
-@contextlib.contextmanager
-def _opened(path: Path, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o666)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        """Do nothing, as each entry is written when it comes."""
 
 
 def sync_folder(path: Path) -> None:
-    with contextlib.suppress(OSError), _opened(path, os.O_RDONLY) as descriptor:  # Not all file systems can.
+    """Make a folder's list of names outlast a power cut, on the file systems that can."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        descriptor = os.open(path, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
         os.fsync(descriptor)

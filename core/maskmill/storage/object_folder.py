@@ -2,14 +2,18 @@
 
 import contextlib
 import hashlib
+import io
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from fsspec.spec import AbstractBufferedFile
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill.storage import object_store
 from maskmill.storage.folder import LITTER, Folder
 from maskmill.storage.heartbeat import Heartbeat, Pulse
@@ -21,7 +25,8 @@ from maskmill.system.scratch import scratch_folder
 
 _CLAIM = ".maskmill-claim"
 _LOG_SECONDS, _LOG_BYTES_A_SECOND = 10, 100_000
-_copies_in_use = contextlib.ExitStack()  # Until the process ends, as weights are read lazily.
+_LEAST_AHEAD, _MOST_AHEAD = 1 << 17, 1 << 23  # Bytes that are fetched beyond those that a reader asks for.
+_copies_in_use = contextlib.ExitStack()  # They are held until the process ends, as weights are read lazily.
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class ObjectFolder(Folder):
         return bool(object_store.describe(self.shown(name))) or (self / name)._holds_objects()
 
     def _holds_objects(self) -> bool:
-        """Some stores keep a folder after its last object has gone."""
+        """Return whether any object lies in here. Some stores still list a folder after its last object has gone."""
         found = object_store.children(self.url)
         return any(found.values()) or any((self / name)._holds_objects() for name in found)
 
@@ -51,6 +56,7 @@ class ObjectFolder(Folder):
             return file.seek(0, 2)
 
     def files(self) -> dict[str, object_store.Entry]:
+        """Return the objects that lie directly in this folder, by name."""
         return {name: entry for name, entry in object_store.children(self.url).items() if entry}
 
     def names(self) -> list[str]:
@@ -59,10 +65,10 @@ class ObjectFolder(Folder):
         return sorted(name for name in real if name.lower() not in LITTER and name != _CLAIM)
 
     def open(self, name: str) -> BinaryIO:
-        return object_store.open_object(self.shown(name))
+        return open_object(self.shown(name))
 
     def read(self, name: str) -> bytes:
-        """In one request, so that an object that is being replaced is never a mix of two."""
+        """Fetch an object in one request, so that one that is being replaced is never a mix of two versions."""
         return bytes(call(self.shown(name), lambda filesystem, path: filesystem.cat_file(path)))
 
     def put(self, name: str, *parts: bytes | memoryview, durable: bool = False) -> None:
@@ -79,14 +85,16 @@ class ObjectFolder(Folder):
         with scratch_folder() as scratch:
             yield scratch
             for name in files_under(scratch):
-                self._upload(f"{scratch}/{name}", name)
+                self._upload(scratch / name, name)
 
-    def _upload(self, source: str, name: str) -> None:
-        call(self._writable(name), lambda filesystem, path: filesystem.put_file(source, path))
+    def _upload(self, source: Path, name: str) -> None:
+        call(self._writable(name), lambda filesystem, path: filesystem.put_file(str(source), path))
 
     def _writable(self, name: str) -> str:
+        """Return the URL of a file that is about to be changed, or refuse if it cannot be."""
         if self.url.startswith("hf://"):
-            raise InputError(f"{self} is on the hub, which is only read. Give --out a path, or an s3:// or gs:// URL.")
+            fix = Phrase("Give {out} a path, or an s3:// or gs:// URL.")
+            raise InputError(f"{self} is on the hub, which is only read.", fix)
         return self.shown(name)
 
     def log(self, name: str, start: bytes) -> "_RewrittenLog":
@@ -99,14 +107,14 @@ class ObjectFolder(Folder):
         _delete(url)
 
     def remove_partials(self) -> None:
-        """An upload that was cut off leaves no object."""
+        """Do nothing, as an upload that was cut off leaves no object."""
 
     def free_bytes(self) -> None:
         return None
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """A bucket has no locks, so the holder keeps rewriting an object. One that has stopped changing is stale."""
+        """Claim the folder with a heartbeat, as a bucket has no locks. One that has stopped changing is stale."""
         self._writable(_CLAIM)
         if Pulse(lambda: self.read(_CLAIM)).is_beating():
             raise self.in_use()
@@ -135,13 +143,42 @@ class ObjectFolder(Folder):
         return _copies_in_use.enter_context(ShardCache.of_this_machine().holding(key, size, fill)).path
 
 
+def open_object(url: str) -> BinaryIO:
+    """Open an object as a file that can seek. Only the ranges that are read are fetched."""
+    if not (entry := object_store.describe(url)):
+        raise object_store.missing(url)
+    file = _ObjectFile(None, url, size=entry.size)
+    file.name = url
+    return io.BufferedReader(file)
+
+
+class _ObjectFile(AbstractBufferedFile):  # type: ignore[misc]
+    """fsspec's file, with each range fetched through `call`, so that a failure repeats only that range."""
+
+    def read(self, length: int = -1) -> Any:
+        """Read a bounded amount. Fetch further ahead while the reading goes straight on, and little after a jump."""
+        cache = self.cache
+        ahead = 4 * (cache.end - cache.start) if cache.start <= self.loc <= cache.end else 0
+        cache.blocksize = min(max(ahead, _LEAST_AHEAD), _MOST_AHEAD)
+        return super().read(length if 0 <= length < _MOST_AHEAD else _MOST_AHEAD)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        def whole_range(filesystem: Any, path: str) -> bytes:
+            data: bytes = filesystem.cat_file(path, start=start, end=end)
+            if len(data) != end - start:
+                raise OSError(f"{len(data):,} bytes came where {end - start:,} were asked for")
+            return data
+
+        return call(self.path, whole_range)
+
+
 def _delete(url: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         call(url, lambda filesystem, path: filesystem.rm_file(path))
 
 
 class _RewrittenLog:
-    """It is uploaded whole, so the longer it gets, the less often."""
+    """A log in a bucket. Each upload sends all of it, so the longer it gets, the less often it is uploaded."""
 
     def __init__(self, folder: ObjectFolder, name: str, start: bytes) -> None:
         self._folder, self._name, self._content = folder, name, bytearray(start)

@@ -30,9 +30,11 @@ class Fields:
         return self._values[number]
 
     def integer(self, number: int, default: int = 0) -> int:
+        """Return a field's number. Of a field that is given more than once the last counts, as in any reader."""
         return [default, *self.values(number, int)][-1]
 
     def content(self, number: int) -> bytes:
+        """Return a field's bytes, which are empty if it is absent."""
         return [b"", *self.values(number, bytes)][-1]
 
     def message(self, number: int) -> "Fields":

@@ -2,7 +2,6 @@
 
 An entry is a folder named KEY-SIZE. Its users hold a shared lock on it, some until their process ends. So nobody may
 wait for its exclusive lock: eviction only tries that, and those who would fill it take turns by a file inside.
-Locks end with their process, so a kill leaves nothing to clean up.
 """
 
 import contextlib
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system import environment
+from maskmill.system.locks import Lock, locking
 
 _WHOLE, _FILLING = ".whole", ".filling"
 
@@ -30,13 +30,16 @@ class ShardCache:
 
     @contextlib.contextmanager
     def holding(self, key: str, size: int, fill: Callable[[LocalFolder], None]) -> Iterator[LocalFolder]:
-        """The entry, filled if need be. Only entries that are being held can take the cache past its limit."""
+        """Yield an entry, which `fill` writes if it is new, and keep it from being evicted meanwhile.
+
+        Only entries that are being held can take the cache past its limit.
+        """
         entry = self.path / f"{key}-{size}"
         while True:
             with contextlib.suppress(FileExistsError):  # exist_ok fails if it is evicted at that moment.
                 entry.mkdir(parents=True)
-            with _locked(entry, fcntl.LOCK_SH) as held:
-                if held:
+            with locking(entry, fcntl.LOCK_SH) as lock:
+                if lock is not Lock.LOST:  # Otherwise it was evicted while we waited.
                     if not (entry / _WHOLE).exists():
                         self._fill_once(entry, fill)
                     os.utime(entry, ns=(time.time_ns(),) * 2)
@@ -57,6 +60,7 @@ class ShardCache:
                 fcntl.flock(turn, fcntl.LOCK_UN)  # Closing would not do, if this process has forked meanwhile.
 
     def _make_room(self) -> None:
+        """Evict the entries that nobody holds, least recently used first, until the cache is within its limit."""
         entries = []
         for entry in self.path.iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -66,22 +70,8 @@ class ShardCache:
         for _, entry, size in sorted(entries):
             if excess <= 0:
                 return
-            with _locked(entry, fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
-                if held:
+            with locking(entry) as lock:
+                if lock is Lock.HELD:
                     (entry / _WHOLE).unlink(missing_ok=True)
                     shutil.rmtree(entry)
                     excess -= size
-
-
-@contextlib.contextmanager
-def _locked(entry: Path, mode: int) -> Iterator[bool]:
-    """Yields False if the entry is busy, or was evicted while we waited."""
-    with contextlib.ExitStack() as stack:
-        try:
-            descriptor = os.open(entry, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, mode)
-            held = os.path.samestat(os.fstat(descriptor), entry.stat())
-        except (FileNotFoundError, BlockingIOError):
-            held = False
-        yield held

@@ -28,11 +28,12 @@ def encoding_of(head: bytes, stated: str | None = None) -> str:
 
 def read_small_file(path: Path) -> bytes:
     if path.stat().st_size > SIZE_LIMIT:
-        raise InputError(f"{path} is over the {SIZE_LIMIT >> 20} MiB limit for such a file. Is it the right one?")
+        raise InputError(f"{path} is over the {SIZE_LIMIT >> 20} MiB limit for such a file.", "Is it the right one?")
     return path.read_bytes()
 
 
 def read_text(path: Path) -> str:
+    """Return a small file's text, which may be UTF-8, UTF-16 or UTF-32."""
     data = read_small_file(path)
     encoding = encoding_of(data[:4096])
     try:
@@ -41,12 +42,12 @@ def read_text(path: Path) -> str:
         offset = len(data) - len(error.object) + error.start
         line = data.count(b"\n", 0, offset) + 1
         raise InputError(
-            f"{path}, line {line} (byte {offset}): not valid {error.encoding.upper()}. Save the file as UTF-8."
+            f"{path}, line {line} (byte {offset}): not valid {error.encoding.upper()}.", "Save the file as UTF-8."
         ) from None
 
 
 def parse_json(text: str | bytes, make_object: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
-    """Raise ValueError for all that is refused, which includes nesting that later code could not recurse into."""
+    """Parse JSON, or raise ValueError. Deep nesting is refused too, as later code would recurse into it."""
     too_deep = f"it is nested more than {DEPTH_LIMIT} deep"
     try:
         value = json.loads(text, object_pairs_hook=make_object)
@@ -72,11 +73,11 @@ def read_json_object(path: Path) -> dict[str, Any]:
         value = parse_json(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Repair the file, or copy it again if it was cut off."
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
+            "Repair the file, or copy it again if it was cut off.",
         ) from None
     except ValueError as error:
-        raise InputError(f"{path}: {error}. Is it the right file?") from None
+        raise InputError(f"{path}: {error}.", "Is it the right file?") from None
     if not isinstance(value, dict):
-        raise InputError(f"{path} must hold a JSON object. Is it the right file?")
+        raise InputError(f"{path} must hold a JSON object.", "Is it the right file?")
     return value

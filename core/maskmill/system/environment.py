@@ -19,17 +19,18 @@ def cache_folder() -> Path:
 
 
 def cache_size() -> int:
+    """Return the most bytes that the cache of shards may take."""
     try:
         return TypeAdapter(ByteSize).validate_python(os.environ.get(CACHE_SIZE) or "10GiB")
     except ValidationError:
-        raise InputError(f"{CACHE_SIZE} is {os.environ[CACHE_SIZE]}. Give a size, such as 10GiB.") from None
+        raise InputError(f"{CACHE_SIZE} is {os.environ[CACHE_SIZE]}.", "Give a size, such as 10GiB.") from None
 
 
 def retry_seconds(has_answered: bool, at_first: float = 2) -> float:
-    """How long to wait for a server. One that has never answered is more likely a wrong address."""
+    """Return how long to wait for a server. One that has never answered gets less, as its address may be wrong."""
     if not (stated := os.environ.get(RETRY_SECONDS)):
         return 300 if has_answered else at_first
     with contextlib.suppress(ValueError):
         if (seconds := float(stated)) >= 0:
             return seconds
-    raise InputError(f"{RETRY_SECONDS} is {stated}. Give a number of seconds, or 0 to try only once.")
+    raise InputError(f"{RETRY_SECONDS} is {stated}.", "Give a number of seconds, or 0 to try only once.")

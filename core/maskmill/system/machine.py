@@ -1,4 +1,4 @@
-"""This machine, or the container that we are in: the cores and the memory that it leaves us, and its identity."""
+"""The cores, the memory and the identity of this machine, or of the container that we are in."""
 
 import contextlib
 import math
@@ -12,6 +12,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
+    """Return how many cores we may use, given our affinity and the limits of our cgroups."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for group in _own_cgroups():
         match _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
@@ -21,6 +22,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
+    """Return the bytes of memory that are available, or a cgroup's limit if that is lower."""
     memory = psutil.virtual_memory().available
     for group in _own_cgroups():
         memory = min([memory, *_numbers(group / "memory.max"), *_numbers(group / "memory.limit_in_bytes")])
@@ -28,20 +30,21 @@ def usable_memory() -> int:
 
 
 def boot_id() -> str:
+    """Return a name that differs between machines, and changes when this one restarts."""
     with contextlib.suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return f"{platform.node()} {psutil.boot_time()}"
 
 
 def process_space() -> str:
-    """The same for two processes only if they know each other by their ids, as those of two containers do not."""
+    """Return a name that processes share only if they can find each other by id, which two containers' cannot."""
     with contextlib.suppress(OSError):
         return f"{boot_id()} {Path('/proc/self/ns/pid').readlink()}"
     return boot_id()
 
 
 def _own_cgroups() -> list[Path]:
-    """Ours and those above them, in either version of cgroups: Docker limits the top one, Slurm an inner one."""
+    """Return our cgroups and their parents, in either version: Docker limits the top one, and Slurm an inner one."""
     groups = []
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

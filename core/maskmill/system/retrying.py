@@ -1,8 +1,10 @@
 """The one policy for repeating a call to a server or a store that may be away for a while."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import tenacity
+if TYPE_CHECKING:
+    import tenacity
 
 _FIRST_PAUSE = 0.1
 
@@ -13,7 +15,7 @@ def retrying(
     *,
     longest_pause: float = 2,
     on_failure: Callable[[], object] = lambda: None,
-) -> tenacity.Retrying:
+) -> "tenacity.Retrying":
     """Return a caller, used as `retrying(...)(action)`, that repeats an action while its errors are passing ones.
 
     The last error is raised once `seconds` have gone by since the first. They do not count from the start, because a
@@ -21,6 +23,8 @@ def retrying(
     and are partly random so that many workers do not come back at once. `on_failure` runs before each pause, and may
     raise to end the waiting.
     """
+    import tenacity  # It loads asyncio, which a command on local files does not need.
+
     first_failure = 0.0
 
     def is_overdue(state: tenacity.RetryCallState) -> bool:

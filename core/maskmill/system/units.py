@@ -1,4 +1,4 @@
-"""Sizes and times for people."""
+"""Sizes and durations as text for people to read."""
 
 from datetime import timedelta
 

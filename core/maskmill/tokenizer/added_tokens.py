@@ -10,11 +10,8 @@ import tokenizers
 from maskmill.errors import InputError
 from maskmill.storage.text_files import read_json_object
 
-TOKENIZER_CONFIG, ADDED_TOKENS, SPECIAL_TOKENS_MAP = (
-    "tokenizer_config.json",
-    "added_tokens.json",
-    "special_tokens_map.json",
-)
+TOKENIZER_CONFIG = "tokenizer_config.json"
+ADDED_TOKENS, SPECIAL_TOKENS_MAP = "added_tokens.json", "special_tokens_map.json"
 DECODER_KEY = "added_tokens_decoder"
 _SWITCHES = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
@@ -39,8 +36,8 @@ class AddedTokens:
         for index, text in new.items():
             if (given := backend.token_to_id(text)) != index:
                 raise InputError(
-                    f"{self.source} gives {text!r} the id {index}, and the next free id of the vocabulary is {given}. "
-                    "Use the files that were saved together, or take the token out of this one."
+                    f"{self.source} gives {text!r} the id {index}, and the next free id of the vocabulary is {given}.",
+                    "Use the files that were saved together, or take the token out of this one.",
                 )
         # A special token without an id has no row in any model, and never comes from text.
         unmarked = set(self.special) - present - self.ids.keys()
@@ -52,9 +49,9 @@ NO_ADDED_TOKENS = AddedTokens()
 
 
 def read_settings(vocabulary: Path) -> tuple[dict[str, Any], AddedTokens]:
-    """The settings and the added tokens that the files beside `vocabulary` state.
+    """Return the settings and the added tokens that the files beside `vocabulary` state.
 
-    As in `transformers`, a config that lists the added tokens itself makes the two older files count for nothing.
+    As in `transformers`, the two older files are ignored if the config lists the added tokens itself.
     """
     config = _read_if_there(source := vocabulary.with_name(TOKENIZER_CONFIG))
     if DECODER_KEY not in config:
@@ -68,22 +65,22 @@ def read_settings(vocabulary: Path) -> tuple[dict[str, Any], AddedTokens]:
             entries = {}
             for text, index in _read_if_there(source).items():
                 if entries.setdefault(int(index), {"content": text})["content"] != text:
-                    raise InputError(f"{source} gives the id {index} to two tokens. Save the tokenizer again.")
+                    raise InputError(f"{source} gives the id {index} to two tokens.", "Save the tokenizer again.")
         by_id = {index: _added_token(entry, special) for index, entry in entries.items()}
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
         raise InputError(
-            f"{source} does not list added tokens and their ids as `transformers` does. Save the tokenizer again."
+            f"{source} does not list added tokens and their ids as `transformers` does.", "Save the tokenizer again."
         ) from None
     return config, AddedTokens(source, by_id, special)
 
 
 def content_of(token: Any) -> str:
-    """A config gives a token as a string, or as an object with its switches."""
+    """Return a token's text. A config gives a token as a string, or as an object with its switches."""
     return str(token.get("content") if isinstance(token, dict) else token)
 
 
 def as_decoder(backend: tokenizers.Tokenizer) -> dict[str, dict[str, Any]]:
-    """The added tokens of `backend`, as a tokenizer_config.json lists them."""
+    """Return the added tokens of `backend`, as a tokenizer_config.json lists them."""
     return {
         str(index): {name: getattr(token, name) for name in ("content", *_SWITCHES)}
         for index, token in sorted(backend.get_added_tokens_decoder().items())

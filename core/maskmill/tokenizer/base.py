@@ -46,7 +46,7 @@ class Tokenizer:
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:
-        """Ids by token. For a large vocabulary it takes much time and memory, so prefer `tokens`."""
+        """The ids by token. For a large vocabulary this takes much time and memory, so prefer `tokens`."""
         return dict(self.backend.get_vocab())
 
     @property
@@ -55,7 +55,7 @@ class Tokenizer:
 
     @property
     def has_bert_pipeline(self) -> bool:
-        """Whether text is normalised and split as in BERT, whatever the switches."""
+        """Whether text is normalised and cut into words as in BERT, cased or not."""
         return (
             self.is_wordpiece
             and isinstance(self.backend.normalizer, tokenizers.normalizers.BertNormalizer)
@@ -75,7 +75,7 @@ class Tokenizer:
 
     @cached_property
     def control_ids(self) -> set[int]:
-        """All special tokens, not only the five that we use."""
+        """The ids of all special tokens, and not only of the five that we use."""
         added = {index for index, token in self.backend.get_added_tokens_decoder().items() if token.special}
         return added | set(self.special_ids.model_dump().values())
 
@@ -107,7 +107,7 @@ class Tokenizer:
 
     @cached_property
     def kmer_size(self) -> int | None:
-        """k, if the vocabulary is all k-mers of DNA."""
+        """The bases in a token if the vocabulary is all k-mers of DNA, and otherwise None."""
         size = (len(self.ordinary_ids).bit_length() - 1) // 2
         kmer = re.compile(f"[ACGT]{{{size}}}")
         is_dna = len(self.ordinary_ids) == 4**size and all(kmer.fullmatch(self.tokens[i]) for i in self.ordinary_ids)
@@ -115,7 +115,7 @@ class Tokenizer:
 
     @property
     def takes_raw_dna(self) -> bool:
-        """Whether it cuts a sequence into k-mers itself. DNABERT's wants overlapping ones, between spaces."""
+        """Whether it cuts a sequence into k-mers itself. DNABERT's expects overlapping k-mers between spaces."""
         return isinstance(self.backend.model, tokenizers.models.WordLevel) and bool(self.kmer_size)
 
     @cached_property
@@ -130,7 +130,7 @@ class Tokenizer:
         )
 
     def _digest(self) -> str:
-        """A hash of what decides the ids, so a vocab.txt and the equal tokenizer.json give the same one."""
+        """Hash only what decides the ids, so that a vocab.txt and the equal tokenizer.json give the same digest."""
         added = ({"id": int(index), **token} for index, token in as_decoder(self.backend).items())
         content: dict[str, Any] = {
             "added": [token for token in added if not token["special"]],
@@ -179,9 +179,10 @@ class Tokenizer:
         if self.is_wordpiece:
             folder.put("vocab.txt", "\n".join([*self.model_tokens, ""]).encode())
         else:
-            folder.remove("vocab.txt")  # An earlier tokenizer's.
+            folder.remove("vocab.txt")  # An earlier tokenizer may have left one.
 
     def _as_json(self) -> str:
+        """Return the text of its tokenizer.json, in a form that loads with the same digest and in older libraries."""
         if isinstance(self.backend.model, tokenizers.models.Unigram):
             changes: dict[str, Any] = {"vocab": _with_settled_scores(self.definition["model"]["vocab"])}
         elif isinstance(self.backend.model, tokenizers.models.BPE):
@@ -191,7 +192,7 @@ class Tokenizer:
         return json.dumps({**self.definition, "model": {**self.definition["model"], **changes}}, ensure_ascii=False)
 
     def _is_stock_bert(self) -> bool:
-        """`BertTokenizer` rebuilds the pipeline from its config, and would lose any other choice."""
+        """Return whether `BertTokenizer`, which rebuilds the pipeline from its config, would build this one."""
         model = self.backend.model
         return (
             self.has_bert_pipeline
@@ -201,7 +202,10 @@ class Tokenizer:
 
 
 def _with_settled_scores(vocabulary: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    """A score halfway between two float32s, as ALBERT's lowered ones are, could hash as either once reloaded."""
+    """Round the scores that lie halfway between two float32s, as ALBERT's lowered ones do.
+
+    Once reloaded, such a score could round either way, and the digest would change.
+    """
     pieces, scores = [piece for piece, _ in vocabulary], np.array([score for _, score in vocabulary])
     is_halfway = (scores * (1 + 1e-12)).astype(np.float32) != (scores * (1 - 1e-12)).astype(np.float32)
     return list(zip(pieces, np.where(is_halfway, scores.astype(np.float32), scores).tolist(), strict=True))
@@ -215,7 +219,7 @@ def _as_older_merges(merges: list[list[str]]) -> list[str] | list[list[str]]:
 
 
 def _model_tokens(backend: tokenizers.Tokenizer) -> list[str]:
-    """Where the ids have no gaps, asking for each saves the two copies of the vocabulary that `get_vocab` makes."""
+    """Return the model's tokens by id. Asking for each id avoids `get_vocab`, which makes two copies of them all."""
     tokens = list(map(backend.model.id_to_token, range(backend.get_vocab_size(with_added_tokens=False))))
     if None in tokens:
         vocabulary = backend.get_vocab(with_added_tokens=False)
@@ -236,10 +240,12 @@ def _with_added(model_tokens: list[str], backend: tokenizers.Tokenizer) -> list[
 
 def _empty_table(size: int) -> list[str]:
     if size > _MOST_TOKENS:
-        raise InputError(f"The tokenizer has ids up to {size - 1:,}; the limit is {_MOST_TOKENS:,}.")
+        raise InputError(
+            f"The tokenizer has ids up to {size - 1:,}; the limit is {_MOST_TOKENS:,}.", "Use a smaller vocabulary."
+        )
     return [""] * size
 
 
 def _definition_of(step: Any) -> Any:
-    """A normalizer or a pre-tokenizer, as a tokenizer.json states it."""
+    """Return a normalizer or a pre-tokenizer as a tokenizer.json states it."""
     return None if step is None else json.loads(step.__getstate__())

@@ -17,6 +17,7 @@ LONGEST_KMER = 10
 def _finish(
     backend: tokenizers.Tokenizer, special_tokens: Mapping[str, str], added: AddedTokens = NO_ADDED_TOKENS
 ) -> Tokenizer:
+    """Give a pipeline its added and special tokens, and have it put [CLS] and [SEP] around a text."""
     added.add_to(backend)
     backend.add_special_tokens(list(special_tokens.values()))
     sep, cls = ((special_tokens[role], backend.token_to_id(special_tokens[role])) for role in ("sep", "cls"))
@@ -25,7 +26,8 @@ def _finish(
 
 
 def _casing(lowercase: bool, strip_accents: bool) -> list[normalizers.Normalizer]:
-    return [normalizers.NFKD(), normalizers.StripAccents()] * strip_accents + [normalizers.Lowercase()] * lowercase
+    steps = [normalizers.NFKD(), normalizers.StripAccents()] if strip_accents else []
+    return [*steps, normalizers.Lowercase()] if lowercase else steps
 
 
 def wordpiece(
@@ -36,6 +38,7 @@ def wordpiece(
     split_chinese: bool = True,
     added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
+    """Build BERT's tokenizer."""
     backend = tokenizers.Tokenizer(models.WordPiece(vocabulary, unk_token=special_tokens["unk"]))
     backend.normalizer = normalizers.BertNormalizer(
         lowercase=lowercase, strip_accents=strip_accents, handle_chinese_chars=split_chinese
@@ -46,13 +49,17 @@ def wordpiece(
 
 
 def kmers(size: int) -> Tokenizer:
-    """DNABERT's ids: the special tokens, then the k-mers counted in the base order A, T, C, G."""
+    """Build DNABERT's tokenizer. Its ids are the special tokens, then the k-mers in the base order A, T, C, G."""
     tokens = [*BERT_SPECIAL_TOKENS.values(), *map("".join, itertools.product("ATCG", repeat=size))]
     return of_kmers({token: index for index, token in enumerate(tokens)}, BERT_SPECIAL_TOKENS, raw=False)
 
 
 def of_kmers(vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], raw: bool) -> Tokenizer:
-    """A `raw` one cuts a sequence as the dna recipe does. An ambiguous or left-over base is an unknown token."""
+    """Build a tokenizer over a vocabulary of k-mers.
+
+    A `raw` one cuts a sequence as the dna recipe does, and makes an ambiguous or left-over base an unknown token. The
+    other kind takes k-mers between spaces.
+    """
     if not raw:
         return wordpiece(vocabulary, special_tokens, False, False)
     size = max(len(token) for token in vocabulary if not token.strip("ACGT"))
@@ -73,13 +80,14 @@ def byte_level_bpe(
     strip_accents: bool,
     added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
+    """Build RoBERTa's tokenizer."""
     backend = tokenizers.Tokenizer(model)
     if steps := _casing(lowercase, strip_accents):
         backend.normalizer = normalizers.Sequence(steps)
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     tokenizer = _finish(backend, special_tokens, added)
-    # As RoBERTa's: "a <mask>" means " word", whose token holds the space.
+    # As in RoBERTa, the mask takes the space before it, because the token of the masked word holds that space.
     backend.add_special_tokens([tokenizers.AddedToken(special_tokens["mask"], lstrip=True, special=True)])
     return tokenizer
 
@@ -93,18 +101,17 @@ def unigram(
     byte_fallback: bool,
     added: AddedTokens = NO_ADDED_TOKENS,
 ) -> Tokenizer:
-    """SentencePiece, as `transformers` runs it for ALBERT and XLM-R."""
+    """Build a SentencePiece tokenizer, as `transformers` runs it for ALBERT and XLM-R."""
     is_albert = special_tokens["cls"] == "[CLS]"
-    if is_albert:  # It splits the comma off a number.
+    if is_albert:  # A piece such as "9," gets a low score, so that the comma comes off a number.
         pieces = [(piece, score - 100 * (piece[-1] == "," and piece[-2:-1].isdigit())) for piece, score in pieces]
     unknown = [piece for piece, _ in pieces].index(special_tokens["unk"])
     backend = tokenizers.Tokenizer(models.Unigram(list(pieces), unknown, byte_fallback))
-    steps = [normalizers.Replace(quotes, '"') for quotes in ("``", "''") if is_albert] + _casing(
-        lowercase, strip_accents
-    )
-    backend.normalizer = normalizers.Sequence(
-        steps + ([normalizers.Precompiled(character_map)] if character_map else [])
-    )
+    steps = [normalizers.Replace("``", '"'), normalizers.Replace("''", '"')] if is_albert else []
+    steps += _casing(lowercase, strip_accents)
+    if character_map:
+        steps.append(normalizers.Precompiled(character_map))
+    backend.normalizer = normalizers.Sequence(steps)
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
     backend.decoder = decoders.Metaspace()
     return _finish(backend, special_tokens, added)

@@ -7,6 +7,8 @@ from maskmill.tokenizer.base import Tokenizer
 
 @dataclass(frozen=True)
 class LineEnds:
+    """How a tokenizer treats a line end, which decides how a document's lines must be given to it."""
+
     are_tokens: bool  # A line end has a token of its own, as in byte-level BPE.
     are_spaces: bool  # It gives the ids that a space gives, as in WordPiece.
     lines_stay_apart: bool  # Lines that are encoded one by one do not run into each other.
@@ -25,7 +27,7 @@ class LineEnds:
 
     @property
     def are_understood(self) -> bool:
-        """If not, the tokenizer would drop a line end or make it an unknown token, so it is given a space."""
+        """Whether line ends can stay. If not, they would be dropped or unknown, so the tokenizer gets spaces."""
         return self.are_tokens or self.are_spaces
 
     @property
@@ -39,6 +41,7 @@ def _ids(tokenizer: Tokenizer, text: str) -> list[int]:
 
 
 def _known_word(tokenizer: Tokenizer) -> str:
+    """Return a word that the tokenizer encodes without an unknown token."""
     words = (tokenizer.backend.decode([int(index)]).strip() for index in tokenizer.ordinary_ids)
     known = (word for word in words if word.isalpha() and tokenizer.special_ids.unk not in _ids(tokenizer, word))
     return next(known, "a")

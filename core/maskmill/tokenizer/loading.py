@@ -9,6 +9,7 @@ from typing import Any
 import tokenizers
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill.specs.data import DNA_TOKENIZER
 from maskmill.storage.locations import candidates, locate, on_this_machine
 from maskmill.storage.text_files import read_json_object, read_text
@@ -31,19 +32,21 @@ MOST_TOKENS_TO_PREPARE = 1_100_000
 
 
 def tokenizer_files_of(path: Path) -> list[Path]:
+    """Return every file that loading a tokenizer from this path could open, whether it exists or not."""
     return candidates(path, [*TOKENIZER_FILES, *TOKENIZER_EXTRAS])
 
 
 def load_tokenizer(
     name: str, lowercase: bool | None = None, strip_accents: bool | None = None, for_preparing: bool = False
 ) -> Tokenizer:
-    """`lowercase` and `strip_accents` override what the files say or the vocabulary suggests.
+    """Load the tokenizer that a path, a URL, a hub name or a name such as `dna6` stands for.
 
-    `for_preparing` refuses a vocabulary that is too large for that. A stored dataset or model may have a larger one.
+    `lowercase` and `strip_accents` override what the files say or the vocabulary suggests. `for_preparing` refuses a
+    vocabulary that is too large to prepare data with. A stored dataset or model may have a larger one.
     """
     if dna := DNA_TOKENIZER.fullmatch(name):
         if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
-            raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}. DNABERT has dna3 to dna6.")
+            raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}.", "DNABERT has dna3 to dna6.")
         return kinds.kmers(int(dna[1]))
     wanted = [*TOKENIZER_FILES, *TOKENIZER_EXTRAS]
     name = on_this_machine(name, wanted, wanted.__contains__)
@@ -63,39 +66,43 @@ def load_tokenizer(
     if for_preparing:
         _require_small_enough(path, tokenizer.vocab_size)
     if not len(tokenizer.ordinary_ids):
-        raise InputError(f"{path} has only special tokens. Make a vocabulary with `maskmill vocab`.")
+        raise InputError(f"{path} has only special tokens.", "Make a vocabulary with `maskmill vocab`.")
     return _with_casing(path, tokenizer, lowercase, strip_accents)
 
 
 def _require_small_enough(path: Path, tokens: int) -> None:
     if tokens > MOST_TOKENS_TO_PREPARE:
         raise InputError(
-            f"{path} has {tokens:,} tokens, and the limit for preparing data is {MOST_TOKENS_TO_PREPARE:,}. If it is "
-            "the right file, make a smaller vocabulary with `maskmill vocab`."
+            f"{path} has {tokens:,} tokens, and the limit for preparing data is {MOST_TOKENS_TO_PREPARE:,}.",
+            "If it is the right file, make a smaller vocabulary with `maskmill vocab`.",
         )
 
 
 def _from_definition(path: Path, text: str, config: Mapping[str, Any], added: AddedTokens) -> Tokenizer:
+    """Load a tokenizer.json."""
     try:
         backend = tokenizers.Tokenizer.from_str(text)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # `tokenizers` raises no narrower type, and its panics are no Exception.
-        raise InputError(f"{path} is not a tokenizer.json ({error}). Give a tokenizer.json or a vocab.txt.") from None
+        raise InputError(
+            f"{path} is not a tokenizer.json ({error}).", "Give a tokenizer.json or a vocab.txt."
+        ) from None
     added.add_to(backend)
     special_tokens = _find_special_tokens(path, lambda token: backend.token_to_id(token) is not None, config, added)
     if isinstance(backend.model, tokenizers.models.WordPiece):
         special_tokens["unk"] = backend.model.unk_token
         if backend.model.token_to_id(special_tokens["unk"]) is None:
-            raise InputError(f"{path}: the unk_token {special_tokens['unk']} is not in its vocabulary. Add it.")
+            raise InputError(f"{path}: the unk_token {special_tokens['unk']} is not in its vocabulary.", "Add it.")
     return Tokenizer(backend, special_tokens)
 
 
 def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any], added: AddedTokens) -> Tokenizer:
+    """Load a vocab.txt, which has one WordPiece token a line."""
     # An id is a line number, so only LF ends a line: real vocabularies hold U+2028 and the like as tokens.
     lines = text.rstrip("\r\n\t ").split("\n" if "\n" in text else "\r")
     if all(re.fullmatch(r".+\t-?[\d.e-]+\r?", line) for line in lines[:20]):
-        raise InputError(f"{path} holds SentencePiece pieces and scores. Give the .model file beside it instead.")
+        raise InputError(f"{path} holds SentencePiece pieces and scores.", "Give the .model file beside it instead.")
     vocabulary = {line.rstrip("\r\t "): index for index, line in enumerate(lines)}  # The last duplicate wins.
     special_tokens = _find_special_tokens(path, vocabulary.__contains__, config, added)
     split_chinese = bool(config.get("tokenize_chinese_chars", True))
@@ -105,15 +112,16 @@ def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any], added: Ad
 def _from_merges(
     path: Path, merges: Path, config: Mapping[str, Any], added: AddedTokens, lowercase: bool, strip_accents: bool
 ) -> Tokenizer:
+    """Load a vocab.json with its merges.txt, as byte-level BPE."""
     vocabulary = read_json_object(path)
     lines = [line for line in re.split(r"[\r\n]+", read_text(merges)) if line and not line.startswith("#version")]
     try:
         model = tokenizers.models.BPE(vocabulary, [tuple(line.strip(" ").split(" ")) for line in lines])
     except Exception as error:  # `tokenizers` raises no narrower type.
         raise InputError(
-            f"{path} and {merges} do not make a BPE model ({error}). Use a pair that belongs together."
+            f"{path} and {merges} do not make a BPE model ({error}).", "Use a pair that belongs together."
         ) from None
-    # GPT-2's vocabulary, for one, has no unknown token: bytes spell everything.
+    # Here the unknown token may be an added one too. GPT-2's vocabulary has none, as bytes spell everything.
     special_tokens = _find_special_tokens(path, lambda token: token in vocabulary or token in added.ids, config, added)
     return kinds.byte_level_bpe(model, special_tokens, lowercase, strip_accents, added)
 
@@ -121,7 +129,7 @@ def _from_merges(
 def _from_sentencepiece(
     path: Path, config: Mapping[str, Any], added: AddedTokens, lowercase: bool | None, strip_accents: bool | None
 ) -> Tokenizer:
-    from maskmill.tokenizer.sentencepiece_model import UnigramModel
+    from maskmill.tokenizer.sentencepiece_model import UnigramModel  # No other kind of file needs protobuf.
 
     model = UnigramModel.read(path)
     pieces = model.pieces
@@ -144,6 +152,7 @@ def _from_sentencepiece(
 
 
 def _stated_casing(tokens: Iterable[str], config: Mapping[str, Any]) -> tuple[bool, bool]:
+    """Return whether to lower-case and whether to strip accents: as the config says, or else as the tokens suggest."""
     if (lowercase := config.get("do_lower_case")) is None:
         return suggested_casing(tokens)
     stated = not config["keep_accents"] if "keep_accents" in config else config.get("strip_accents")
@@ -151,7 +160,7 @@ def _stated_casing(tokens: Iterable[str], config: Mapping[str, Any]) -> tuple[bo
 
 
 def suggested_casing(tokens: Iterable[str]) -> tuple[bool, bool]:
-    """Whether the vocabulary was made from lower-cased text, and from text without accents as well."""
+    """Return whether the vocabulary was made from lower-cased text, and whether from text without accents too."""
     words = [token for token in tokens if not (token[:1] in "[<" and re.fullmatch(r"\[.+\]|<.+>", token))]
     stray = len(words) / 2000  # Released uncased vocabularies hold a few, which are no sign of a cased model.
     lowercase = sum(word != word.lower() for word in words) <= stray
@@ -159,13 +168,17 @@ def suggested_casing(tokens: Iterable[str]) -> tuple[bool, bool]:
 
 
 def has_marks(word: str) -> bool:
+    """Return whether a word has accents, or other combining marks."""
     return not word.isascii() and any(unicodedata.category(c) == "Mn" for c in unicodedata.normalize("NFD", word))
 
 
 def _find_special_tokens(
     path: Path, has: Callable[[str], bool], config: Mapping[str, Any], added: AddedTokens
 ) -> dict[str, str]:
-    """`has` says whether the vocabulary has a token. All but the unknown token may also be added ones."""
+    """Return the spelling of each special token, by its role, or refuse if one is missing.
+
+    `has` says whether the vocabulary has a token. All but the unknown token may also be added ones.
+    """
     found: dict[str, str] = {}
     added_ids = added.ids
     for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
@@ -175,18 +188,21 @@ def _find_special_tokens(
                 found.setdefault(role, token)
     if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:
         raise InputError(
-            f"{path} has no {', '.join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)} token. Add it to the "
-            f"vocabulary, or name your spelling as {missing[0]}_token in a {TOKENIZER_CONFIG} beside it."
+            f"{path} has no {', '.join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)} token.",
+            f"Add it to the vocabulary, or name your spelling as {missing[0]}_token in a "
+            f"{TOKENIZER_CONFIG} beside it.",
         )
     return found
 
 
 def _with_casing(path: Path, tokenizer: Tokenizer, lowercase: bool | None, strip_accents: bool | None) -> Tokenizer:
+    """Return the tokenizer with the casing that the user asked for. Only BERT's normalizer can be changed so."""
     own = (tokenizer.lowercase, tokenizer.strip_accents)
     wanted = (own[0] if lowercase is None else lowercase, own[1] if strip_accents is None else strip_accents)
     if wanted == own:
         return tokenizer
     if not tokenizer.has_bert_pipeline:
-        raise InputError(f"{path} has its own normalizer, which the casing flags cannot change. Leave them out.")
+        cause = Phrase("{} has its own normalizer, which {lowercase} and {strip_accents} cannot change.", path)
+        raise InputError(cause, "Leave them out.")
     tokenizer.backend.normalizer.lowercase, tokenizer.backend.normalizer.strip_accents = wanted
     return Tokenizer(tokenizer.backend, tokenizer.special_tokens)

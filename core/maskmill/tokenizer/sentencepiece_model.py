@@ -22,6 +22,8 @@ _CHARACTER_MAP = 2
 
 @dataclass(frozen=True)
 class UnigramModel:
+    """The parts of a SentencePiece model that tokenizing needs: pieces with their scores, and how to normalise."""
+
     pieces: list[tuple[str, float]]
     character_map: bytes
     byte_fallback: bool
@@ -34,14 +36,14 @@ class UnigramModel:
                 raise ValueError
             trainer, character_map = model.message(_TRAINER), model.message(_NORMALIZER).content(_CHARACTER_MAP)
             if trainer.integer(_MODEL_TYPE, _UNIGRAM) != _UNIGRAM:
-                raise InputError(f"{path} is not a unigram model. Give that model's tokenizer.json instead.")
+                raise InputError(f"{path} is not a unigram model.", "Give that model's tokenizer.json instead.")
             pieces = list(map(_piece, model.messages(_PIECES)))
             if character_map:
                 _check_character_map(character_map)
             return UnigramModel(pieces, character_map, bool(trainer.integer(_BYTE_FALLBACK)))
         except ValueError:
             raise InputError(
-                f"{path} is not a SentencePiece model, or is cut off or damaged. Copy or download it again."
+                f"{path} is not a SentencePiece model, or is cut off or damaged.", "Copy or download it again."
             ) from None
 
 

@@ -15,11 +15,15 @@ _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 class Piece(TypedDict):
+    """A stretch of an example's text, which is either plain or to be predicted."""
+
     text: str  # As it was before masking.
     shown: str | None  # What the model sees in its place. None unless it is to be predicted.
 
 
 class Speller:
+    """Turns one tokenizer's ids into text."""
+
     def __init__(self, tokenizer: Tokenizer | None) -> None:
         """Without a tokenizer, a token is spelled as its id."""
         self._tokens = tokenizer.tokens if tokenizer else None

@@ -29,7 +29,10 @@ def _decoded(example: Examples, speller: Speller) -> dict[str, Any]:
 
 
 def length_histogram(dataset: Dataset, split: str, most_rows: int, bins: int) -> tuple[int, list[int]]:
-    """The width of a bin, and the counts from length 1 up. Rows are stored shuffled, so the first are a sample."""
+    """Return the width of a bin, and the examples in each bin from length 1 up.
+
+    Only the first `most_rows` are read. Rows are stored shuffled, so those are a fair sample.
+    """
     longest = dataset.split(split).max_seq_length
     width = -(-longest // bins)
     counts = np.zeros(-(-longest // width), np.int64)

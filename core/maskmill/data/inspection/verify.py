@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -20,17 +21,20 @@ from maskmill.tokenizer.info import TokenizerInfo
 
 @dataclass(frozen=True)
 class Problem:
+    """One thing that is wrong with a file of a dataset."""
+
     path: str
-    kind: str  # missing, damaged, duplicated, unlisted or invalid
+    kind: Literal["missing", "damaged", "duplicated", "unlisted", "invalid"]
     detail: str
 
 
 def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
+    """Return the faults of the tokenizer and the manifest, the first fault of each shard, and any stray shards."""
     problems, faults = [], list(contradictions(dataset.manifest))
     try:
         faults += dataset.tokenizer_contradictions()
     except InputError as error:
-        problems.append(Problem(TOKENIZER_FOLDER, "damaged", str(error)))
+        problems.append(Problem(TOKENIZER_FOLDER, "damaged", error.message))
     problems += [Problem(MANIFEST, "invalid", fault) for fault in faults]
     shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
     owners = {shard.sha256: shard for _, shard in reversed(shards)}
@@ -43,10 +47,13 @@ def verify(dataset: Dataset, listener: Listener = ignore) -> list[Problem]:
         if problem:
             problems.append(problem)
     listener(Progress("Verifying", len(shards), len(shards), "shards"))
-    return problems + list(_unlisted_files(dataset, owners) if dataset.is_local else ())
+    if dataset.is_local:
+        problems += _unlisted_files(dataset, owners)
+    return problems
 
 
 def _check_file(dataset: Dataset, shard: Shard, owners: dict[str, Shard]) -> Problem | None:
+    """Compare a shard's file with its checksum. `owners` has the first shard that is listed with each checksum."""
     if not dataset.folder.exists(shard.path):
         return Problem(shard.path, "missing", "the manifest lists it, and the folder does not have it")
     owner = owners.get(found := dataset.folder.sha256(shard.path))
@@ -61,7 +68,7 @@ def _check_file(dataset: Dataset, shard: Shard, owners: dict[str, Shard]) -> Pro
 
 
 def _unlisted_files(dataset: Dataset, owners: dict[str, Shard]) -> Iterator[Problem]:
-    """We would not read these, but a glob over the split's folder would."""
+    """Report files among the shards that the manifest lacks. We would not read them, but a user's glob would."""
     for name, split in dataset.manifest.splits.items():
         listed = {shard.path for shard in split.shards}
         for path in (f"{name}/{file}" for file in (dataset.folder / name).names() if not file.startswith(".")):
@@ -73,17 +80,17 @@ def _unlisted_files(dataset: Dataset, owners: dict[str, Shard]) -> Iterator[Prob
 
 
 def _check_examples(dataset: Dataset, split: Split, shard: Shard) -> Problem | None:
-    counts: Counter[str] = Counter()
+    manifest, counts = dataset.manifest, Counter[str]()
     for block in range(block_count(shard, split)):
         try:
             examples = dataset.read_block(shard, split, block)
         except InputError as error:
-            return Problem(shard.path, "damaged", str(error))
-        manifest = dataset.manifest
-        ours = None if manifest.adopted else manifest.tokenizer
-        for rule, rows in (
-            broken_rules(examples, split, ours) if ours else foreign_rules(examples, split, manifest.vocab_size)
-        ):
+            return Problem(shard.path, "damaged", error.message)
+        if manifest.adopted or not manifest.tokenizer:
+            rules = foreign_rules(examples, split, manifest.vocab_size)
+        else:
+            rules = broken_rules(examples, split, manifest.tokenizer)
+        for rule, rows in rules:
             if len(rows):
                 return Problem(shard.path, "invalid", f"example {block * split.block_rows + rows[0]}: {rule}")
         counts.update(examples.counts)
@@ -109,7 +116,10 @@ def _range_rules(examples: Examples, shortest: int, longest: int, vocab_size: in
 
 
 def foreign_rules(examples: Examples, layout: Layout, vocab_size: int) -> _Rules:
-    """What training relies on. Other programs' records may mask nothing, or draw special tokens."""
+    """Yield only the rules that training relies on, as `broken_rules` does.
+
+    These are for other programs' records, which may mask nothing, or draw special tokens as replacements.
+    """
     yield from _range_rules(examples, 1, layout.max_seq_length, vocab_size)
     if examples.segment_ids is not None:
         wrong = np.flatnonzero(examples.segment_ids >> 1)
@@ -117,7 +127,10 @@ def foreign_rules(examples: Examples, layout: Layout, vocab_size: int) -> _Rules
 
 
 def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> _Rules:
-    """Each invariant with the rows that break it. Stop at the first broken one: later ones rely on it."""
+    """Yield each rule for our own examples, with the rows that break it.
+
+    The caller must stop at the first rule that is broken, because later ones rely on it.
+    """
     yield from _range_rules(examples, 5 if layout.has_pairs else 3, layout.max_seq_length, tokenizer.vocab_size)
     if (positions := examples.position_ids) is None:
         yield from _recipe_rules(examples, layout, tokenizer)
@@ -132,6 +145,7 @@ def broken_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -
 
 
 def _recipe_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) -> _Rules:
+    """Yield the rules for where masks and special tokens lie, in rows that each hold one document or one pair."""
     special = tokenizer.special_ids
     lengths, predictions = examples.lengths, np.diff(examples.mask_offsets)
     token_rows, mask_rows = rows_of(examples.token_offsets), rows_of(examples.mask_offsets)
@@ -141,18 +155,14 @@ def _recipe_rules(examples: Examples, layout: Layout, tokenizer: TokenizerInfo) 
     yield "its masked positions do not ascend", mask_rows[1:][np.diff(examples.masked_indices) <= 0]
     yield "nothing is masked", np.flatnonzero((predictions == 0) & (not layout.masking.dynamic))
     yield "too much is masked", np.flatnonzero(predictions > budgets(layout)[lengths])
-    yield (
-        "a special token is a target",
-        mask_rows[np.isin(labels, [special.pad, special.cls, special.sep, special.mask])],
-    )
+    is_special = np.isin(labels, [special.pad, special.cls, special.sep, special.mask])
+    yield "a special token is a target", mask_rows[is_special]
     replaced = np.isin(ids[examples.masked_indices], [special.pad, special.cls, special.sep])
     yield "a target was replaced by a special token", mask_rows[replaced]
 
     original = examples.original_ids
-    yield (
-        "it has padding, or a mask without a label",
-        token_rows[(original == special.pad) | (original == special.mask)],
-    )
+    is_stray = (original == special.pad) | (original == special.mask)
+    yield "it has padding, or a mask without a label", token_rows[is_stray]
     separators = original == special.sep
     misplaced = (original[firsts] != special.cls) | (np.add.reduceat(original == special.cls, firsts) != 1)
     misplaced |= ~separators[lasts] | separators[firsts + 1]

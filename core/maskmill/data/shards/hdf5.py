@@ -9,6 +9,7 @@ import numpy as np
 from maskmill.data.examples import Examples
 from maskmill.data.manifest import Layout
 from maskmill.data.shards.padding import without_padding
+from maskmill.phrases import first_line
 from maskmill.storage.folder import Folder
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -16,7 +17,7 @@ MAGIC = b"\x89HDF\r\n\x1a\n"
 
 @contextlib.contextmanager
 def matrices(file: BinaryIO) -> Iterator[dict[str, Any]]:
-    """Those that lie in the file itself: others could name any file of the machine."""
+    """Yield the file's matrices of integers, by name. Linked ones are left out, as they could name any other file."""
     import h5py
 
     try:
@@ -29,7 +30,7 @@ def matrices(file: BinaryIO) -> Iterator[dict[str, Any]]:
                 if not (item.is_virtual or item.external)
             }
     except (OSError, KeyError, RuntimeError) as error:
-        raise ValueError(str(error).splitlines()[0].rstrip(".")) from None
+        raise ValueError(first_line(error)) from None
 
 
 def block_of(stored: dict[str, Any], layout: Layout, block: int) -> Examples:

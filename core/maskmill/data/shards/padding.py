@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from maskmill.data.examples import MASK_COLUMNS, TOKEN_COLUMNS, Examples
+from maskmill.data.examples import Examples, for_column
 from maskmill.data.manifest import Layout
 from maskmill.numeric.arrays import Array, offsets_of
 
-# Padding needs two more features, each of which tells the real places of a column.
+# Padding needs two more features. Each is 1 where the column that it maps to has a real value, and 0 on padding.
 REAL_PLACES = {"input_mask": "input_ids", "masked_lm_weights": "masked_lm_ids"}
 
 
@@ -19,31 +19,26 @@ class RowError(ValueError):
 
 
 def width_of(layout: Layout, name: str) -> int:
-    column = REAL_PLACES.get(name, name)
-    return (
-        layout.max_seq_length if column in TOKEN_COLUMNS else layout.max_predictions if column in MASK_COLUMNS else 1
-    )
+    """Return how many values a feature has in a padded row."""
+    return for_column(REAL_PLACES.get(name, name), layout.max_seq_length, layout.max_predictions, 1)
 
 
 def without_padding(padded: dict[str, Array]) -> Examples:
+    """Return the examples that matrices [rows, width] hold. Removes the two marks of padding from `padded`."""
     real = padded.pop("input_mask") != 0
     if len(gaps := np.flatnonzero((real[:, 1:] > real[:, :-1]).any(axis=1))):
         raise RowError(int(gaps[0]), "has padding before its end")
     predicted = padded.pop("masked_lm_weights") != 0 if "masked_lm_weights" in padded else None
-    columns = {
-        name: values[real]
-        if name in TOKEN_COLUMNS
-        else values[predicted]
-        if name in MASK_COLUMNS
-        else values.flatten()
-        for name, values in padded.items()
-    }
+    columns = {}
+    for name, values in padded.items():
+        kept = for_column(name, real, predicted, None)
+        columns[name] = values.flatten() if kept is None else values[kept]
     mask_offsets = None if predicted is None else offsets_of(predicted.sum(axis=1))
     return Examples.of_columns(offsets_of(real.sum(axis=1)), mask_offsets, columns)
 
 
 def with_padding(examples: Examples, layout: Layout) -> dict[str, Array]:
-    """int32, but for the weights."""
+    """Return a matrix [rows, width] for each feature. All are int32, except for the float32 weights."""
     padded = {}
     for name in (*examples.columns, *REAL_PLACES):
         counts = np.diff(examples.offsets(REAL_PLACES.get(name, name)))

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from maskmill.data.shards.tfrecord import index_path
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
 from maskmill.interop.adoption.agreement import layout_of, require_one_vocabulary, require_same_kind
-from maskmill.interop.adoption.survey import RecordFile, Survey, survey
+from maskmill.interop.adoption.inventory import Inventory, RecordFile, take_inventory
+from maskmill.phrases import Phrase
 from maskmill.specs.data import AdoptSpec
 from maskmill.storage.listing import expand
 from maskmill.storage.local_folder import LocalFolder
@@ -27,7 +28,10 @@ _OUR_LINK = re.compile(r"part-\d+-of-\d+\.(tfrecord|tfrecord\.gz|hdf5)")
 
 
 def adopt(spec: AdoptSpec, listener: Listener, replace_other: bool = False) -> Manifest:
-    """`replace_other` is as `overwrite`, but does not read the same records again."""
+    """Check the records, link to them from `spec.out`, and return the manifest.
+
+    `replace_other` replaces what the folder holds, as `overwrite` does, unless that is these same records.
+    """
     out = LocalFolder.at(spec.out)
     tokenizer = load_tokenizer(spec.tokenizer, spec.lowercase, spec.strip_accents) if spec.tokenizer else None
     files = _find(spec, out)
@@ -38,12 +42,14 @@ def adopt(spec: AdoptSpec, listener: Listener, replace_other: bool = False) -> M
         out.require_empty(spec.overwrite or replace_other)
         layouts = {split: layout_of(own, tokenizer) for split, own in files.items()}
         require_same_kind(files, layouts)
-        surveys = _survey_all(files, layouts, tokenizer, listener)
-        require_one_vocabulary([each for own in surveys.values() for each in own], tokenizer)
-        return _write(out, layouts, surveys, tokenizer)
+        inventories = _read_all(files, layouts, tokenizer, listener)
+        require_one_vocabulary([each for own in inventories.values() for each in own], tokenizer)
+        return _write(out, layouts, inventories, tokenizer)
 
 
 def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
+    """Return the files of each split."""
+
     def paths(names: Sequence[str]) -> list[Path]:
         def sift(found: list[Path]) -> list[Path]:
             return [path for path in found if not _NOT_RECORDS.fullmatch(path.name)]
@@ -55,20 +61,23 @@ def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
     held_out = paths(spec.eval_input)
     splits = {"train": [path for path in paths(spec.inputs) if path not in held_out], "eval": held_out}
     if not splits["train"]:
-        raise InputError(f"{', '.join(spec.inputs)}: every file is also an --eval-input. Leave some for training.")
+        cause = Phrase("{}: every file is also an {eval_input}.", ", ".join(spec.inputs))
+        raise InputError(cause, "Leave some for training.")
     if inside := next((path for own in splits.values() for path in own if out.path.resolve() in path.parents), None):
-        raise InputError(f"{inside} is inside --out {out}. Choose a folder of its own for the dataset.")
+        raise InputError(
+            Phrase("{} is inside {out}.", inside, out=str(out)), "Choose a folder of its own for the dataset."
+        )
     # A script that was given more outputs than it had examples leaves empty ones.
     found = {
         split: [RecordFile.at(path) for path in own if path.stat().st_size] for split, own in splits.items() if own
     }
     if empty := next((split for split, own in found.items() if not own), None):
-        raise InputError(f"{splits[empty][0]} is empty. Name files that hold records.")
+        raise InputError(f"{splits[empty][0]} is empty.", "Name files that hold records.")
     return found
 
 
 def _unchanged(out: LocalFolder, files: dict[str, list[RecordFile]], tokenizer: Tokenizer | None) -> Manifest | None:
-    """Reading the records takes a while, so it is not done again for the same files."""
+    """Return the folder's manifest if it is of these files as they are, which saves reading them again."""
     existing = Manifest.read(out) if out.exists(MANIFEST) else None
     if existing and existing.adopted and existing.tokenizer == (tokenizer and tokenizer.info):
         linked = {
@@ -81,9 +90,10 @@ def _unchanged(out: LocalFolder, files: dict[str, list[RecordFile]], tokenizer: 
     return None
 
 
-def _survey_all(
+def _read_all(
     files: dict[str, list[RecordFile]], layouts: dict[str, Layout], tokenizer: Tokenizer | None, listener: Listener
-) -> dict[str, list[Survey]]:
+) -> dict[str, list[Inventory]]:
+    """Take the files' inventories in threads. The first failure stops the others at their next block."""
     done, total = 0, sum(file.path.stat().st_size for own in files.values() for file in own)
     lock, stopped = threading.Lock(), threading.Event()
 
@@ -97,20 +107,18 @@ def _survey_all(
 
     with ThreadPoolExecutor(min(8, usable_cores())) as pool:
         try:
-            tasks: dict[str, Callable[[RecordFile], Survey]] = {
-                split: functools.partial(survey, layout=layout, tokenizer=tokenizer, advance=advance)
-                for split, layout in layouts.items()
-            }
-            return {split: list(pool.map(tasks[split], own)) for split, own in files.items()}
+            read = functools.partial(take_inventory, tokenizer=tokenizer, advance=advance)
+            return {split: list(pool.map(read, own, [layouts[split]] * len(own))) for split, own in files.items()}
         finally:
             stopped.set()
 
 
-def _link(out: LocalFolder, split: str, found: Sequence[Survey]) -> list[Shard]:
+def _link(out: LocalFolder, split: str, found: Sequence[Inventory]) -> list[Shard]:
+    """Link to a split's files under shards' names, write their indexes, and return their entries."""
     shards = []
     (out.path / split).mkdir(exist_ok=True)
     for number, each in enumerate(found):
-        path = f"{split}/part-{number:05}-of-{len(found):05}.{each.file.kind}"
+        path = f"{split}/part-{number:05}-of-{len(found):05}.{each.file.suffix}"
         out.remove(path)
         (out.path / path).symlink_to(each.file.path)
         if each.index:
@@ -120,8 +128,9 @@ def _link(out: LocalFolder, split: str, found: Sequence[Survey]) -> list[Shard]:
 
 
 def _write(
-    out: LocalFolder, layouts: dict[str, Layout], surveys: dict[str, list[Survey]], tokenizer: Tokenizer | None
+    out: LocalFolder, layouts: dict[str, Layout], inventories: dict[str, list[Inventory]], tokenizer: Tokenizer | None
 ) -> Manifest:
+    """Replace any earlier links with the new ones, and write the manifest last."""
     out.remove(MANIFEST)
     for split in ("train", "eval"):
         for name in (out / split).names():
@@ -132,13 +141,11 @@ def _write(
         tokenizer.save(out / TOKENIZER_FOLDER)
     splits = {}
     for name, layout in layouts.items():
-        shards = _link(out, name, surveys[name])
-        rate = sum(shard.predictions for shard in shards) / sum(shard.tokens for shard in shards)
-        masking = (
-            layout.masking
-            if layout.masking.dynamic
-            else layout.masking.model_copy(update={"probability": round(rate, 3)})
-        )
+        shards = _link(out, name, inventories[name])
+        masking = layout.masking
+        if not masking.dynamic:
+            rate = sum(shard.predictions for shard in shards) / sum(shard.tokens for shard in shards)
+            masking = masking.model_copy(update={"probability": round(rate, 3)})
         splits[name] = Split(**{**dict(layout), "masking": masking}, shards=shards)
     train = splits["train"]
     content = [
@@ -149,8 +156,8 @@ def _write(
         fingerprint=hashlib.sha256(json.dumps(content).encode()).hexdigest(),
         spec={"recipe": _recipe(train), **train.model_dump(include={"format", "max_seq_length", "max_predictions"})},
         tokenizer=tokenizer.info if tokenizer else None,
-        adopted=Adoption(largest_id=max(each.largest_id for own in surveys.values() for each in own)),
-        notes=_notes(splits, surveys["train"][0].file),
+        adopted=Adoption(largest_id=max(each.largest_id for own in inventories.values() for each in own)),
+        notes=_notes(splits, inventories["train"][0].file),
         splits=splits,
     )
     out.put(MANIFEST, manifest.to_json())
@@ -158,6 +165,7 @@ def _write(
 
 
 def _recipe(layout: Layout) -> str:
+    """Return the recipe that makes records like these."""
     if not layout.has_pairs:
         return "roberta"
     if "token_boundary" in layout.features:

@@ -1,6 +1,6 @@
 """Parquet shards: unpadded lists under BERT's column names, one row group a block."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,8 @@ import pyarrow.parquet as pq
 from maskmill.data.examples import MASK_COLUMNS, TOKEN_COLUMNS, Examples
 from maskmill.data.manifest import Layout
 from maskmill.data.shards.parquet.writer import Column, write_parquet
+from maskmill.phrases import first_line
 from maskmill.storage.folder import Folder
-
-
-def features(columns: Sequence[str]) -> list[str]:
-    return list(columns)
 
 
 def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
@@ -30,7 +27,7 @@ def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Example
             table = pq.ParquetFile(file, page_checksum_verification=True).read_row_group(block, use_threads=False)
             stored = {name: table[name].combine_chunks() for name in layout.features}
         except (OSError, KeyError, pa.ArrowException) as error:
-            raise ValueError(str(error).splitlines()[0].rstrip(".")) from None
+            raise ValueError(first_line(error)) from None
     offsets = {
         name: np.from_dlpack(column.offsets).astype(np.int64)
         for name, column in stored.items()

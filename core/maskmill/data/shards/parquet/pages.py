@@ -40,7 +40,10 @@ def encode_pages(values: Array, offsets: Array | None, bits: int, has_repeats: b
 
 
 def _dictionary_and_indices(values: Array, bound: int) -> tuple[Array, Array]:
-    """Values are ids or positions, so a table with a place for each up to `bound` takes at most 16 MiB."""
+    """Return the distinct values, and each value's index among them.
+
+    Values are ids or positions, so a table with a place for each up to `bound` takes at most 16 MiB.
+    """
     dictionary, indices = np.empty((2, len(values)), np.int32)
     numbers = np.zeros(bound + 1, np.uint16 if bound < 0xFFFF else np.uint32)  # A smaller table stays in the cache.
     return dictionary[: _fill_dictionary(values, numbers, dictionary, indices)], indices
@@ -48,7 +51,7 @@ def _dictionary_and_indices(values: Array, bound: int) -> tuple[Array, Array]:
 
 @kernel
 def _bitwise_or(values: Array) -> Any:
-    """Return a number that no value exceeds, or a negative one if a value is negative."""
+    """Return a number that none of `values` [count] exceeds, or a negative one if one of them is negative."""
     used_bits = np.int32(0)
     for index in range(len(values)):
         used_bits |= values[index]
@@ -59,7 +62,8 @@ def _bitwise_or(values: Array) -> Any:
 def _fill_dictionary(values: Array, numbers: Array, dictionary: Array, indices: Array) -> Any:
     """List the distinct values as they first occur, write each value's index, and return how many are distinct.
 
-    `numbers` starts as zeros, one for each possible value. It gets that value's index plus one.
+    `values`, `dictionary` and `indices` are [count]. `numbers` [largest value + 1] starts as zeros, and gets each
+    value's index plus one.
     """
     count: Any = 0
     for at in range(len(values)):
@@ -74,7 +78,10 @@ def _fill_dictionary(values: Array, numbers: Array, dictionary: Array, indices: 
 
 @kernel
 def _fill_page(indices: Array, offsets: Array, width: int, page: Array) -> tuple[Any, Any]:
-    """Write the levels, an index's width in bits, and one run of packed indices. Return the slots and the end."""
+    """Write the levels, an index's width in bits, and one run of packed indices. Return the slots and the end.
+
+    `indices` is [count], `offsets` is [rows + 1] or empty for a column that is no list, and `page` is [bytes].
+    """
     slots, start = _put_levels(offsets, page) if len(offsets) else (len(indices), 0)
     groups = (len(indices) + 7) // 8  # A run is counted in groups of eight, and zeros fill the last.
     page[start] = width
@@ -101,6 +108,7 @@ def _put_varint(page: Array, at: Any, number: Any) -> Any:
 
 @inlined
 def _put_run(page: Array, at: Any, count: Any, level: int) -> Any:
+    """Write a run of `count` equal levels at `at`, unless it is empty, and return the next offset."""
     if count <= 0:
         return at
     at = _put_varint(page, at, count << 1)
@@ -110,16 +118,17 @@ def _put_run(page: Array, at: Any, count: Any, level: int) -> Any:
 
 @inlined
 def _put_size(page: Array, start: Any, end: Any) -> None:
-    """In the four bytes at `start`, that of what follows them."""
+    """Write, in the four bytes at `start`, the size of what follows them up to `end`."""
     for byte in range(4):
         page[start + byte] = (end - start - 4) >> 8 * byte
 
 
 @kernel
 def _put_levels(offsets: Array, page: Array) -> tuple[Any, Any]:
-    """Whether each slot continues its row, then whether it has a value: an empty row takes one that has none.
+    """Write the levels of lists with `offsets` [rows + 1] to `page` [bytes]. Return the slots and the end.
 
-    Returns the count of slots, and where the levels end.
+    The first kind of level says whether a slot continues its row, and the second whether it has a value. An empty row
+    takes one slot without a value.
     """
     at = 4
     for row in range(len(offsets) - 1):
@@ -137,7 +146,7 @@ def _put_levels(offsets: Array, page: Array) -> tuple[Any, Any]:
 
 @kernel
 def _pack_bits(indices: Array, width: int, packed: Array) -> None:
-    """Fill `packed` from its lowest bit up, and overwrite up to eight bytes more.
+    """Pack `indices` [count] into `packed` [bytes] from its lowest bit up, and overwrite up to eight bytes more.
 
     The two kernels below do the same faster, for the commonest widths.
     """
@@ -153,13 +162,14 @@ def _pack_bits(indices: Array, width: int, packed: Array) -> None:
 
 @kernel
 def _pack_byte_pairs(indices: Array, packed: Array) -> None:
+    """Pack `indices` [count] into `packed` [2 * count], low byte first."""
     for at in range(len(indices)):
         packed[np.uint64(2 * at)], packed[np.uint64(2 * at + 1)] = indices[at], indices[at] >> 8
 
 
 @kernel
 def _pack_flags(flags: Array, packed: Array) -> None:
-    """Set bits in `packed`, which starts as zeros."""
+    """Set a bit in `packed` [count / 8, rounded up], which starts as zeros, for each 1 in `flags` [count]."""
     for byte in range(len(flags) // 8):
         for bit in range(8):
             packed[byte] |= flags[8 * byte + bit] << bit

@@ -7,11 +7,11 @@ Struct = dict[int, Any]  # By field number, ascending in steps of at most 15.
 
 
 class Int8(int):
-    pass
+    """An integer to encode as Thrift's `byte`."""
 
 
 class Int64(int):
-    pass
+    """An integer to encode as Thrift's `i64`."""
 
 
 def encode(struct: Struct) -> bytearray:

@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 
 def write_parquet(file: BinaryIO, columns: Sequence[Column], blocks: Iterable[Examples]) -> None:
-    """Each block becomes a row group."""
+    """Write a whole file, in which each block is a row group."""
     file.write(_MAGIC)
     groups = [_write_row_group(file, columns, block) for block in blocks]
     root = {4: "schema", 5: len(columns)}
@@ -41,7 +41,7 @@ def write_parquet(file: BinaryIO, columns: Sequence[Column], blocks: Iterable[Ex
             2: [root, *(element for column in columns for element in _schema_elements(column))],
             3: Int64(sum(group[3] for group in groups)),
             4: groups,
-            6: "maskmill version 2",  # Of this writer, so that a release alone changes no checksum.
+            6: "maskmill version 2",  # This writer's own version, so that a release alone changes no checksum.
         }
     )
     file.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
@@ -60,6 +60,7 @@ def _path(column: Column) -> list[str]:
 
 
 def _write_row_group(file: BinaryIO, columns: Sequence[Column], block: Examples) -> Struct:
+    """Write a block's columns, and return its RowGroup for the footer."""
     start, content = file.tell(), bytearray()
     chunks = [_add_chunk(content, start, column, block) for column in columns]
     file.write(content)
@@ -71,7 +72,7 @@ def _write_row_group(file: BinaryIO, columns: Sequence[Column], block: Examples)
 
 
 def _add_chunk(content: bytearray, group_start: int, column: Column, block: Examples) -> Struct:
-    """Returns its ColumnMetaData."""
+    """Add one column's pages to a row group's `content`, and return its ColumnMetaData for the footer."""
     offsets = block.offsets(column.name) if column.is_list else None
     pages = encode_pages(getattr(block, column.name), offsets, column.bits, has_repeats=column.name in TOKEN_COLUMNS)
     start = len(content)
@@ -92,7 +93,7 @@ def _add_chunk(content: bytearray, group_start: int, column: Column, block: Exam
 
 
 def _add_page(content: bytearray, kind: int, page: bytes | memoryview, own_header: Struct) -> int:
-    """Returns what it would take without compression."""
+    """Add a compressed page with its header to `content`, and return the size that they have uncompressed."""
     compressed = pa.Codec("zstd", compression_level=1).compress(page)
     checksum = int.from_bytes(zlib.crc32(compressed).to_bytes(4), signed=True)
     header = thrift.encode({1: kind, 2: len(page), 3: len(compressed), 4: checksum, **own_header})

@@ -1,7 +1,7 @@
 """TFRecord shards with Google's fixed-length features, and a side index of where each block starts."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,37 +15,31 @@ from maskmill.storage.folder import Folder
 _LARGEST_BLOCK = 1 << 28
 
 
-def features(columns: Sequence[str]) -> list[str]:
-    return [*columns, *(name for name, column in REAL_PLACES.items() if column in columns)]
-
-
 def index_path(path: str) -> str:
-    """Not beside the shard, where a user's `train/*` would hand it to a TFRecord reader."""
+    """Return where a shard's index lies. Beside the shard, a user's `train/*` would hand it to a TFRecord reader."""
     return f"{INDEX_FOLDER}/{path}.offsets"
+
+
+def side_files(path: str) -> list[str]:
+    return [index_path(path)]
 
 
 def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: Iterable[Examples]) -> None:
     block_offsets = [0]
     with folder.writer(path) as file:
         for block in blocks:
-            records = encode(
-                [
-                    Feature(
-                        name,
-                        width_of(layout, name),
-                        block.offsets(REAL_PLACES.get(name, name)),
-                        block.columns.get(name),
-                        is_float=name == "masked_lm_weights",
-                    )
-                    for name in layout.features
-                ]
-            )
+            records = encode([_feature(block, layout, name) for name in layout.features])
             block_offsets.append(block_offsets[-1] + file.write(records.data))
     folder.put(index_path(path), np.array(block_offsets, "<u8").tobytes())
 
 
+def _feature(block: Examples, layout: Layout, name: str) -> Feature:
+    offsets = block.offsets(REAL_PLACES.get(name, name))
+    return Feature(name, width_of(layout, name), offsets, block.columns.get(name), name == "masked_lm_weights")
+
+
 def block_bytes(folder: Folder, path: str, block: int) -> bytes:
-    """The index of a gzip file counts unpacked bytes."""
+    """Return the records of one block. For a gzip file, the index counts unpacked bytes, and so does the result."""
     size, index, is_gzip = folder.size(path), folder.read(index_path(path)), path.endswith(".gz")
     bounds = np.frombuffer(index, "<u8", len(index) // 8)[block : block + 2].tolist()
     if len(bounds) != 2 or not bounds[0] <= bounds[1] <= (bounds[0] + _LARGEST_BLOCK if is_gzip else size):

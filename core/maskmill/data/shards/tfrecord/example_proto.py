@@ -29,17 +29,24 @@ class Feature:
     values: Array | None = None
     is_float: bool = False
 
+    @property
+    def kind(self) -> int:
+        if self.values is not None:
+            return _VALUES
+        return _FLOAT_ONES if self.is_float else _INT_ONES
+
 
 def _name_arrays(names: Sequence[str]) -> tuple[Array, Array]:
+    """Return names as kernels take them: their bytes, and offsets [names + 1]."""
     return np.frombuffer("".join(names).encode(), np.uint8), offsets_of(np.array([len(name) for name in names]))
 
 
 def encode(features: Sequence[Feature]) -> Array:
-    """The framed records, as uint8. Values are non-negative int32."""
+    """Return one framed record for each row, as uint8. Values must be non-negative int32."""
     columns = [np.empty(0, np.int32) if feature.values is None else feature.values for feature in features]
     bases = offsets_of(np.array([len(column) for column in columns]))
     offsets = np.stack([feature.offsets + base for feature, base in zip(features, bases, strict=False)])
-    kinds = np.array([_VALUES if f.values is not None else _FLOAT_ONES if f.is_float else _INT_ONES for f in features])
+    kinds = np.array([feature.kind for feature in features])
     widths = np.array([feature.width for feature in features])
     names, name_offsets = _name_arrays([feature.name for feature in features])
     row_bytes = 5 * int(widths.sum()) + len(names) + 32 * (len(features) + 1)
@@ -49,7 +56,7 @@ def encode(features: Sequence[Feature]) -> Array:
 
 
 def decode(data: bytes, widths: Mapping[str, int], most_rows: int) -> dict[str, Array]:
-    """An int32 [rows, width] matrix for each named feature. A float becomes 1 unless it is zero."""
+    """Return an int32 [rows, width] matrix for each named feature. A float becomes 1 unless it is zero."""
     columns = offsets_of(np.array(list(widths.values())))
     matrix = np.empty((most_rows, columns[-1]), np.int32)
     rows, end = _decode_rows(np.frombuffer(data, np.uint8), *_name_arrays(list(widths)), columns, matrix)
@@ -59,8 +66,8 @@ def decode(data: bytes, widths: Mapping[str, int], most_rows: int) -> dict[str, 
 
 
 def widths_in(payload: bytes) -> dict[str, int]:
-    """How many numbers each feature of one record has."""
-    from maskmill.storage.protobuf_fields import Fields
+    """Return how many numbers each feature of one record has."""
+    from maskmill.storage.protobuf_fields import Fields  # Only adoption needs protobuf.
 
     widths = {}
     try:
@@ -91,7 +98,10 @@ def _entry_size(name_size: Any, packed_size: Any) -> Any:
 
 @inlined
 def _put_varint(out: Array, at: Any, value: Any) -> Any:
-    """Returns the next offset. Up to two bytes past it are overwritten, which saves a branch on the size."""
+    """Write a number at `at`, and return the next offset.
+
+    Up to two bytes past it are overwritten, which saves a branch on the size.
+    """
     if value >= 1 << 21:
         out[at], out[at + 1] = value | 0x80, (value >> 7) | 0x80
         at, value = at + 2, value >> 14
@@ -104,13 +114,17 @@ def _put_varint(out: Array, at: Any, value: Any) -> Any:
 
 @inlined
 def _open_field(out: Array, at: Any, tag: int, size: Any) -> Any:
+    """Write a field's tag and size at `at`, and return the offset of its content."""
     out[at] = tag
     return _put_varint(out, at + 1, size)
 
 
 @kernel
 def _put_packed(out: Array, at: Any, values: Array, start: Any, count: Any, kind: Any, size: Any) -> Any:
-    """Write `count` values or ones, then zeros up to `size` bytes."""
+    """Write `size` bytes to `out` [bytes] at `at`, and return the next offset.
+
+    They are `count` ones, or so many of `values` [all values] from `start` on, and then zeros.
+    """
     packed = out[at : at + size]
     packed[:] = 0
     if kind == _INT_ONES:
@@ -136,7 +150,11 @@ def _encode_rows(
     sizes: Array,
     out: Array,
 ) -> Any:
-    """`offsets` is [features, rows + 1] into `values`; `sizes` is scratch. Returns the bytes written to `out`."""
+    """Write a framed record for each row to `out` [bytes], and return the bytes written.
+
+    `offsets` [features, rows + 1] point into `values` [all values]. `kinds`, `widths` and the scratch array `sizes`
+    are [features]. `name_offsets` [features + 1] point into `names` [bytes].
+    """
     at = np.int64(0)
     for row in range(offsets.shape[1] - 1):
         total = 0
@@ -170,7 +188,7 @@ def _encode_rows(
 
 @inlined
 def _get_varint(data: Array, at: Any, end: Any) -> tuple[Any, Any]:
-    """The value and the next offset. The value is -1 if it runs past `end` or is not a non-negative int32."""
+    """Return the number at `at` and the next offset. It is -1 if it runs past `end` or is no non-negative int32."""
     value = np.int64(0)
     for i in range(min(5, end - at)):
         value |= np.int64(data[at + i] & 0x7F) << (7 * i)
@@ -181,7 +199,10 @@ def _get_varint(data: Array, at: Any, end: Any) -> tuple[Any, Any]:
 
 @inlined
 def _enter_field(data: Array, at: Any, end: Any, tag: Any) -> tuple[Any, Any]:
-    """The bounds of the field with this tag at `at`, or (-1, -1), which is passed on by the next call."""
+    """Return the bounds of the content of the field at `at`, if it has this tag.
+
+    Otherwise return (-1, -1). A call that is given those returns them too, so a caller checks only the last.
+    """
     if not 0 <= at < end or data[at] != tag:
         return -1, -1
     size, at = _get_varint(data, at + 1, end)
@@ -190,6 +211,7 @@ def _enter_field(data: Array, at: Any, end: Any, tag: Any) -> tuple[Any, Any]:
 
 @kernel
 def _find_name(name: Array, names: Array, name_offsets: Array) -> int:
+    """Return which feature is called `name` [bytes], or -1. `name_offsets` [features + 1] point into `names`."""
     for f in range(len(name_offsets) - 1):
         same = name_offsets[f + 1] - name_offsets[f] == len(name)
         for i in range(len(name)):
@@ -201,7 +223,7 @@ def _find_name(name: Array, names: Array, name_offsets: Array) -> int:
 
 @kernel
 def _get_feature(data: Array, at: Any, end: Any, out: Array) -> bool:
-    """Fill `out` from the Feature field at `at`. False unless it holds exactly that many values."""
+    """Fill `out` [width] from the Feature at `at` in `data` [bytes]. Return whether it has just that many values."""
     at, end = _enter_field(data, at, end, _FIELD_2)
     is_float = 0 <= at < end and data[at] == _FIELD_2
     at, end = _enter_field(data, at, end, _FIELD_2 if is_float else _FIELD_3)
@@ -221,7 +243,10 @@ def _get_feature(data: Array, at: Any, end: Any, out: Array) -> bool:
 
 @kernel
 def _decode_rows(data: Array, names: Array, name_offsets: Array, columns: Array, matrix: Array) -> tuple[int, Any]:
-    """Decode into `matrix` [rows, all widths] up to the first bad record. Returns the rows and bytes read."""
+    """Decode `data` [bytes] into `matrix` [rows, all widths] up to the first bad record. Return rows and bytes read.
+
+    `columns` [features + 1] says where each feature lies in a row, and `name_offsets` [features + 1] in `names`.
+    """
     record: Any = np.int64(0)
     for row in range(len(matrix)):
         stop = payload_end(data, record)

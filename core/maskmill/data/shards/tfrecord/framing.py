@@ -1,4 +1,4 @@
-"""TFRecord framing: a length, its checksum, the payload, its checksum."""
+"""TFRecord framing: a length, its checksum, the payload, its checksum. In every kernel, `data` is uint8 [bytes]."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ HEADER_BYTES, FOOTER_BYTES = 12, 4
 
 
 def _crc_tables() -> Array:
-    """CRC-32C, sliced by eight: row `k` is the effect of a byte that is followed by `k` more."""
+    """Return the tables [8, 256] of CRC-32C. Row `k` is the effect of a byte that is followed by `k` more."""
     first = np.arange(256, dtype=np.uint32)
     for _ in range(8):
         first = (first >> 1) ^ (first & 1) * np.uint32(0x82F63B78)
@@ -26,6 +26,7 @@ _TABLES = _crc_tables()
 
 @kernel
 def masked_crc(data: Array, start: int, end: int) -> Any:
+    """Return the CRC-32C of `data[start:end]`, rotated and offset as TensorFlow stores it."""
     crc: Any = np.uint64(0xFFFFFFFF)
     while start + 8 <= end:
         word = load_uint64(data, start) ^ crc
@@ -41,12 +42,14 @@ def masked_crc(data: Array, start: int, end: int) -> Any:
 
 @kernel
 def _put(data: Array, at: int, value: int, size: int) -> None:
+    """Write a little-endian number of `size` bytes at `at`."""
     for byte in range(size):
         data[at + byte] = (value >> (8 * byte)) & 0xFF
 
 
 @kernel
 def _get(data: Array, at: int, size: int) -> Any:
+    """Return the little-endian number of `size` bytes at `at`."""
     value = np.int64(0)
     for byte in range(size):
         value |= np.int64(data[at + byte]) << (8 * byte)
@@ -64,12 +67,13 @@ def frame(data: Array, start: int, end: int) -> None:
 
 @kernel
 def has_header(data: Array, record: int) -> bool:
+    """Return whether a whole header with a valid checksum lies at the offset `record`."""
     return record + HEADER_BYTES <= len(data) and _get(data, record + 8, 4) == masked_crc(data, record, record + 8)
 
 
 @kernel
 def find_records(data: Array, starts: Array) -> tuple[int, bool]:
-    """Fill `starts` [most + 1] from 0 on. Returns how many records are whole, and whether the next is damaged."""
+    """Fill `starts` [most + 1] with records' offsets. Return how many are whole, and whether the next is damaged."""
     for count in range(len(starts) - 1):
         record = starts[count]
         if not has_header(data, record):
@@ -83,7 +87,7 @@ def find_records(data: Array, starts: Array) -> tuple[int, bool]:
 
 @kernel
 def payload_end(data: Array, record: int) -> Any:
-    """Where the payload of the record at this offset ends, or -1 if it is cut off or fails a checksum."""
+    """Return where the payload of the record at this offset ends, or -1 if it is cut off or fails a checksum."""
     start = record + HEADER_BYTES
     if not has_header(data, record):
         return -1

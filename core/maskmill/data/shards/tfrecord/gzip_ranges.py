@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 _INPUT_BYTES, _STEP_BYTES = 1 << 14, 1 << 22
-_MOST_KEPT = 256  # Of about 60 kB each.
+_MOST_KEPT = 256  # Cursors, of about 60 kB each.
 
 
 def _new_decoder() -> Any:
@@ -19,6 +19,8 @@ def _new_decoder() -> Any:
 
 @dataclass
 class GzipCursor:
+    """A place in a gzip file, as an offset in the file and one in its content, with the decoder's state there."""
+
     packed: int = 0
     unpacked: int = 0
     decoder: Any = field(default_factory=_new_decoder)
@@ -27,7 +29,7 @@ class GzipCursor:
         return GzipCursor(self.packed, self.unpacked, self.decoder.copy())
 
     def read(self, file: BinaryIO, size: int) -> bytes:
-        """Fewer bytes only at the file's end."""
+        """Return the next `size` bytes of content, or fewer at the file's end. Raise ValueError for a damaged file."""
         parts, stop = [], self.unpacked + size
         while self.unpacked < stop:
             file.seek(self.packed)
@@ -38,7 +40,7 @@ class GzipCursor:
                 if padding := len(data) - len(data.lstrip(b"\0")):  # Zeros may follow each member.
                     self.packed += padding
                     continue
-                self.decoder = _new_decoder()  # Files that were joined.
+                self.decoder = _new_decoder()  # Another member follows, as in files that were joined.
             try:
                 parts.append(self.decoder.decompress(data, stop - self.unpacked))
             except zlib.error as error:
@@ -55,12 +57,12 @@ _lock = threading.Lock()
 
 
 def read_range(file: BinaryIO, identity: object, start: int, end: int) -> bytes:
-    """`identity` must change if the file does."""
+    """Return the content from `start` to `end`. `identity` names the file, and must change if the file does."""
     with _lock:
         earlier = [cursor for (whose, at), cursor in _kept.items() if whose == identity and at <= start]
         cursor = max(earlier, key=lambda each: each.unpacked, default=GzipCursor()).copy()
     while cursor.unpacked < start and cursor.read(file, min(_STEP_BYTES, start - cursor.unpacked)):
-        _keep(identity, cursor)  # A window's blocks are not quite read in order.
+        _keep(identity, cursor)  # The trainer reads neighbouring blocks in any order.
     data = cursor.read(file, end - start)
     _keep(identity, cursor)
     return data

@@ -23,56 +23,63 @@ from maskmill.tokenizer.base import Tokenizer
 
 _READ_BYTES, _LARGEST_BLOCK = 1 << 20, 64 << 20
 _LARGEST_ID = 4_000_000
-_AGAIN = "Copy or download the file again, or leave it out."
 
 
 @dataclass(frozen=True)
 class RecordFile:
+    """A file that another program wrote."""
+
     path: Path
-    kind: Literal["tfrecord", "tfrecord.gz", "hdf5"]  # By content, as such files have any name.
-    widths: dict[str, int]  # Of its first record's features.
+    format: Literal["tfrecord", "hdf5"]
+    widths: dict[str, int]  # How many values each feature of its first record has.
+    is_gzip: bool = False
 
     @property
-    def format(self) -> Literal["tfrecord", "hdf5"]:
-        return "hdf5" if self.kind == "hdf5" else "tfrecord"
+    def suffix(self) -> str:
+        return f"{self.format}.gz" if self.is_gzip else self.format
 
     @staticmethod
     def at(path: Path) -> "RecordFile":
+        """Read a file's first record. Its content tells the format, as such files may have any name."""
         with path.open("rb") as file, _naming(path):
             head = file.read(framing.HEADER_BYTES)
             if head.startswith(hdf5.MAGIC):
                 with hdf5.matrices(file) as stored:
-                    return RecordFile(
-                        path, "hdf5", {name: int(np.prod(item.shape[1:])) for name, item in stored.items()}
-                    )
+                    widths = {name: int(np.prod(item.shape[1:])) for name, item in stored.items()}
+                    return RecordFile(path, "hdf5", widths)
             is_gzip = not framing.has_header(np.frombuffer(head, np.uint8), 0)
             if is_gzip and not head.startswith(b"\x1f\x8b"):
-                raise InputError(f"{path} is not TFRecord, plain or gzip, nor HDF5. For text, use `maskmill prepare`.")
+                raise InputError(
+                    f"{path} is not TFRecord, plain or gzip, nor HDF5.", "For text, use `maskmill prepare`."
+                )
             for _, data, starts in _runs_of_records(file, is_gzip, 1):
-                return RecordFile(path, "tfrecord.gz" if is_gzip else "tfrecord", _widths(data, starts, 0))
-        raise InputError(f"{path} holds no records. Leave it out.")
+                return RecordFile(path, "tfrecord", _widths(data, starts, 0), is_gzip)
+        raise InputError(f"{path} holds no records.", "Leave it out.")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
+    """What reading a whole file found."""
+
     file: RecordFile
     counts: dict[str, int]
     sha256: str
-    index: bytes
+    index: bytes  # Where each block starts. Empty for a format that needs no index.
     largest_id: int
-    first_id: int | None  # That all its examples start with, if there is one.
+    first_id: int | None  # The id that all its examples start with, if there is one.
 
 
 @contextlib.contextmanager
 def _naming(path: Path) -> Iterator[None]:
+    """Restate a ValueError as a refusal of this file."""
     try:
         yield
     except ValueError as error:
-        raise InputError(f"{path}: {error}. {_AGAIN}") from None
+        raise InputError(f"{path}: {error}.", "Copy or download the file again, or leave it out.") from None
 
 
 def _runs_of_records(file: BinaryIO, is_gzip: bool, count: int) -> Iterator[tuple[int, bytes, Array]]:
-    """`count` records at a time: their offset in the unpacked file, their bytes, and where each starts in those."""
+    """Yield `count` records at a time: their offset in the unpacked file, their bytes, and where each starts."""
     cursor, pending, offset, number, has_ended = GzipCursor(), b"", 0, 0, False
     file.seek(0)
     while pending or not has_ended:
@@ -91,7 +98,8 @@ def _runs_of_records(file: BinaryIO, is_gzip: bool, count: int) -> Iterator[tupl
 
 
 def _place(number: int, offset: int, is_gzip: bool) -> str:
-    return f"record {number:,} at byte {offset:,}{' of its unpacked content' * is_gzip}"
+    place = f"record {number:,} at byte {offset:,}"
+    return f"{place} of its unpacked content" if is_gzip else place
 
 
 def _widths(data: bytes, starts: Array, row: int) -> dict[str, int]:
@@ -100,10 +108,12 @@ def _widths(data: bytes, starts: Array, row: int) -> dict[str, int]:
     return example_proto.widths_in(data[starts[row] + framing.HEADER_BYTES : end])
 
 
-_Block = tuple[Examples, Callable[[int], str]]  # With how to name a row's place.
+_Block = tuple[Examples, Callable[[int], str]]  # The function words where a row lies in the file.
 
 
 def _tfrecord_blocks(file: BinaryIO, is_gzip: bool, layout: Layout, index: list[int]) -> Iterator[_Block]:
+    """Yield the file's blocks, and add their bounds to `index`."""
+    index.append(0)
     widths = {name: width_of(layout, name) for name in layout.features}
     for block, (offset, data, starts) in enumerate(_runs_of_records(file, is_gzip, layout.block_rows)):
 
@@ -119,6 +129,7 @@ def _tfrecord_blocks(file: BinaryIO, is_gzip: bool, layout: Layout, index: list[
 
 
 def _diagnosis(data: bytes, starts: Array, error: RowError, expected: dict[str, int]) -> str:
+    """Return why a record could not be decoded, which the fast decoder does not tell."""
     try:
         widths = _widths(data, starts, error.row)
     except ValueError:
@@ -144,16 +155,17 @@ def _hdf5_blocks(file: BinaryIO, layout: Layout) -> Iterator[_Block]:
             yield examples, lambda row, first=first: f"row {first + row:,}"  # type: ignore[misc]
 
 
-def survey(file: RecordFile, layout: Layout, tokenizer: Tokenizer | None, advance: Callable[[int], None]) -> Survey:
+def take_inventory(
+    file: RecordFile, layout: Layout, tokenizer: Tokenizer | None, advance: Callable[[int], None]
+) -> Inventory:
+    """Read and check every record of a file. `advance` is told of the bytes as they are read."""
     counts: Counter[str] = Counter()
-    index, first_ids, largest_id, reached = [0], set[int](), 0, 0
+    index, first_ids, largest_id, reached = list[int](), set[int](), 0, 0
     with file.path.open("rb") as stream, _naming(file.path):
-        is_hdf5 = file.kind == "hdf5"
-        blocks = (
-            _hdf5_blocks(stream, layout)
-            if is_hdf5
-            else _tfrecord_blocks(stream, file.kind != "tfrecord", layout, index)
-        )
+        if file.format == "hdf5":
+            blocks = _hdf5_blocks(stream, layout)
+        else:
+            blocks = _tfrecord_blocks(stream, file.is_gzip, layout, index)
         for examples, place in blocks:
             for rule, rows in foreign_rules(examples, layout, _LARGEST_ID):
                 if len(rows):
@@ -161,17 +173,17 @@ def survey(file: RecordFile, layout: Layout, tokenizer: Tokenizer | None, advanc
             largest_id = max(largest_id, int(examples.input_ids.max()), int(examples.masked_lm_ids.max(initial=0)))
             if tokenizer and largest_id >= tokenizer.vocab_size:
                 raise InputError(
-                    f"{file.path} holds id {largest_id:,}, and the tokenizer has {tokenizer.vocab_size:,} tokens. "
-                    "Give the vocabulary that made the records."
+                    f"{file.path} holds id {largest_id:,}, and the tokenizer has {tokenizer.vocab_size:,} tokens.",
+                    "Give the vocabulary that made the records.",
                 )
             first_ids.update(np.unique(examples.input_ids[examples.token_offsets[:-1]])[:2].tolist())
             counts.update(examples.counts)
             advance(max(0, stream.tell() - reached))
             reached = max(reached, stream.tell())
         if not counts:
-            raise InputError(f"{file.path} holds no records. Leave it out.")
+            raise InputError(f"{file.path} holds no records.", "Leave it out.")
         advance(stream.seek(0, 2) - reached)
         stream.seek(0)
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    offsets = b"" if is_hdf5 else np.array(index, "<u8").tobytes()
-    return Survey(file, dict(counts), digest, offsets, largest_id, first_ids.pop() if len(first_ids) == 1 else None)
+    offsets = np.array(index, "<u8").tobytes()
+    return Inventory(file, dict(counts), digest, offsets, largest_id, first_ids.pop() if len(first_ids) == 1 else None)
