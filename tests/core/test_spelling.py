@@ -9,6 +9,7 @@ from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.spelling import Speller
 from maskmill_cli.data import decoded
+from maskmill_cli.end_to_end import filled_masks
 
 SPECIAL = kinds.ROBERTA_SPECIAL_TOKENS
 
@@ -80,6 +81,6 @@ def test_inspect_and_filled_masks_show_russian_as_text(cli, make, bytewise, tmp_
     monkeypatch.setattr(
         "maskmill_trainer.judging.fill_mask.guess", lambda _, examples, count: [guesses] * len(examples)
     )
-    filled = decoded.fill_masks(dataset, "run", 2)
+    filled = filled_masks.fill_masks(dataset, "run", 2)
     assert [item["guesses"] for item in filled] == [["…", "↵", "x"]] * 2
     assert all("л cat и п" in item["text"].replace("<mask>", item["answer"]) for item in filled)
