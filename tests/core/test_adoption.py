@@ -1,3 +1,4 @@
+import functools
 import gzip
 import io
 import random
@@ -105,13 +106,18 @@ def test_a_damaged_record_is_named_with_its_file_and_offset(cli, tmp_path):
 
 
 @settings(max_examples=30)
+@functools.cache
+def compressible_bytes():
+    return bytes(random.Random(0).choices(b"\0\0\0abc", k=150_000)) + bytes(50_000)
+
+
 @given(
     st.lists(st.tuples(st.integers(0, 200_000), st.integers(0, 50_000)), min_size=1, max_size=6),
     st.integers(0, 200_000),
 )
 def test_any_ranges_of_joined_gzip_streams_are_those_of_their_content(ranges, cut):
-    content = bytes(random.Random(0).choices(b"\0\0\0abc", k=150_000)) + bytes(50_000)
-    packed, identity = io.BytesIO(gzip.compress(content[:cut]) + gzip.compress(content[cut:])), object()
+    content = compressible_bytes()
+    packed, identity = io.BytesIO(gzip.compress(content[:cut], 1) + gzip.compress(content[cut:], 1)), object()
     for start, size in ranges:
         assert read_range(packed, identity, start, start + size) == content[start : start + size]
 
