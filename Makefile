@@ -9,7 +9,7 @@ PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(abspath .tools/bin)
 
-.PHONY: demo test test-servers lint acceptance test-gpu bench docs lock install seaweedfs
+.PHONY: demo test test-servers test-bounds lint acceptance test-gpu bench docs lock install seaweedfs
 
 demo: $(READY)
 	$(BIN)/maskmill demo
@@ -19,6 +19,17 @@ test: $(READY)
 
 test-servers: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m 'servers and not acceptance'
+
+# Between them, these tests reach every kernel. The cache starts empty, so that what it then holds proves that.
+BOUNDS_TESTS := $(patsubst %,tests/core/test_%.py,adoption damaged_files masking parquet_writer shards) \
+	$(patsubst %,tests/pipeline/test_%.py,byte_level corpus dna packing pairs plain_dna prepare round_trip sentences tokenizing) \
+	tests/trainer/test_model.py::test_dropout_has_its_rate_and_scale_is_independent_and_follows_pytorchs_seed
+test-bounds: export NUMBA_BOUNDSCHECK := 1
+test-bounds: export NUMBA_CACHE_DIR := $(abspath .venv/checked-kernels)
+test-bounds: $(READY)
+	rm -rf "$$NUMBA_CACHE_DIR"
+	$(BIN)/pytest $(BOUNDS_TESTS) -k 'not tensorflow'
+	$(BIN)/python -m tests.kernel_coverage
 
 lint: $(READY)
 	$(BIN)/ruff check .
