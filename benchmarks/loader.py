@@ -29,6 +29,7 @@ from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill_trainer import Batches
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.objectives.masked_lm import MaskedLM
 
 
 def write_table(dataset: Dataset, folder: Path) -> None:
@@ -55,7 +56,8 @@ def public_batches(data: Path, batch_size: int) -> Iterator[int]:
 
 def trainers_batches(data: Path, batch_size: int) -> Iterator[int]:
     loader = Loader.of(Dataset(str(data)), batch_size, seed=0)
-    return (len(Batch.of(loader.batch(step)).input_ids) for step in itertools.count())
+    heads = {"masked_lm": MaskedLM.rows}
+    return (len(Batch.of(loader.batch(step), heads, "grouped").tokens.ids) for step in itertools.count())
 
 
 def peers_batches(data: Path, table: Path, batch_size: int) -> Iterator[int]:

@@ -19,8 +19,8 @@ from maskmill_trainer.data.batches import padded
 from maskmill_trainer.data.loader import Loader
 from maskmill_trainer.distributed.hardware import CPU_KERNEL_LIMITS, Hardware
 from maskmill_trainer.distributed.world import World
-from maskmill_trainer.objectives.model import compile_layers, make_model
-from maskmill_trainer.optim.adam import make_optimizer
+from maskmill_trainer.objectives import make_model
+from maskmill_trainer.optim import make_optimizer
 from maskmill_trainer.step import Stepper
 
 PRECISIONS = ("auto", "fp32", "bf16")  # The peer has no loss scaling, which fp16 needs.
@@ -45,12 +45,12 @@ class Ours:
         load_weights(model, checkpoint.weights)
         model.to(hardware.device)
         if spec.compile:
-            compile_layers(model)
-        self._stepper = Stepper(model, make_optimizer(model, spec), spec, hardware, World(hardware.device))
+            model.encoder.compile_layers()
+        self._stepper = Stepper(model, make_optimizer(model, spec), spec.seed, hardware, World(hardware.device))
         self._steps = 0
 
     def inputs(self, examples: Examples) -> Batch:
-        batch = Batch.of(examples, self.hardware.attention)
+        batch = self._stepper.model.batch_of(examples, self.hardware.attention)
         return batch.pinned() if self.hardware.is_cuda else batch
 
     def step(self, inputs: Batch, rate: float) -> None:

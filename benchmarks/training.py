@@ -23,9 +23,9 @@ from benchmarks.trainers import PRECISIONS, Ours, Peer, TimedSteps, batches_by_t
 from benchmarks.turns import print_standings, race
 from benchmarks.workbench import common_parser, from_exported_weights, positive, prepared
 from maskmill.model_files.checkpoint import Checkpoint
-from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware, gpu_count
-from maskmill_trainer.metrics.flops import peak_tflops, training_flops
+from maskmill_trainer.metrics.peak_flops import peak_tflops
+from maskmill_trainer.objectives import make_model
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,12 @@ def measure(row: Row, dataset: Path, options: argparse.Namespace) -> dict[str, A
     makers = {name: partial(TimedSteps, make, warm_up, turns) for name, make in trainers.items()}
     standings = race(makers, options.repeats)
 
-    config, batches = Checkpoint(str(spec.init_checkpoint)).architecture, [each for turn in turns for each in turn]
+    with torch.device("meta"):  # Only its shape is needed.
+        model = make_model(Checkpoint(str(spec.init_checkpoint)).architecture, pairs=True)
+    batches = [each for turn in turns for each in turn]
     flops = [
         speed
-        * sum(training_flops(config, Batch.of(each)) for each in turn)
+        * sum(model.training_flops(model.batch_of(each)) for each in turn)
         / sum(len(each.input_ids) for each in turn)
         for speed, turn in zip(standings["maskmill"].tokens_per_second, turns, strict=True)
     ]

@@ -13,7 +13,7 @@ from maskmill.data.fit import DataShape
 from maskmill.events import ignore
 from maskmill.phrases import flag_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.checkpoint.weights import export
+from maskmill_trainer.checkpoint.saving import save_model
 from maskmill_trainer.setup.starting_model import starting_model
 
 
@@ -47,6 +47,7 @@ def from_exported_weights(dataset: Path, model: str, **settings: object) -> Trai
     opened, folder = Dataset(str(dataset)), Path(tempfile.mkdtemp(dir=dataset.parent))
     settings = {"dataset": str(dataset), "out": str(folder / "run"), "processes": 1, **settings}
     shape = DataShape.of(opened.manifest, opened.tokenizer)
-    weights = starting_model(TrainSpec.parse({**settings, "model": model}), shape, None, ignore)
-    export(weights, opened.tokenizer, LocalFolder(folder / "start"))
+    spec = TrainSpec.parse({**settings, "model": model})
+    weights = starting_model(spec, spec.seed, shape, None, ignore)
+    save_model(weights, opened.tokenizer, LocalFolder(folder / "start"))
     return TrainSpec.parse({**settings, "init_checkpoint": str(folder / "start")})

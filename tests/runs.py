@@ -13,14 +13,13 @@ import safetensors.torch
 import torch
 
 from maskmill import EvalSpec, StoppedError, TrainSpec
-from maskmill.model_files.architecture import BertArchitecture
+from maskmill.model_files.architecture import ARCHITECTURES
 from maskmill.phrases import flag_of
 from maskmill_trainer import evaluate, train
-from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
-from maskmill_trainer.models.bert.modules import Encoder
-from maskmill_trainer.optim.adam import make_optimizer
+from maskmill_trainer.objectives import make_model
+from maskmill_trainer.optim import make_optimizer
 from maskmill_trainer.step import Stepper
 from tests.samples import MASK, VOCABULARY, pair_examples
 
@@ -40,9 +39,10 @@ EXAMPLES = pair_examples(
 )
 
 
-def random_model(pairs=True, **config):
+def random_model(pairs=True, model_type="bert", **config):
     torch.manual_seed(0)
-    model = Encoder(BertArchitecture.model_validate({"vocab_size": len(VOCABULARY), **SHAPE, **config}), pairs).eval()
+    values = {"model_type": model_type, "vocab_size": len(VOCABULARY), **SHAPE, **config}
+    model = make_model(ARCHITECTURES[model_type].model_validate(values), pairs).eval()
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     return model
@@ -50,12 +50,12 @@ def random_model(pairs=True, **config):
 
 def stepper_of(model, hardware=CPU, **settings):
     spec = TrainSpec(dataset="data", out="run", **settings)
-    return Stepper(model, make_optimizer(model, spec), spec, hardware, World(hardware.device))
+    return Stepper(model, make_optimizer(model, spec), spec.seed, hardware, World(hardware.device))
 
 
 def gradients(model, examples, micro_batch_size, hardware=CPU):
     model.zero_grad()
-    batches = [Batch.of(part, hardware.attention) for part in examples.in_batches(micro_batch_size)]
+    batches = [model.batch_of(part, hardware.attention) for part in examples.in_batches(micro_batch_size)]
     sums = stepper_of(model, hardware).accumulate_gradients(batches)
     return {name: parameter.grad.cpu().clone() for name, parameter in model.named_parameters()}, sums.scores()
 

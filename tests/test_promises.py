@@ -14,8 +14,8 @@ from maskmill import PrepareSpec, TrainSpec
 from maskmill.data.dataset import Dataset
 from maskmill.data.inspection.verify import verify
 from maskmill.data.manifest import FORMAT_VERSION
-from maskmill.runs.checkpoint_store import CHECKPOINT_FORMAT_VERSION
 from maskmill.runs.run_folder import RUN_FORMAT_VERSION
+from maskmill.runs.state import CHECKPOINT_FORMAT_VERSION
 from maskmill_pipeline import prepare
 from maskmill_trainer import train
 from tests.runs import trained

@@ -30,10 +30,9 @@ def evaluate(spec: EvalSpec, listener: Listener) -> Report:
 
 
 def export(spec: ExportSpec, listener: Listener) -> Report:
-    from maskmill_trainer.checkpoint.exporting import export_checkpoint
+    from maskmill_trainer.checkpoint.exporting import export as export_model
 
-    mismatch = export_checkpoint(spec, listener)
-    data = {"model": spec.out, "missing": list(mismatch.missing), "unused": mismatch.unused}
+    data = dataclasses.asdict(export_model(spec, listener))
     return Report(data, f"The model is in {spec.out}, ready for `transformers`.")
 
 

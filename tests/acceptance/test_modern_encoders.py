@@ -12,9 +12,8 @@ from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.checkpoint.weights import load_weights
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.models.bert.weight_names import exported_name
-from maskmill_trainer.objectives.model import make_model
+from maskmill_trainer.models import exported_name
+from maskmill_trainer.objectives import make_model
 from tests.peers import transformers_model, transformers_pass
 from tests.runs import assert_same_weights, command_of, gradients, metrics_of, started, wait_for_step
 from tests.samples import numbered_documents, write_corpus
@@ -34,7 +33,7 @@ def test_on_released_weights_a_packed_row_has_transformers_logits_loss_and_gradi
     loss, ((logits, _),) = transformers_pass(theirs, alone)
     loss.backward()
     with torch.no_grad():
-        difference = (ours(Batch.of(row))[0] - logits).abs().max().item()
+        difference = (ours(ours.batch_of(row))["masked_lm"] - logits).abs().max().item()
     found, scores = gradients(ours, row, 1)
     expected = {name: theirs.get_parameter(exported_name(ours.config, name)).grad for name in found}
     worst = max(((found[name] - expected[name]).norm() / expected[name].norm()).item() for name in found)

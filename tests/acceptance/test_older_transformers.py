@@ -10,16 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from maskmill.model_files.architecture import ModernArchitecture
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_trainer.checkpoint.weights import export
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.objectives.model import make_model
+from maskmill_trainer.checkpoint.saving import save_model
 from tests.peers import transformers_inputs
-from tests.runs import EXAMPLES, SHAPE, random_model
-from tests.samples import VOCABULARY
+from tests.runs import EXAMPLES, random_model
 from tests.slow_tokenizers import CLASSES, TEXT, folder_with_added_tokens, make_slow_folders
 
 pytestmark = pytest.mark.acceptance
@@ -63,14 +59,6 @@ def older(request, tmp_path_factory):
     return request.param, read
 
 
-def random_modernbert():
-    values = {"vocab_size": len(VOCABULARY), **SHAPE, "num_hidden_layers": 4, "local_attention": 4}
-    model = make_model(ModernArchitecture.model_validate(values), pairs=False).eval()
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    return model
-
-
 def test_exports_give_our_logits(older, tokenizer, tmp_path):
     version, read = older
     albert, roberta = {"model_type": "albert", "embedding_size": 16}, {"pad_token_id": 0, "type_vocab_size": 1}
@@ -83,16 +71,16 @@ def test_exports_give_our_logits(older, tokenizer, tmp_path):
         "xlm-roberta": random_model(False, model_type="xlm-roberta", **roberta),
     }
     if version >= "4.48":
-        models["modernbert"] = random_modernbert()
+        models["modernbert"] = random_model(False, "modernbert", num_hidden_layers=4, local_attention=4)
     jobs = {}
     for name, model in models.items():
-        export(model, tokenizer, LocalFolder(tmp_path / name))
-        inputs = transformers_inputs(EXAMPLES if model.pairs else SINGLE)
+        save_model(model, tokenizer, LocalFolder(tmp_path / name))
+        inputs = transformers_inputs(EXAMPLES if "next_sentence" in model.heads else SINGLE)
         jobs[name] = tmp_path / name, {key: rows.tolist() for key, rows in inputs.items() if "label" not in key}
     masked, found = transformers_inputs(EXAMPLES)["labels"] != -100, read(models=jobs)["logits"]
     ours, theirs = {}, {}
     for name, model in models.items():
-        ours[name] = [logits for logits in model(Batch.of(EXAMPLES if model.pairs else SINGLE)) if logits is not None]
+        ours[name] = list(model(model.batch_of(EXAMPLES if "next_sentence" in model.heads else SINGLE)).values())
         words, *pairs = map(torch.tensor, found[name])
         theirs[name] = [words[masked], *pairs]
     torch.testing.assert_close(theirs, ours, atol=1e-4, rtol=0)

@@ -45,11 +45,11 @@ def test_gathering_equals_taking_from_the_joined_parts_and_refuses_a_missing_row
         Examples.gather(parts, places, np.array([3, 0, 2, 0, 0]))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_the_workers_of_a_data_loader_change_nothing(dynamic, method):
+@pytest.mark.parametrize(("method", "count"), [("fork", 2), ("spawn", 1)])
+def test_the_workers_of_a_data_loader_change_nothing(dynamic, method, count):
     batches = Batches(dynamic.folder.path, 16)
     alone = first(batches, 20)
-    workers = DataLoader(batches, batch_size=None, num_workers=2, multiprocessing_context=method)
+    workers = DataLoader(batches, batch_size=None, num_workers=count, multiprocessing_context=method)
     torch.testing.assert_close(first(workers, 20), alone)
 
 

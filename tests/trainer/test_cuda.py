@@ -7,12 +7,12 @@ import torch
 
 from maskmill_api.settings import WorkerSpec
 from maskmill_api.worker.abilities import offer_of
-from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.data.loader import Loader
 from maskmill_trainer.data.prefetch import Prefetcher
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
 from maskmill_trainer.models import attention
+from maskmill_trainer.optim import OPTIMIZERS
 from maskmill_trainer.setup.micro_batch import find_micro_batch_size
 from tests.runs import (
     CPU,
@@ -51,24 +51,24 @@ def test_variable_length_attention_is_used_and_agrees_with_padding(monkeypatch):
 
 
 @pytest.mark.parametrize("corrected", [True, False])
-@pytest.mark.parametrize("optimizer", ["adamw", "lamb"])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_fused_optimizers_agree_with_the_cpu(optimizer, corrected):
     weights = []
     for hardware in (CPU, Hardware.choose("cuda", "fp32")):
         model = random_model().to(hardware.device)
         stepper = stepper_of(model, hardware, optimizer=optimizer, bias_correction=corrected, epsilon=1e-3)
         for index in range(3):
-            stepper.take(index, [Batch.of(EXAMPLES, hardware.attention)], 0.01)
+            stepper.take(index, [model.batch_of(EXAMPLES, hardware.attention)], 0.01)
         weights.append(model.cpu().state_dict())
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
 def test_prefetched_batches_are_pinned(dynamic):
     hardware = Hardware.choose("cuda", "auto")
-    prefetcher = Prefetcher(Loader.of(dynamic, 4, seed=1), 4, 1, hardware, World(hardware.device))
+    prefetcher = Prefetcher(Loader.of(dynamic, 4, seed=1), random_model().batch_of, 4, 1, World(hardware.device))
     (batch,) = prefetcher.fetch(0).batches
-    assert batch.input_ids.is_pinned()
-    assert batch.to(hardware.device).input_ids.tolist() == batch.input_ids.tolist()
+    assert batch.tokens.ids.is_pinned()
+    assert batch.to(hardware.device).tokens.ids.tolist() == batch.tokens.ids.tolist()
 
 
 def test_the_micro_batch_shrinks_when_memory_is_taken():

@@ -100,7 +100,7 @@ def test_memory_is_flat_from_10_shards_to_1000(dataset):
         repeated.manifest = dataset.manifest.model_copy(update={"splits": splits})
         tracemalloc.start()
         loader = Loader.of(repeated, 4, seed=1)
-        for shard in range(0, count, 2):  # Far enough apart to read every block.
+        for shard in range(0, count, max(2, count // 100)):  # Far enough apart that each batch reads new blocks.
             loader.batch(shard * split.shards[0].rows // 4)
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()

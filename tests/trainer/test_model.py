@@ -7,11 +7,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from maskmill.numeric.arrays import positions_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.checkpoint.weights import export
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.metrics.flops import peak_tflops_of, training_flops
+from maskmill_trainer.checkpoint.saving import save_model
+from maskmill_trainer.metrics.peak_flops import peak_tflops_of
+from maskmill_trainer.models import exported_name
 from maskmill_trainer.models.attention import Grouping, attend
-from maskmill_trainer.models.bert.weight_names import exported_name
 from maskmill_trainer.models.dropout import drop
 from maskmill_trainer.setup.micro_batch import activation_bytes, find_micro_batch_size, largest_that_fits
 from tests.peers import transformers_model, transformers_pass
@@ -37,14 +36,14 @@ ALBERT = {"model_type": "albert", "embedding_size": 16, "num_hidden_layers": 3}
 )
 def test_logits_loss_and_gradients_equal_transformers(tmp_path, tokenizer, pairs, config):
     ours, examples = random_model(pairs, **config), EXAMPLES if pairs else SINGLE
-    export(ours, tokenizer, LocalFolder(tmp_path))
+    save_model(ours, tokenizer, LocalFolder(tmp_path))
     theirs, loading = transformers_model(tmp_path, pairs, output_loading_info=True)
     assert not any(loading.values())
     loss, heads = transformers_pass(theirs, examples)
     loss.backward()
 
     for method in ("grouped", "padded"):
-        logits = [values for values in ours(Batch.of(examples, method)) if values is not None]
+        logits = list(ours(ours.batch_of(examples, method)).values())
         torch.testing.assert_close(logits, [values for values, _ in heads])
     found, scores = gradients(ours, examples, 4)
     assert scores.masked_lm_loss + (scores.next_sentence_loss or 0) == pytest.approx(loss.item(), abs=1e-5)
@@ -64,8 +63,8 @@ def test_a_batch_with_nothing_masked_has_finite_gradients(precision):
     hardware = dataclasses.replace(CPU, precision=precision)
     found, scores = gradients(random_model().train(), EXAMPLES.take(np.array([2, 2])), 2, hardware)
     assert all(gradient.isfinite().all() for gradient in found.values())
-    assert found["pooler.weight"].any()
-    assert not found["word_bias"].any()
+    assert found["heads.next_sentence.pooler.weight"].any()
+    assert not found["heads.masked_lm.bias"].any()
     assert (scores.masked_lm_loss, scores.num_masked) == (None, 0)
 
 
@@ -99,7 +98,7 @@ def test_activation_checkpointing_keeps_less_and_gives_the_same_gradients_with_d
     found, kept = [], []
     for recompute in (False, True):
         model = random_model(num_hidden_layers=6).train()
-        model.recompute_layers = recompute
+        model.encoder.recompute_layers = recompute
         found.append(gradients(model, EXAMPLES, 4)[0])
         kept.append(activation_bytes(model, layout_of(128, 2), CPU))
     torch.testing.assert_close(*found, atol=0, rtol=0)
@@ -126,7 +125,7 @@ def test_flops_equal_pytorchs_count(config):
     model, examples = random_model(**config), EXAMPLES.take(np.array([0, 0]))  # Nothing is padded.
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         gradients(model, examples, 2)
-    assert training_flops(model.config, Batch.of(examples)) == counter.get_total_flops()
+    assert model.training_flops(model.batch_of(examples)) == counter.get_total_flops()
 
 
 def test_a_gpus_peak_is_found_by_its_name():

@@ -6,27 +6,21 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from maskmill.data.examples import Examples
-from maskmill.model_files.architecture import ModernArchitecture, read_architecture
+from maskmill.model_files.architecture import read_architecture
 from maskmill.numeric.arrays import offsets_of, positions_of
 from maskmill.storage.local_folder import LocalFolder
-from maskmill_trainer.checkpoint.weights import export, load_weights
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.metrics.flops import training_flops
-from maskmill_trainer.models.bert.weight_names import exported_name
-from maskmill_trainer.models.modernbert.modules import ModernEncoder
+from maskmill_trainer.checkpoint.saving import save_model
+from maskmill_trainer.checkpoint.weights import load_weights
+from maskmill_trainer.models import exported_name
+from maskmill_trainer.objectives import make_model
 from maskmill_trainer.setup.micro_batch import activation_bytes
 from tests.peers import transformers_model, transformers_pass
-from tests.runs import CPU, SHAPE, gradients
-from tests.samples import VOCABULARY, layout_of
+from tests.runs import CPU, gradients, random_model
+from tests.samples import layout_of
 
 
 def modern_model(**config):
-    torch.manual_seed(0)
-    values = {"vocab_size": len(VOCABULARY), **SHAPE, "num_hidden_layers": 4, "local_attention": 8, **config}
-    model = ModernEncoder(ModernArchitecture.model_validate(values)).eval()
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    return model
+    return random_model(False, "modernbert", **{"num_hidden_layers": 4, "local_attention": 8, **config})
 
 
 def documents(*lengths):
@@ -56,13 +50,13 @@ def test_logits_loss_and_gradients_of_a_packed_row_equal_transformers_on_each_do
     packed = dataclasses.replace(
         alone.with_rows(np.array([0, 48, 62])), position_ids=positions_of(alone.token_offsets)
     )
-    export(ours, tokenizer, LocalFolder(tmp_path))
+    save_model(ours, tokenizer, LocalFolder(tmp_path))
     theirs, loading = transformers_model(tmp_path, False, output_loading_info=True)
     assert not any(loading.values())
     loss, ((logits, _),) = transformers_pass(theirs, alone)
     loss.backward()
     for method in ("grouped", "padded"):
-        torch.testing.assert_close(ours(Batch.of(packed, method))[0], logits)
+        torch.testing.assert_close(ours(ours.batch_of(packed, method))["masked_lm"], logits)
     found, scores = gradients(ours, packed, 1)
     assert (scores.masked_lm_loss, scores.num_examples) == (pytest.approx(loss.item(), abs=1e-5), 2)
     torch.testing.assert_close(
@@ -70,9 +64,9 @@ def test_logits_loss_and_gradients_of_a_packed_row_equal_transformers_on_each_do
     )
 
     theirs.save_pretrained(tmp_path / "again")
-    again = ModernEncoder(read_architecture(tmp_path / "again/config.json")).eval()
+    again = make_model(read_architecture(tmp_path / "again/config.json"), pairs=False).eval()
     assert not any(vars(load_weights(again, tmp_path / "again/model.safetensors")).values())
-    torch.testing.assert_close(again(Batch.of(packed))[0], logits)
+    torch.testing.assert_close(again(again.batch_of(packed))["masked_lm"], logits)
 
 
 def test_local_layers_cost_arithmetic_and_memory_in_proportion_to_length():
@@ -80,8 +74,8 @@ def test_local_layers_cost_arithmetic_and_memory_in_proportion_to_length():
 
     def cost(length):
         with FlopCounterMode(display=False) as counter:  # With dropout, attention is plain products that it can count.
-            model(batch := Batch.of(documents(length)))[0].sum().backward()
-        assert counter.get_total_flops() == pytest.approx(training_flops(model.config, batch), rel=0.03)
+            model(batch := model.batch_of(documents(length)))["masked_lm"].sum().backward()
+        assert counter.get_total_flops() == pytest.approx(model.training_flops(batch), rel=0.03)
         return counter.get_total_flops(), activation_bytes(model, layout_of(length, 1), CPU)
 
     assert np.divide(cost(2048), cost(256)) == pytest.approx([8, 8], rel=0.02)
@@ -90,7 +84,7 @@ def test_local_layers_cost_arithmetic_and_memory_in_proportion_to_length():
 def test_bf16_and_recomputing_give_about_the_same_gradients():
     model, examples = modern_model().train(), documents(37, 11)
     expected = gradients(model, examples, 2)
-    model.recompute_layers = True
+    model.encoder.recompute_layers = True
     torch.testing.assert_close(gradients(model, examples, 2)[0], expected[0])
     rough = gradients(model, examples, 2, dataclasses.replace(CPU, precision="bf16"))[1]
     assert rough.masked_lm_loss == pytest.approx(expected[1].masked_lm_loss, rel=0.01)

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from maskmill import TrainSpec
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.models.bert.weight_names import exported_name
-from maskmill_trainer.optim.adam import make_optimizer
+from maskmill_trainer.models import exported_name
+from maskmill_trainer.optim import make_optimizer
 from maskmill_trainer.optim.schedule import Schedule
 from tests.refusals import refused
 from tests.runs import EXAMPLES, gradients, random_model, stepper_of
@@ -35,7 +34,7 @@ def plain_updates(name, weight, all_gradients, optimizer, corrected):
 @pytest.mark.parametrize("name", ["adamw", "lamb"])
 def test_updates_match_the_plain_twin(name, corrected, family):
     model, draw = random_model(model_type=family, vocab_size=50), np.random.default_rng(0)
-    model.pooler.weight.data.zero_()  # Where LAMB's ratio has nothing to go by.
+    model.heads.next_sentence.pooler.weight.data.zero_()  # Where LAMB's ratio has nothing to go by.
     settings = {"beta1": BETAS[0], "beta2": BETAS[1], "epsilon": EPSILON, "weight_decay": DECAY}
     spec = TrainSpec(dataset="data", out="run", optimizer=name, bias_correction=corrected, **settings)
     optimizer, weights = make_optimizer(model, spec), dict(model.named_parameters())
@@ -60,12 +59,14 @@ def test_the_gradient_is_clipped_as_a_whole_and_its_norm_is_reported_unclipped(l
     found = gradients(model, EXAMPLES, 4)[0]
     norm = torch.cat([gradient.flatten() for gradient in found.values()]).norm().item()
     model.zero_grad()
-    before = model.word_bias.data.clone()
+    before = model.heads.masked_lm.bias.data.clone()
     # With so large an epsilon, the first update is the gradient over it.
-    step = stepper_of(model, max_grad_norm=limit, epsilon=1e6).take(0, [Batch.of(EXAMPLES)], rate=1e6)
+    step = stepper_of(model, max_grad_norm=limit, epsilon=1e6).take(0, [model.batch_of(EXAMPLES)], rate=1e6)
     assert step.gradient_norm == pytest.approx(norm, rel=1e-4)
     assert norm > 1
-    torch.testing.assert_close(before - model.word_bias.data, found["word_bias"] * ((limit or norm) / norm))
+    torch.testing.assert_close(
+        before - model.heads.masked_lm.bias.data, found["heads.masked_lm.bias"] * ((limit or norm) / norm)
+    )
 
 
 def schedule_of(rows=1000, **settings):

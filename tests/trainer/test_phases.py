@@ -10,7 +10,7 @@ import transformers
 from maskmill import TrainSpec
 from maskmill.phrases import flag_of
 from maskmill_trainer.data.loader import Feed
-from maskmill_trainer.optim.adam import make_optimizer
+from maskmill_trainer.optim import make_optimizer
 from tests.refusals import refused
 from tests.runs import SHAPE, assert_same_weights, metrics_of, saved_steps, trained
 from tests.samples import MASK

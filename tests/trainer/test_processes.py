@@ -3,15 +3,16 @@
 import dataclasses
 import json
 import os
-import signal
 import socket
 
 import psutil
 import pytest
 
+from maskmill import MaskmillError
 from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
+    at_step,
     command_of,
     metrics_of,
     saved_steps,
@@ -24,18 +25,33 @@ from tests.runs import (
 
 # Neither two nor three processes can share this batch evenly.
 RUN = {"steps": 24, "batch_size": 7, "dropout": 0, "log_every": 1, "learning_rate": 1e-4}
-NAN_ON_RANK_1 = """
-import os, sys, torch
+ENDLESS = {"steps": 100_000, "save_every": 5}
+# Each node runs its commands in turn, and prints the status, output and errors of each. The first command joins the
+# others as torchrun arranges it, and the rest use a process group that their caller has set up.
+NODE = """
+import contextlib, io, json, os, sys, torch
 from maskmill_cli.main import main
 from maskmill_trainer.step import Stepper
 
-def take(self, index, *rest, take=Stepper.take):
-    factor = torch.nan if os.environ["RANK"] == "1" and index in (1, 4, 5) else 1
-    with self._model.module.word_norm.register_forward_hook(lambda _, __, output: output * factor):
+def outcome(command):
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as errors:
+        try:
+            status = main(command)
+        except SystemExit as ended:
+            status = ended.code
+    return status, out.getvalue(), errors.getvalue()
+
+def take_with_nan_on_rank_1(self, index, *rest, take=Stepper.take):
+    factor = torch.nan if rank == 1 and index in (1, 4, 5) else 1
+    with self.model.heads.masked_lm.register_forward_hook(lambda _, __, output: output * factor):
         return take(self, index, *rest)
 
-Stepper.take = take
-sys.exit(main())
+rank, commands = int(os.environ["RANK"]), json.loads(sys.argv[2])
+outcomes = {"train": outcome(commands.pop("train"))}
+torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}", world_size=2, rank=rank)
+Stepper.take = take_with_nan_on_rank_1
+print(json.dumps(outcomes | {name: outcome(command) for name, command in commands.items()}))
+torch.distributed.destroy_process_group()
 """
 
 
@@ -59,79 +75,94 @@ def free_port():
         return server.getsockname()[1]
 
 
-def torchrun(*nodes):
-    """Each node is its number of processes and its arguments. Returns each one's status, output and errors."""
-    meeting = ["--master-addr", "127.0.0.1", "--master-port", free_port(), "--nnodes", len(nodes)]
+@pytest.fixture(scope="module")
+def nodes(dynamic, alone, tmp_path_factory):
+    """Two nodes under torchrun: their folder, and for each command both nodes' status, output and errors."""
+    folder = tmp_path_factory.mktemp("nodes")
+    (folder / "node.py").write_text(NODE)
+    meeting = ["--master-addr", "127.0.0.1", "--master-port", free_port(), "--nnodes", 2]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex())}
-    processes = [
-        started(
-            *["-m", "torch.distributed.run", *meeting, "--node-rank", rank, "--nproc-per-node", count],
-            *arguments,
-            env=environment,
-        )
-        for rank, (count, arguments) in enumerate(nodes)
-    ]
+    scoring = ["eval", str(dynamic.folder), f"--checkpoint={alone[0]}", "--device=cpu", "--json"]
+
+    def node(rank):
+        commands = {
+            "train": [*command_of(dynamic, folder / "train", **RUN)[2:], "--json"],
+            "one batch": [*scoring, f"--batch-size={dynamic.split('eval').rows}"],
+            "other seeds": command_of(dynamic, folder / "seeds", seed=rank + 1)[2:],
+            "nan": command_of(dynamic, folder / "nan", steps=9, save_every=4, max_bad_steps=2)[2:],
+        }
+        script = [folder / "node.py", folder / "rendezvous", json.dumps(commands)]
+        return started("-m", "torch.distributed.run", *meeting, "--node-rank", rank, *script, env=environment)
+
+    processes = [node(rank) for rank in range(2)]
     outputs = [process.communicate(timeout=200) for process in processes]
-    return [(process.returncode, *output) for process, output in zip(processes, outputs, strict=True)]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    first, second = (json.loads(output) for output, _ in outputs)
+    return folder, {name: (first[name], second[name]) for name in first}
 
 
-def test_a_run_goes_from_two_processes_to_three_and_to_one_unchanged(dynamic, alone, tmp_path):
-    assert trained(dynamic, tmp_path, processes=2, max_time=1e-6, **RUN).steps == 1
+def test_two_nodes_under_torchrun_train_as_one_process_does(dynamic, alone, nodes):
+    (status, output, errors), (other_status, other_output, _) = nodes[1]["train"]
+    assert (status, other_status, other_output) == (0, 0, ""), errors
+    assert json.loads(output)["after"]["num_examples"] == dynamic.split("eval").rows
+    assert_same_run(nodes[0] / "train", alone)
+
+
+def test_evaluation_counts_each_example_once_though_a_rank_has_none(dynamic, alone, nodes):
+    (status, output, errors), _ = nodes[1]["one batch"]
+    assert status == 0, errors
+    assert json.loads(output) == pytest.approx(dataclasses.asdict(scored(dynamic, alone[0])))
+
+
+def test_nodes_with_different_commands_are_refused(nodes):
+    for status, _, errors in nodes[1]["other seeds"]:
+        assert (status, "Rank 0 has seed 1 and rank 1 has 2" in errors) == (2, True)
+
+
+def test_a_nan_on_one_rank_is_skipped_by_all_and_then_stops_all(dynamic, nodes):
+    outcomes = nodes[1]["nan"]
+    assert "Step 2 is skipped: the loss is not finite on rank 1" in outcomes[0][2]
+    for status, _, errors in outcomes:
+        assert (status, "Training diverged at step 6" in errors) == (1, True)
+    assert saved_steps(nodes[0] / "nan") == [4]
+    assert scored(dynamic, nodes[0] / "nan").is_finite
+
+
+def test_a_run_goes_from_one_process_to_three_and_back_unchanged(dynamic, alone, tmp_path):
+    assert trained(dynamic, tmp_path, max_time=1e-6, **RUN).steps == 1
     assert trained(dynamic, tmp_path, processes=3, micro_batch_size=2, max_time=1e-6, **RUN).steps == 2
     trained(dynamic, tmp_path, **RUN)
     assert_same_run(tmp_path, alone)
 
 
 def test_a_signal_to_the_launcher_makes_all_ranks_save_and_stop(dynamic, tmp_path):
-    stop_at(2, dynamic, tmp_path, processes=2, steps=100_000)
+    stop_at(2, dynamic, tmp_path, processes=2, **ENDLESS)
     assert saved_steps(tmp_path)[-1] == metrics_of(tmp_path)[-1]["step"] >= 2
 
 
-def test_two_nodes_under_torchrun_train_as_one_process_does(dynamic, alone, tmp_path):
-    node = 1, [*command_of(dynamic, tmp_path, **RUN), "--json"]
-    (status, output, errors), (other_status, other_output, _) = torchrun(node, node)
-    assert (status, other_status, other_output) == (0, 0, ""), errors
-    assert json.loads(output)["after"]["num_examples"] == dynamic.split("eval").rows
-    assert_same_run(tmp_path, alone)
+def test_a_killed_rank_is_named_ends_the_others_and_leaves_no_lock(dynamic, tmp_path):
+    others = psutil.Process().children()
+
+    def kill_a_rank():
+        ranks = [child for child in psutil.Process().children() if child not in others]
+        next(rank for rank in ranks if rank.environ().get("RANK") == "1").kill()
+
+    with refused(r"rank 1 was killed \(SIGKILL\).*The same command resumes", MaskmillError):
+        trained(dynamic, tmp_path, at_step(6, kill_a_rank), processes=2, **ENDLESS)
+    assert set(psutil.Process().children()) <= set(others)
+    assert trained(dynamic, tmp_path, max_time=1e-6, **ENDLESS).steps > 5
 
 
-def test_evaluation_counts_each_example_once_though_a_rank_has_none(dynamic, alone):
-    size = dynamic.split("eval").rows - 1
-    command = ["-m", "maskmill_cli", "eval", dynamic.folder, "--checkpoint", alone[0], "--device", "cpu", "--json"]
-    ((status, output, errors),) = torchrun((3, [*command, "--batch-size", size]))
-    assert status == 0, errors
-    assert json.loads(output) == pytest.approx(dataclasses.asdict(scored(dynamic, alone[0])))
-
-
-def test_nodes_with_different_commands_are_refused(dynamic, tmp_path):
-    for status, _, errors in torchrun(*((1, command_of(dynamic, tmp_path, seed=seed)) for seed in (1, 2))):
-        assert (status, "Rank 0 has seed 1 and rank 1 has 2" in errors) == (1, True)
-
-
-def test_a_nan_on_one_rank_is_skipped_by_all_and_then_stops_all(dynamic, tmp_path):
-    (tmp_path / "spoiled.py").write_text(NAN_ON_RANK_1)
-    command = command_of(dynamic, tmp_path / "run", steps=9, save_every=4, max_bad_steps=2)[2:]
-    outcomes = torchrun(*[(1, [tmp_path / "spoiled.py", *command])] * 2)
-    assert "Step 2 is skipped: the loss is not finite on rank 1" in outcomes[0][2]
-    for status, _, errors in outcomes:
-        assert (status, "Training diverged at step 6" in errors) == (1, True)
-    assert saved_steps(tmp_path / "run") == [4]
-    assert scored(dynamic, tmp_path / "run").is_finite
-
-
-@pytest.mark.parametrize("victim", ["rank", "launcher"])
-def test_a_killed_process_ends_them_all_and_leaves_no_lock(dynamic, tmp_path, victim):
-    settings = {"steps": 100_000, "save_every": 5}
-    with started(*command_of(dynamic, tmp_path, processes=2, **settings)) as process:
+def test_the_ranks_listen_only_on_the_loopback_and_end_with_a_killed_launcher(dynamic, tmp_path):
+    with started(*command_of(dynamic, tmp_path, processes=2, **ENDLESS)) as process:
         wait_for_step(process, tmp_path, 10)
         ranks = psutil.Process(process.pid).children()
         listening = [c.laddr.ip for rank in ranks for c in rank.net_connections() if c.status == psutil.CONN_LISTEN]
-        os.kill(ranks[1].pid if victim == "rank" else process.pid, signal.SIGKILL)
+        process.kill()
         errors = process.communicate(timeout=60)[1]  # The ranks hold this pipe too.
     assert set(listening) == {"127.0.0.1"}
-    assert ("was killed by signal 9" in errors) == (victim == "rank")
     assert "Traceback" not in errors
-    assert trained(dynamic, tmp_path, max_time=1e-6, **settings).steps > 5
+    assert trained(dynamic, tmp_path, max_time=1e-6, **ENDLESS).steps > 5
 
 
 def test_more_processes_than_examples_in_a_batch_are_refused(dynamic, tmp_path):

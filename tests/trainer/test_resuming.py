@@ -10,8 +10,9 @@ import torch
 
 from maskmill import MaskmillError
 from maskmill.data.dataset import Dataset
-from maskmill_trainer import step
 from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.optim import OPTIMIZERS
+from maskmill_trainer.step import Stepper
 from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
@@ -82,14 +83,21 @@ def test_each_signal_saves_first_and_the_run_ends_as_an_unbroken_one(dynamic, un
 
 @pytest.mark.parametrize(
     "settings",
-    [{"optimizer": "lamb"}, {"bias_correction": False}, {"precision": "fp16"}, {"model": "albert-tiny"}],
-    ids=["lamb", "uncorrected", "fp16", "albert"],
+    [
+        *({"optimizer": name} for name in OPTIMIZERS),
+        {"bias_correction": False},
+        {"precision": "fp16"},
+        {"model": "albert-tiny"},
+    ],
+    ids=str,
 )
 def test_every_kind_of_state_is_restored(dynamic, tmp_path, settings):
     trained(dynamic, tmp_path / "a", steps=6, **settings)
     stop_at(4, dynamic, tmp_path / "b", steps=6, **settings)
     trained(dynamic, tmp_path / "b", steps=6, **settings)
     assert_same_weights(tmp_path / "a", tmp_path / "b")
+    whole, resumed = (tmp_path / name / "checkpoints/step-00000006/optimizer.safetensors" for name in "ab")
+    assert whole.read_bytes() == resumed.read_bytes()
 
 
 def test_the_command_saves_at_ctrl_c_and_keeps_a_second_one_out_until_then(cli, dynamic, tmp_path):
@@ -269,15 +277,15 @@ def spoil(monkeypatch):
     """Makes the loss NaN in the given calls, which count from 1. Each step makes one."""
 
     def start(calls):
-        summed_losses, made = step.summed_losses, []
+        accumulate, made = Stepper.accumulate_gradients, []
 
-        def spoiled(model, batch, hardware, totals):
+        def spoiled(stepper, batches):
             made.append(None)
             factor = torch.nan if len(made) in calls else 1
-            with model.word_norm.register_forward_hook(lambda _, __, output: output * factor):
-                return summed_losses(model, batch, hardware, totals)
+            with stepper.model.heads.masked_lm.register_forward_hook(lambda _, __, output: output * factor):
+                return accumulate(stepper, batches)
 
-        monkeypatch.setattr(step, "summed_losses", spoiled)
+        monkeypatch.setattr(Stepper, "accumulate_gradients", spoiled)
 
     return start
 

@@ -118,6 +118,12 @@ def test_length_128_and_then_512_is_two_commands_and_more_needs_growing(cli, mak
     assert torch.equal(new, torch.cat([old, old[1:89]]))  # Row 0 is the padding's.
 
 
+def test_a_named_size_is_refused_beside_trained_weights(model, dataset, tmp_path):
+    with refused("--model base is a size, and the checkpoint already fixes the model. Leave --model out"):
+        trained(dataset, tmp_path / "run", init_checkpoint=model, model="base")
+    assert not (tmp_path / "run").exists()
+
+
 def test_damaged_weights_are_named(model, dataset):
     (model / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:9999])
     with refused(r"model\.safetensors is damaged"):

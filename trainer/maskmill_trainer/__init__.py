@@ -6,11 +6,11 @@ from maskmill.interop.python_calls import for_python
 require_extra("trainer", "torch", "safetensors", "tensorboard")
 
 from maskmill.runs.scores import Scores  # noqa: E402
+from maskmill_trainer import training  # noqa: E402
 from maskmill_trainer.data.batches import Batches  # noqa: E402
-from maskmill_trainer.distributed import launcher  # noqa: E402
 from maskmill_trainer.judging import evaluation  # noqa: E402
 from maskmill_trainer.metrics.result import TrainResult  # noqa: E402
 
 __all__ = ["Batches", "Scores", "TrainResult", "evaluate", "train"]
 evaluate = for_python(evaluation.evaluate, __name__)
-train = for_python(launcher.train, __name__)
+train = for_python(training.train, __name__)

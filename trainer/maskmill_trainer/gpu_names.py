@@ -2,9 +2,7 @@
 
 import json
 
-import torch
-
-from maskmill_trainer.distributed.hardware import gpu_count
+from maskmill_trainer.distributed.hardware import gpu_names
 
 if __name__ == "__main__":
-    print(json.dumps([torch.cuda.get_device_name(index) for index in range(gpu_count("auto"))]))
+    print(json.dumps(gpu_names()))

@@ -1,40 +1,67 @@
-"""One process's part in a run: take up its folder, start or resume, and run the loop."""
+"""`train`: start the processes, and in each take up the run's folder, start or resume, and run the loop."""
 
 import contextlib
 import math
+import time
+from functools import partial
 
 from maskmill.data.fit import require_examples_for
 from maskmill.errors import InputError
 from maskmill.events import Listener, ignore
+from maskmill.model_files.checkpoint import refuse_named_size
+from maskmill.phrases import Phrase
 from maskmill.runs.mix import Mix
 from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
 from maskmill_trainer.checkpoint.run_record import RunRecord
-from maskmill_trainer.distributed.hardware import Hardware, explain_failures
-from maskmill_trainer.distributed.world import World, joined
+from maskmill_trainer.distributed.hardware import Hardware, explain_failures, gpu_count
+from maskmill_trainer.distributed.launcher import launch
+from maskmill_trainer.distributed.world import World, is_launched, joined
 from maskmill_trainer.loop import Loop
 from maskmill_trainer.metrics.result import TrainResult, result_of
-from maskmill_trainer.setup.run_setup import new_plan, resumed_plan
+from maskmill_trainer.setup.branching import with_inherited
+from maskmill_trainer.setup.run_setup import new_run, resumed_run
 
-_MEMORY_FIX = "Lower --micro-batch-size, or use --activation-checkpointing. The run keeps its checkpoints."
+_MEMORY_FIX = Phrase(
+    "Lower {micro_batch_size}, or use {activation_checkpointing}. The run keeps its checkpoints.",
+    activation_checkpointing=True,
+)
 
 
-def open_data(spec: TrainSpec, processes: int, listener: Listener) -> Mix:
-    """Also refuses what can be refused without a model or a device."""
+def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
+    """Start the run in `spec.out`, or go on with it, in a process for each GPU.
+
+    At Ctrl-C or SIGTERM it saves, and raises StoppedError. The same call then goes on from there.
+    """
+    deadline, gpus = time.monotonic() + (spec.max_time or math.inf), gpu_count(spec.device)
+    spec = with_inherited(spec)
+    count = spec.processes or min(gpus, spec.batch_size)
+    if is_launched() or count <= 1:
+        return _train_here(spec, deadline, listener)
+    if 0 < gpus < count:
+        raise InputError(
+            Phrase("{processes} is more than this machine's {} GPUs.", gpus, processes=count), "Lower it."
+        )
+    _open_data(spec, count, listener)
+    return launch(partial(_train_here, spec, deadline), count, listener)
+
+
+def _open_data(spec: TrainSpec, processes: int, listener: Listener) -> Mix:
+    """Refuse what can be refused without a model or a device, and open the datasets."""
+    if spec.init_checkpoint:
+        refuse_named_size(spec.model)
     require_examples_for(processes, spec.batch_size)
     RunFolder(spec.out).require_kept(spec.first_weights, spec.overwrite)
     return Mix(spec, listener)
 
 
-def train_in_this_process(
-    spec: TrainSpec, listener: Listener, started: float, rendezvous: str = "env://"
-) -> TrainResult:
-    """--max-time counts from `started`, a value of time.monotonic."""
+def _train_here(spec: TrainSpec, deadline: float, listener: Listener, rendezvous: str = "env://") -> TrainResult:
+    """Do this process's part of the run. `deadline` is a value of time.monotonic."""
     hardware, run = Hardware.choose(spec.device, spec.precision), RunFolder(spec.out)
     with joined(hardware.device, rendezvous) as world, explain_failures(_MEMORY_FIX), contextlib.ExitStack() as claim:
         listener, saved = listener if world.is_first else ignore, None
         with world.together():
-            mix = open_data(spec, world.size, listener)
+            mix = _open_data(spec, world.size, listener)
             if world.is_first:
                 mix.require_shards()
                 claim.enter_context(run.claim(listener))
@@ -44,19 +71,19 @@ def train_in_this_process(
         _require_agreement(spec, mix, world)
         with world.together():
             if saved:
-                plan = resumed_plan(spec, mix, hardware, world, listener, saved, run.checkpoints.at(saved.step))
+                setup = resumed_run(spec, mix, hardware, world, listener, saved, run.checkpoints.at(saved.step))
             else:
-                plan = new_plan(spec, mix, hardware, world, listener)
-        plan.state.settings["micro_batch_size"] = min(world.gather(plan.micro_batch_size))
-        plan.announce(listener)
-        record = RunRecord(run, plan, saved)
+                setup = new_run(spec, mix, hardware, world, listener)
+        setup.state.set_micro_batch_size(min(world.gather(setup.state.settings.micro_batch_size)))
+        setup.announce(listener)
+        record = RunRecord(run, saved, setup.state, setup.model, setup.optimizer, setup.tokenizer, world)
         record.start(listener)
-        ending = Loop(plan, record, listener, deadline=started + (spec.max_time or math.inf)).run()
-    return result_of(ending, plan.state, run, mix)
+        ending = Loop(setup, record, listener).run(deadline)
+    return result_of(ending, setup.state, run, mix)
 
 
 def _require_agreement(spec: TrainSpec, mix: Mix, world: World) -> None:
-    """Processes that disagree would train on wrong batches, or wait for each other for ever."""
+    """Refuse processes with different settings or data. They would train on wrong batches, or wait for ever."""
     own = spec.model_dump(exclude={"out", "max_time"})
     own["dataset"] = ", ".join(dataset.manifest.fingerprint for dataset in mix.datasets)
     own["eval_datasets"] = [dataset.manifest.fingerprint for dataset, _ in mix.held_out.values()]
@@ -64,5 +91,6 @@ def _require_agreement(spec: TrainSpec, mix: Mix, world: World) -> None:
     for rank, theirs in enumerate(others, 1):
         if name := next((name for name in first if first[name] != theirs.get(name)), None):
             raise InputError(
-                f"Rank 0 has {name} {first[name]} and rank {rank} has {theirs.get(name)}. Give all the same command."
+                f"Rank 0 has {name} {first[name]} and rank {rank} has {theirs.get(name)}.",
+                "Give all the same command.",
             )

@@ -4,7 +4,7 @@ from maskmill.data import fit
 from maskmill.data.dataset import Dataset
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice
-from maskmill.model_files.architecture import ModernArchitecture, named_architecture
+from maskmill.model_files.architecture import named_architecture
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
@@ -42,8 +42,8 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
     if tokenizer:
         spec = fit.with_recipe_for(spec, tokenizer)
     config = checkpoint.architecture if checkpoint else named_architecture(spec.model or "tiny", 1, 1, False)
-    if isinstance(config, ModernArchitecture) and "recipe" not in spec.model_fields_set:
-        spec = RunSpec.parse({**spec.given(RunSpec), "recipe": "modernbert"})
+    if config.usual_recipe and "recipe" not in spec.model_fields_set:
+        spec = RunSpec.parse({**spec.given(RunSpec), "recipe": config.usual_recipe})
     if spec.mask_shares and spec.masking != "dynamic":
         raise InputError(
             Phrase("{mask_shares} is for masks that are drawn in training."),

@@ -8,7 +8,8 @@ from maskmill.data.fit import DataShape
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.model_files import sharded_weights, tf_checkpoint
-from maskmill.model_files.architecture import Architecture, read_architecture
+from maskmill.model_files.architecture import Architecture, is_named_size, read_architecture
+from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, STATE, WEIGHTS, checkpoint_to_branch
 from maskmill.runs.checksums import verify_checkpoint, verify_model
 from maskmill.runs.run_folder import MODEL_CARD, MODEL_FOLDER, RunFolder
@@ -25,6 +26,7 @@ _NOT_WEIGHTS = re.compile(r"optimizer|scheduler|scaler|training_args|rng_state")
 
 
 def _weights_named(path: Path) -> Path | None:
+    """Return the file of weights, or the index of several, that `path` names. A folder names none."""
     if (index := sharded_weights.index_name_of(path.name)) and path.is_file() and path.with_name(index).is_file():
         return path.with_name(index)
     is_weights = path.suffix.lower() in _WEIGHT_SUFFIXES and not _NOT_WEIGHTS.match(path.name)
@@ -32,7 +34,7 @@ def _weights_named(path: Path) -> Path | None:
 
 
 def _other_weights_in(folder: Path) -> list[Path]:
-    """Those without Hugging Face's names."""
+    """Return a folder's files of weights if none has one of Hugging Face's usual names."""
     if not folder.is_dir() or any(map(Path.is_file, candidates(folder, WEIGHT_FILES))):
         return []
     if index := tf_checkpoint.newest_index(folder):
@@ -42,7 +44,7 @@ def _other_weights_in(folder: Path) -> list[Path]:
 
 
 def _model_folder(name: str) -> str:
-    """A file of the model's folder means the folder, and an unfinished run its newest checkpoint."""
+    """Return the folder that a name means: that of a file, or the newest checkpoint of an unfinished run."""
     path = local_path(name)
     if _weights_named(path):
         return str(path.parent)
@@ -53,6 +55,7 @@ def _model_folder(name: str) -> str:
 
 
 def _fetched(name: str) -> str:
+    """Return a name on this machine for a checkpoint, which is downloaded if it lies in a bucket."""
     if not is_url(name):
         return name
     parent, _, last = name.rpartition("/")
@@ -73,7 +76,7 @@ def _parts_of(weights: Path) -> list[Path]:
 
 
 def _records_of(folder: Path) -> list[Path]:
-    """The files that say whether a run's model is its newest, and whole. `folder` is the run or its model."""
+    """Return the files that say whether a run's model is its newest, and whole. `folder` is the run or its model."""
     run = folder.parent if folder.name == MODEL_FOLDER else folder
     checkpoints = RunFolder(str(run)).checkpoints
     states = [Path(str(checkpoints.at(step)), STATE) for step in checkpoints.steps()]
@@ -81,7 +84,7 @@ def _records_of(folder: Path) -> list[Path]:
 
 
 def model_files_of(path: Path) -> list[Path]:
-    """Every file that opening this checkpoint could read, whether it exists or not."""
+    """Return every file that opening this checkpoint could read, whether it exists or not."""
     folder, named = Path(_model_folder(str(path))), _weights_named(path)
     weights = [named] if named else _other_weights_in(folder) or candidates(folder, WEIGHT_FILES)
     parts = [part for file in weights for part in _parts_of(file)]
@@ -103,21 +106,36 @@ def branch_files_of(path: Path) -> list[Path]:
 FINDERS = {"tokenizer": tokenizer_files_of, "checkpoint": model_files_of, "branch": branch_files_of}
 
 
+def refuse_named_size(model: str | None) -> None:
+    """Refuse a named size beside trained weights. With those, `model` can only be their config file."""
+    if model and is_named_size(model):
+        raise InputError(
+            Phrase("{model} is a size, and the checkpoint already fixes the model.", model=model),
+            Phrase("Leave {model} out."),
+        )
+
+
 class Checkpoint:
+    """Trained weights of any format, with their config and tokenizer. Opening one reads only the config."""
+
     def __init__(self, name: str, config: str | None = None) -> None:
-        """`config` is the file to use in place of the one beside the weights."""
+        """Open the checkpoint `name`. `config` is a file to use in place of the config beside the weights."""
+        refuse_named_size(config)
         self._given, name = name, _fetched(name)
         config = config and on_this_machine(config, (), lambda _: False)
         self.name = _model_folder(name)
         self._named_file = _weights_named(local_path(name))
         folder = local_path(self.name)
         if config and not local_path(config).is_file():
-            raise InputError(f"--model {config} is not a file. With trained weights, give their config.json or none.")
+            raise InputError(
+                Phrase("{model} is not a file.", model=config), "With trained weights, give their config.json or none."
+            )
         if folder.is_dir() and not config and not any(map(Path.is_file, candidates(folder, _CONFIG_FILES))):
-            raise InputError(f"{self.weights} has no config.json or bert_config.json beside it. Give it as --model.")
-        is_tensorflow = (
-            folder.is_dir() and (self._named_file or [*_other_weights_in(folder), folder][0]).suffix == ".index"
-        )
+            raise InputError(
+                f"{self.weights} has no config.json or bert_config.json beside it.", Phrase("Give it as {model}.")
+            )
+        weights = [self._named_file] if self._named_file else _other_weights_in(folder)
+        is_tensorflow = any(file.suffix == ".index" for file in weights)
         path = local_path(config) if config else locate(self.name, _CONFIG_FILES)
         self._config_file, self.architecture = path, read_architecture(path, is_tensorflow)
 
@@ -126,19 +144,22 @@ class Checkpoint:
 
     @cached_property
     def weights(self) -> Path:
+        """The file of weights, or the index of several. Those of a hub name are downloaded."""
         found = [self._named_file] if self._named_file else _other_weights_in(local_path(self.name))
         if len(found) > 1:
-            raise InputError(f"{self} holds several files of weights ({found[0].name}, {found[1].name}). Name one.")
+            raise InputError(f"{self} holds several files of weights ({found[0].name}, {found[1].name}).", "Name one.")
         path = found[0] if found else locate(self.name, WEIGHT_FILES)
-        for shard in sharded_weights.shard_names(path) if sharded_weights.is_index(path.name) else ():
+        if not sharded_weights.is_index(path.name):
+            return path
+        for shard in sharded_weights.shard_names(path):
             if not local_path(self.name).is_dir():
                 locate(self.name, [shard])  # From the hub, into the index's folder.
             if not path.with_name(shard).is_file():
-                raise InputError(f"{self} lacks {shard}, which {path.name} lists. Copy or download it again.")
+                raise InputError(f"{self} lacks {shard}, which {path.name} lists.", "Copy or download it again.")
         return path
 
     def verify(self, listener: Listener) -> None:
-        """Refuse files of ours that do not match their checksums, and say where a run's name means no final model."""
+        """Refuse files of a run that do not match their checksums. Say so if a run has no final model yet."""
         if newest := RunFolder(self._given).stand_in_for_model():
             listener(Notice(f"{self._given} has no final model, so its newest checkpoint is used: {newest}."))
         folder = folder_at(self.weights.parent)
@@ -151,7 +172,7 @@ class Checkpoint:
             verify_model(run, folder, listener)
 
     def _run_of_model(self) -> RunFolder | None:
-        """The run, if these are the weights of its model/ folder."""
+        """Return the run whose model/ folder holds these weights, if there is one."""
         if not is_url(self._given):
             folder = self.weights.parent.resolve()
             return RunFolder(str(folder.parent)) if folder.name == MODEL_FOLDER else None
@@ -171,7 +192,7 @@ class Checkpoint:
     def fitted(
         self, data: DataShape, listener: Listener, grow_vocab: bool = False, grow_positions: bool = False
     ) -> Architecture:
-        """The architecture for this data, grown where that is allowed. Data that does not fit it is refused."""
+        """Return the architecture, grown for this data where that is allowed. Refuse data that does not fit it."""
         own, theirs = self.tokenizer, data.tokenizer
         if not (own and theirs):
             lacking = "The data" if own else self
@@ -184,12 +205,14 @@ class Checkpoint:
                 listener(Notice(f"{self} treats case or accents differently from the data.", warning=True))
             if own.takes_raw_dna != theirs.takes_raw_dna:
                 listener(Notice(f"Of {self} and the data, one has k-mers that overlap and one not.", warning=True))
-        config = self.architecture.with_room_for(data.vocab_size * grow_vocab, data.length * grow_positions)
+        config = self.architecture.with_room_for(
+            data.vocab_size if grow_vocab else 0, data.length if grow_positions else 0
+        )
         config.require_fit(data.vocab_size, data.length, data.pairs, trained=True)
         if config.first_position and theirs and config.pad_token_id != data.pad_id:
             raise InputError(
-                f"{self} counts positions from padding id {config.pad_token_id}, and the data's is {data.pad_id}. "
-                "Prepare the data with the model's tokenizer."
+                f"{self} counts positions from padding id {config.pad_token_id}, and the data's is {data.pad_id}.",
+                "Prepare the data with the model's tokenizer.",
             )
         return config
 
@@ -205,8 +228,7 @@ class Checkpoint:
         faults = ["id {} is {!r} there and {!r} in the data".format(*change) for change in (lost or changed)[:1]]
         if own.vocab_size != of_data.vocab_size:
             faults.insert(0, f"it has {own.vocab_size:,} tokens and the data has {of_data.vocab_size:,}")
-        name = self._given if is_url(self._given) else self.name
-        raise InputError(
-            f"{self} was trained with another vocabulary: {', and '.join(faults)}. Prepare the data with "
-            f"--tokenizer {name}{', or train with --grow-vocab' if only_adds else ''}."
-        )
+        fix = Phrase("Prepare the data with {tokenizer}", tokenizer=self._given if is_url(self._given) else self.name)
+        if only_adds:
+            fix += Phrase(", or train with {grow_vocab}", grow_vocab=True)
+        raise InputError(f"{self} was trained with another vocabulary: {', and '.join(faults)}.", fix + ".")

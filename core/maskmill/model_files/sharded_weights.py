@@ -15,23 +15,23 @@ def is_index(name: str) -> bool:
 
 
 def index_name_of(name: str) -> str | None:
-    """The name of the index that a file belongs to, if it is an index or has the name of a shard."""
+    """Return the name of the index that a file belongs to, if it is an index or has the name of a shard."""
     if is_index(name):
         return name
     return _SHARD_NUMBER.sub("", name) + INDEX_SUFFIX if _SHARD_NUMBER.search(name) else None
 
 
 def shard_names(index: Path) -> list[str]:
-    """The files that the index lists, all of which lie beside it."""
+    """Return the files that the index lists, all of which lie beside it."""
     places = read_json_object(index).get("weight_map")
     names = list(places.values()) if isinstance(places, dict) else []
     if not names or not all(isinstance(name, str) and _could_be_shard(name, index) for name in names):
-        raise InputError(f"{index} has no weight_map that names files of weights beside it. Copy it again.")
+        raise InputError(f"{index} has no weight_map that names files of weights beside it.", "Copy it again.")
     return sorted(set(names))
 
 
 def possible_shards(index: Path) -> list[Path]:
-    """Every file that the index could list. It is not opened, as the service must first check where it lies."""
+    """Return every file that the index could list, without opening it: the service must first check where it lies."""
     return sorted(path for path in index.parent.iterdir() if _could_be_shard(path.name, index))
 
 

@@ -25,15 +25,17 @@ _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 
 def index_named(path: Path) -> Path | None:
-    """The index of the checkpoint that this prefix, or this file of it, names."""
+    """Return the index of the checkpoint that `path` names, as its prefix or as one of its files."""
     index = Path(_PART.sub("", str(path)) + ".index")
     if not index.is_file() and _PART.search(path.name) and path.is_file():
-        raise InputError(f"{path} is a part of a TensorFlow checkpoint, and {index.name} is missing. Copy it there.")
+        raise InputError(
+            f"{path} is a part of a TensorFlow checkpoint, and {index.name} is missing.", "Copy it there."
+        )
     return index if index.is_file() else None
 
 
 def newest_index(folder: Path) -> Path | None:
-    """That which TensorFlow's own state file names, or else the one with the highest step."""
+    """Return the index that TensorFlow's own state file names, or else the one with the highest step."""
     if (state := folder / STATE_FILE).is_file():
         data = read_small_file(state)
         named = re.search(r'model_checkpoint_path: *"(.+)"', data.decode(encoding_of(data), "replace"))
@@ -58,6 +60,8 @@ class _Entry(NamedTuple):
 
 
 class TensorBundle:
+    """The tensors of one checkpoint, by key."""
+
     def __init__(self, index: Path) -> None:
         from maskmill.storage.protobuf_fields import Fields
 
@@ -67,10 +71,12 @@ class TensorBundle:
             self._shards = table.pop("").integer(1)
             self._entries = {key: _entry(fields) for key, fields in table.items()}
         except (ValueError, LookupError):
-            raise InputError(f"{index} is damaged, or is no TensorFlow checkpoint's index. Copy it again.") from None
+            raise InputError(
+                f"{index} is damaged, or is no TensorFlow checkpoint's index.", "Copy it again."
+            ) from None
 
     def variable_names(self) -> dict[str, str]:
-        """For each key, what its variable was called. In a name-based checkpoint that is the key."""
+        """Return the name of each key's variable. In a name-based checkpoint that is the key."""
         from maskmill.storage.protobuf_fields import Fields
 
         names = {key: key for key in self._entries if key != _OBJECT_GRAPH and not key.startswith("\0")}
@@ -87,12 +93,14 @@ class TensorBundle:
         return names
 
     def tensor(self, key: str) -> Any:
-        """As a float32 array."""
+        """Return a tensor as a float32 array."""
         import numpy as np
 
         entry = self._entries[key]
         if entry.is_partitioned or entry.kind not in _FLOATS:
-            raise InputError(f"{self._index}: {key} is partitioned, or is not a float. Save it again as one tensor.")
+            raise InputError(
+                f"{self._index}: {key} is partitioned, or is not a float.", "Save it again as one tensor."
+            )
         data = self._bytes(key)
         if _checksum(data) != entry.checksum:
             raise self._damaged(key)
@@ -108,7 +116,7 @@ class TensorBundle:
     def _bytes(self, key: str) -> bytes:
         path, entry = self._data_file(key), self._entries[key]
         if not path.is_file():
-            raise InputError(f"{path} is missing, and holds the weights of {self._index.name}. Copy it there.")
+            raise InputError(f"{path} is missing, and holds the weights of {self._index.name}.", "Copy it there.")
         if entry.offset + entry.size > path.stat().st_size:
             raise self._damaged(key)
         with path.open("rb") as file:
@@ -117,7 +125,7 @@ class TensorBundle:
 
     def _damaged(self, key: str) -> InputError:
         place = f"{self._data_file(key)}, byte {self._entries[key].offset:,}"
-        return InputError(f"{place}: {key} is damaged or cut off. Copy or download the checkpoint again.")
+        return InputError(f"{place}: {key} is damaged or cut off.", "Copy or download the checkpoint again.")
 
 
 def _entry(fields: "Fields") -> _Entry:
@@ -148,13 +156,16 @@ def _table(path: Path) -> Iterator[tuple[bytes, bytes]]:
     if not data.endswith(_MAGIC):
         raise ValueError
     footer = io.BytesIO(data[-_FOOTER_BYTES:])
-    _varint(footer), _varint(footer)
+    _varint(footer), _varint(footer)  # Skip the offset and size of the metadata block.
     for _, handle in _block(data, footer):
         yield from _block(data, io.BytesIO(handle))
 
 
 def _block(data: bytes, handle: io.BytesIO) -> Iterator[tuple[bytes, bytes]]:
-    """Entries whose keys leave out what they share with the last. A list of restart points ends it."""
+    """Yield the keys and values of the block that `handle` points to.
+
+    A stored key leaves out the start that it shares with the key before. A list of restart points ends the block.
+    """
     start = _varint(handle)
     end = start + _varint(handle)
     if data[end] != 0:  # It is compressed, which TensorFlow does not do.

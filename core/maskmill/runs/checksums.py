@@ -4,19 +4,22 @@ from collections.abc import Collection
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
-from maskmill.runs.checkpoint_store import STATE, WEIGHTS, RunState, read_state
+from maskmill.runs.checkpoint_store import STATE, WEIGHTS, read_state
 from maskmill.runs.run_folder import RunFolder
+from maskmill.runs.state import RunState
 from maskmill.storage.folder import Folder
 
 
 def verify_checkpoint(folder: Folder, names: Collection[str], shown: str, listener: Listener) -> None:
     """Check those of the files `names` that are there. The others, such as the optimizer's, are not read."""
-    state = _state_of(folder, shown, listener)
-    for name, expected in state.sha256.items() if state else ():
+    if not (state := _state_of(folder, shown, listener)):
+        return
+    for name, expected in state.sha256.items():
         if name in names and folder.exists(name) and folder.sha256(name) != expected:
             raise InputError(
-                f"{shown} is damaged: {name} does not match its checksum. Restore it, or name another checkpoint. "
-                f"If you changed it on purpose, copy the folder without its {STATE}."
+                f"{shown} is damaged: {name} does not match its checksum.",
+                "Restore it, or name another checkpoint. "
+                f"If you changed it on purpose, copy the folder without its {STATE}.",
             )
 
 
@@ -35,8 +38,9 @@ def verify_model(run: RunFolder, copy: Folder, listener: Listener) -> None:
             listener(Notice(f"{run.model} holds the weights of step {other:,}, not of step {step:,}.", warning=True))
             return
     raise InputError(
-        f"{run.model} is damaged: {WEIGHTS} does not match its checksum. Name {run.checkpoints.at(step)}, which "
-        "has the same model. If you replaced the weights on purpose, move the folder out of the run."
+        f"{run.model} is damaged: {WEIGHTS} does not match its checksum.",
+        f"Name {run.checkpoints.at(step)}, which has the same model. "
+        "If you replaced the weights on purpose, move the folder out of the run.",
     )
 
 

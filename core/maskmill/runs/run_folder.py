@@ -9,7 +9,9 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.runs.checkpoint_store import CHECKPOINTS, CONFIG, WEIGHTS, CheckpointStore, RunState, read_state
+from maskmill.phrases import Phrase
+from maskmill.runs.checkpoint_store import CHECKPOINTS, CONFIG, WEIGHTS, CheckpointStore, read_state
+from maskmill.runs.state import RunState
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder, Log, is_url, local_path
 from maskmill.storage.local_folder import LocalFolder
@@ -18,7 +20,7 @@ from maskmill.storage.text_files import parse_json
 RUN_FORMAT_VERSION = 1
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
 DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
-VOCAB_SETTINGS = "vocab-settings.json"  # Those with which it made a new vocabulary.
+VOCAB_SETTINGS = "vocab-settings.json"  # The settings with which `maskmill run` made a new vocabulary.
 EVENTS_PREFIX, EVENTS_SUFFIX = "events.out.tfevents.", ".maskmill"
 _LOCK = ".maskmill-lock"
 MODEL_CARD = "README.md"
@@ -34,6 +36,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claim(self, listener: Listener) -> Iterator[None]:
+        """Keep other commands out of the folder for the length of the block."""
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.folder.claim())
             if isinstance(self.folder, LocalFolder) and not stack.enter_context(self.folder.lock(_LOCK)):
@@ -43,7 +46,7 @@ class RunFolder:
             yield
 
     def require_usable(self, overwrite: bool) -> None:
-        """Accept a run that can be resumed, or an attempt that saved nothing."""
+        """Refuse a folder with other files, unless it holds a run to resume or only what a failed start left."""
         ours = {DATASET_FOLDER, VOCAB_SETTINGS, _LOCK}
         if self.folder.exists(RUN_FILE):
             ours |= {RUN_FILE, METRICS, CHECKPOINTS, TENSORBOARD_FOLDER}
@@ -56,11 +59,12 @@ class RunFolder:
         source, own = _resolved(init_checkpoint), _resolved(str(self.folder))
         if source == own or any(source.is_relative_to(own / name) for name in (MODEL_FOLDER, CHECKPOINTS)):
             raise InputError(
-                f"--overwrite would remove {init_checkpoint}, which the run starts from. Choose another --out."
+                Phrase("{overwrite} would remove {}, which the run starts from.", init_checkpoint, overwrite=True),
+                Phrase("Choose another {out}."),
             )
 
     def model_step(self) -> int:
-        """The step at which the model was written, or 0 if all we know is that the run has gone on since."""
+        """Return the step at which the model was written, or 0 if all we know is that the run has gone on since."""
         if (step := step_in_card(self.model)) is not None:
             return step
         if not (steps := self.checkpoints.steps()):
@@ -71,7 +75,7 @@ class RunFolder:
         return steps[-1]
 
     def stand_in_for_model(self) -> Folder | None:
-        """The newest checkpoint, if the run has no model, or one from before it was made longer."""
+        """Return the newest checkpoint if the run has no model, or one from before it was made longer."""
         steps = self.checkpoints.steps()
         if steps and not (self.model.exists(CONFIG) and self.model_step() >= steps[-1]):
             return self.checkpoints.at(steps[-1])
@@ -95,10 +99,10 @@ class RunFolder:
             self.folder.remove(MODEL_FOLDER)
 
     def start(self, state: RunState) -> Log:
-        """Record the settings. Returns the log of metrics, without those of steps that will be taken again."""
+        """Record the settings, and return the log of metrics, without those of steps that will be taken again."""
         record = {
             "format_version": RUN_FORMAT_VERSION,
-            "spec": state.settings,
+            "spec": state.settings.model_dump(mode="json"),
             "dataset_fingerprints": [data.fingerprint for data in state.data],
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
@@ -107,14 +111,16 @@ class RunFolder:
         return self.folder.log(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
     def metrics(self) -> Iterator[dict[str, Any]]:
-        for line in self.folder.read(METRICS).splitlines() if self.folder.exists(METRICS) else ():
+        if not self.folder.exists(METRICS):
+            return
+        for line in self.folder.read(METRICS).splitlines():
             match _parsed(line):
                 case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):
                     yield values
 
 
 def step_in_card(model: Folder) -> int | None:
-    """None if the folder has no model card of ours, or its owner has rewritten that sentence."""
+    """Return the step that a model card of ours states, or None if there is none or its owner has rewritten it."""
     if not model.exists(MODEL_CARD):
         return None
     with model.open(MODEL_CARD) as card:
@@ -127,7 +133,7 @@ def _resolved(location: str) -> Path:
 
 
 def _parsed(line: bytes) -> Any:
-    """None for a line that a kill or a full disk cut short."""
+    """Parse a line of the log. Return None for one that a kill or a full disk cut short."""
     with contextlib.suppress(ValueError):
         return parse_json(line)
     return None

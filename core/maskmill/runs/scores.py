@@ -9,7 +9,16 @@ from maskmill.system.tables import table
 
 @dataclass(frozen=True, repr=False)
 class Scores:
-    """A loss or an accuracy is None where there was nothing to score."""
+    """How well a model does on some examples. A loss or an accuracy is None where there was nothing to score.
+
+    Attributes:
+        masked_lm_loss: The mean cross-entropy of the masked tokens, in nats.
+        masked_lm_accuracy: The share of masked tokens whose likeliest guess is right, from 0 to 1.
+        num_masked: The number of masked tokens.
+        next_sentence_loss: The mean cross-entropy of the sentence pairs' labels.
+        next_sentence_accuracy: The share of sentence pairs whose label is guessed right.
+        num_examples: The number of examples. A packed row counts once.
+    """
 
     masked_lm_loss: float | None
     masked_lm_accuracy: float | None
@@ -49,7 +58,7 @@ def scores_table(title: str, columns: dict[str, Scores]) -> str:
 
 
 def weighted_mean(parts: Sequence[tuple[Scores, float]]) -> Scores:
-    """Of several datasets' scores, each with its weight. The counts are sums."""
+    """Return the mean of several datasets' scores, each with its weight. The counts are sums."""
 
     def mean(name: str) -> float | None:
         known = [(value, weight) for scores, weight in parts if (value := getattr(scores, name)) is not None]

@@ -1,4 +1,4 @@
-"""The settings of `train`, `eval` and `run`."""
+"""The settings of `train`, `eval`, `export` and `run`."""
 
 import math
 import re
@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from maskmill.errors import InputError
-from maskmill.model_files.architecture import is_named_size
-from maskmill.phrases import flag_of
+from maskmill.errors import InputError, SettingError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs import AnyCase, DatasetSetting, Location, Locations, OutputSettings, SeedSetting, Spec, SplitName
 from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
 
 DEFAULT_STEPS = 1000
 Precision = Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase]
+_RIVAL_LENGTHS = (("steps", "epochs", "tokens"), ("warmup_steps", "warmup_tokens"), ("decay_steps", "decay_tokens"))
 _OF_ONE_SCHEDULE = {"decay_steps": "wsd", "decay_tokens": "wsd", "decay_shape": "wsd", "poly_power": "polynomial"}
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -30,15 +30,13 @@ def _as_seconds(value: Any) -> Any:
         return sum(int(part) * unit for part, unit in zip(clock.groups("0"), _SECONDS.values(), strict=True))
     if re.fullmatch(f"({number}[dhms])+", text):
         return sum(float(part) * _SECONDS[unit] for part, unit in re.findall(f"({number})([dhms])", text))
-    raise ValueError("not a length of time. Write seconds, 90m, 3h45m or 1-12:00:00")
+    raise SettingError("Not a length of time.", "Write seconds, 90m, 3h45m or 1-12:00:00.")
 
 
 def _as_count(value: Any) -> Any:
-    found = (
-        re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", value.lower())
-        if isinstance(value, str)
-        else None
-    )
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", value.lower())
     return round(Fraction(found[1]) * _MULTIPLES[found[2]]) if found else value
 
 
@@ -53,7 +51,7 @@ def parse_shares(text: str) -> list[float]:
 
 def _checked_shares(text: str) -> str:
     if not math.isclose(sum(parse_shares(text)), 100):
-        raise ValueError("the three must add up to 100")
+        raise SettingError("The three must add up to 100.")
     return text
 
 
@@ -64,7 +62,7 @@ MaskShares = Annotated[
 
 
 class Lengths(NamedTuple):
-    """In steps. None stands for the default."""
+    """The lengths of a run, its warm-up and its decay, in steps. None stands for the default."""
 
     steps: int
     warmup_steps: int | None
@@ -72,10 +70,14 @@ class Lengths(NamedTuple):
 
 
 class DeviceSettings(Spec):
+    """Where a model runs."""
+
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="auto: CUDA if present.")
 
 
 class ModelSettings(Spec):
+    """The model that a run starts from: a new one, or trained weights."""
+
     model: Location | None = Field(
         None,
         description="tiny, mini, small, medium, base or large; the same after albert-, roberta- or modernbert-; or a "
@@ -91,15 +93,15 @@ class ModelSettings(Spec):
     grow_positions: bool = Field(False, description="Extend --init-checkpoint's positions to the data's length.")
     dropout: float | None = Field(None, ge=0, lt=1, description="Default: the model's own.")
 
-    @model_validator(mode="after")
-    def _check_model(self) -> Self:
+    def _check_model(self) -> None:
         if self.branch_from and (self.model or self.init_checkpoint):
-            raise ValueError("--branch-from already fixes the model. Leave --model and --init-checkpoint out")
-        if self.model and self.init_checkpoint and is_named_size(self.model):
-            raise ValueError("--init-checkpoint already fixes the model. Leave --model out")
+            raise SettingError(
+                Phrase("{branch_from} already fixes the model."), Phrase("Leave {model} and {init_checkpoint} out.")
+            )
         if (self.grow_vocab or self.grow_positions) and not self.first_weights:
-            raise ValueError("--grow-vocab and --grow-positions enlarge trained weights. Give --init-checkpoint")
-        return self
+            raise SettingError(
+                Phrase("{grow_vocab} and {grow_positions} enlarge trained weights."), Phrase("Give {init_checkpoint}.")
+            )
 
     @property
     def first_weights(self) -> str | None:
@@ -107,6 +109,8 @@ class ModelSettings(Spec):
 
 
 class OptimizerSettings(Spec):
+    """The length of a run, its learning rates and its update rule."""
+
     steps: int | None = Field(None, ge=1, description=f"Optimizer steps. Default: {DEFAULT_STEPS}.")
     epochs: float | None = Field(
         None,
@@ -147,25 +151,29 @@ class OptimizerSettings(Spec):
     weight_decay: float = Field(0.01, ge=0, description="Decoupled decay of all but biases and norms.")
     max_grad_norm: float = Field(1.0, ge=0, description="Clip the whole batch's gradient to this norm; 0 for never.")
 
-    @model_validator(mode="after")
-    def _check_length(self) -> Self:
-        for group in (
-            ("steps", "epochs", "tokens"),
-            ("warmup_steps", "warmup_tokens"),
-            ("decay_steps", "decay_tokens"),
-        ):
-            if len(given := [flag_of(name) for name in group if getattr(self, name) is not None]) > 1:
-                raise ValueError(f"{given[0]} and {given[1]} both set the length. Give one of them")
+    @property
+    def has_stable_phase(self) -> bool:
+        """Whether the rate stays at its peak for a time, during which the run can be made longer."""
+        return self.schedule == "wsd"
+
+    def _check_run_length(self) -> None:
+        for rivals in _RIVAL_LENGTHS:
+            if len(given := [Setting(name) for name in rivals if getattr(self, name) is not None]) > 1:
+                raise SettingError(Phrase("{} and {} both set the length.", *given), "Give one of them.")
         for name, schedule in _OF_ONE_SCHEDULE.items():
             if self.schedule != schedule and getattr(self, name) != OptimizerSettings.model_fields[name].default:
-                raise ValueError(f"{flag_of(name)} is for --schedule {schedule}. Give that, or leave it out")
+                cause = Phrase("{} is for {schedule}.", Setting(name), schedule=schedule)
+                raise SettingError(cause, "Give that, or leave it out.")
+        if self.epochs or self.tokens:  # The steps depend on the data, so `lengths_over` checks the rest.
+            return
         steps = self.steps or DEFAULT_STEPS
-        for name in () if self.epochs or self.tokens else ("warmup_steps", "start_warmup_step", "decay_steps"):
-            if (getattr(self, name) or 0) > steps:
-                raise ValueError(f"{flag_of(name)} {getattr(self, name)} is more than the {steps} steps. Lower it")
-        return self
+        for name in ("warmup_steps", "start_warmup_step", "decay_steps"):
+            if (value := getattr(self, name) or 0) > steps:
+                raise SettingError(Phrase("{} is more than the {} steps.", Setting(name, value), steps), "Lower it.")
 
     def lengths_over(self, epoch_rows: int, tokens_per_example: Fraction) -> Lengths:
+        """Return the lengths in steps on data of this size, whether they were given in steps, epochs or tokens."""
+
         def in_steps(steps: int | None, tokens: int | None) -> int | None:
             return steps if tokens is None else math.ceil(tokens / tokens_per_example / self.batch_size)
 
@@ -174,9 +182,11 @@ class OptimizerSettings(Spec):
             steps = math.ceil(Fraction(str(self.epochs)) * epoch_rows / self.batch_size)
         warmup, decay = in_steps(self.warmup_steps, self.warmup_tokens), in_steps(self.decay_steps, self.decay_tokens)
         if (needed := max((warmup or 0) + (decay or 0), self.start_warmup_step)) > steps:
-            length = f"--epochs {self.epochs:g}" if self.epochs else "The run"
+            length = Phrase("{epochs} {:g}", self.epochs) if self.epochs else "The run"
             parts = "and the decay need" if decay else "needs"
-            raise InputError(f"{length} is {steps:,} steps, and the warm-up {parts} {needed:,}. Lower it.")
+            raise InputError(
+                Phrase("{} is {:,} steps, and the warm-up {} {:,}.", length, steps, parts, needed), "Lower it."
+            )
         return Lengths(steps, warmup, decay)
 
 
@@ -210,14 +220,24 @@ class ExecutionSettings(DeviceSettings):
 
 
 class TrainingSettings(ExecutionSettings, OptimizerSettings, ModelSettings, SeedSetting):
+    """The settings that `train` and `run` share."""
+
     mask_shares: MaskShares | None = Field(
         None,
         description="For dynamic data, the percentages that become [MASK], random or stay. Default: 80/10/10.",
     )
     eval_datasets: Locations = Field([], description="Further datasets to score from step 0 on, and not to train on.")
 
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        self._check_model()
+        self._check_run_length()
+        return self
+
 
 class TrainSettings(TrainingSettings):
+    """All settings of `train` but its output folder, which the service chooses for a job."""
+
     dataset: Annotated[
         Location | Annotated[list[Location], Field(min_length=1)], BeforeValidator(_as_one_or_several)
     ] = Field(description="A folder that `maskmill prepare` wrote, or its URL. Several are mixed.")
@@ -247,17 +267,20 @@ class TrainSettings(TrainingSettings):
     @model_validator(mode="after")
     def _check_mix(self) -> Self:
         if self.weights and self.temperature:
-            raise ValueError("--weights and --temperature both set the shares. Give one of them")
+            raise SettingError(Phrase("{weights} and {temperature} both set the shares."), "Give one of them.")
         if self.weights and len(self.weights) != len(self.datasets):
-            raise ValueError(f"--weights has {len(self.weights)} for {len(self.datasets)} datasets. Give one for each")
+            cause = Phrase("{weights} has {} for {} datasets.", len(self.weights), len(self.datasets))
+            raise SettingError(cause, "Give one for each.")
         return self
 
 
 class TrainSpec(TrainSettings, OutputSettings):
-    pass
+    """What `train` does: train on the prepared `dataset`, and keep the run in `out`. The same spec resumes it."""
 
 
 class EvalSpec(DeviceSettings, DatasetSetting):
+    """What `evaluate` scores: the model `checkpoint`, on one split of the prepared `dataset`."""
+
     checkpoint: Location = Field(description="A run, a checkpoint in any format, or a hub name.")
     model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
     split: SplitName = Field("eval", description="The split to score.")
@@ -267,12 +290,16 @@ class EvalSpec(DeviceSettings, DatasetSetting):
 
 
 class ExportSpec(CasingSettings, OutputSettings):
+    """What `export` converts: the checkpoint `source`, of any format, into the Hugging Face folder `out`."""
+
     source: Location = Field(description="A run, a checkpoint in any format, or a hub name.")
     model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
     tokenizer: Location | None = Field(None, description="Its tokenizer. Default: the one beside it, if any.")
 
 
 class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
+    """What `run` does: make a vocabulary from `inputs` unless one is given, prepare them, and train, all in `out`."""
+
     tokenizer: Location | None = Field(
         None,
         description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for DNA, or else a new one.",

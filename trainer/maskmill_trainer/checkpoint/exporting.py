@@ -1,51 +1,69 @@
 """`export`: a checkpoint of any format as a Hugging Face folder."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from maskmill.errors import InputError
-from maskmill.events import Listener, Notice
+from maskmill.events import Listener, Notice, ignore
 from maskmill.model_files import sharded_weights
-from maskmill.model_files.architecture import BertArchitecture
 from maskmill.model_files.checkpoint import WEIGHT_FILES, Checkpoint
+from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, STATE
 from maskmill.runs.run_folder import MODEL_CARD, step_in_card
 from maskmill.specs.training import ExportSpec
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder
 from maskmill.tokenizer.loading import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer
-from maskmill_trainer.checkpoint.weights import Mismatch, carried_lines, export, load_weights
-from maskmill_trainer.objectives.model import make_model
+from maskmill_trainer.checkpoint.saving import save_model
+from maskmill_trainer.checkpoint.weights import carried_lines, load_weights
+from maskmill_trainer.objectives import make_model
 
 
-def export_checkpoint(spec: ExportSpec, listener: Listener) -> Mismatch:
-    """A head that the checkpoint lacks is left out, and not made up."""
+@dataclass(frozen=True)
+class ExportResult:
+    """What `export` wrote.
+
+    Attributes:
+        model: The folder that `transformers` loads.
+        missing: The weights of heads that the checkpoint lacks, and the export therefore too.
+        unused: The checkpoint's tensors that were left out.
+    """
+
+    model: str
+    missing: list[str]
+    unused: list[str]
+
+
+def export(spec: ExportSpec, listener: Listener = ignore) -> ExportResult:
+    """Write a checkpoint of any format as a Hugging Face folder. A head that it lacks is left out, and not made up."""
     checkpoint, out = Checkpoint(spec.source, spec.model), folder_at(spec.out)
     checkpoint.verify(listener)
     config, name = checkpoint.architecture, spec.tokenizer or (checkpoint.tokenizer and checkpoint.name)
     tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None
     if tokenizer and tokenizer.vocab_size > config.vocab_size:
         raise InputError(
-            f"{name} has {tokenizer.vocab_size:,} tokens, and {checkpoint} has {config.vocab_size:,}. Give the "
-            "model's own as --tokenizer."
+            f"{name} has {tokenizer.vocab_size:,} tokens, and {checkpoint} has {config.vocab_size:,}.",
+            Phrase("Give the model's own as {tokenizer}."),
         )
     with out.claim():
         if str(out) == spec.source.rstrip("/") or _is_in(out, checkpoint.weights.parent):
-            raise InputError(f"--out {out} is the checkpoint's own folder. Choose another.")
+            raise InputError(Phrase("{out} is the checkpoint's own folder.", out=str(out)), "Choose another.")
         out.require_empty(spec.overwrite)
-        model = make_model(config, pairs=isinstance(config, BertArchitecture) and not config.is_roberta)
+        model = make_model(config, pairs=True)
         mismatch = load_weights(model, checkpoint.weights)
-        for line in (*mismatch.lines(checkpoint, "the export has none"), *carried_lines(model, checkpoint)):
+        for line in (*mismatch.lines(model, checkpoint, "the export has none"), *carried_lines(model, checkpoint)):
             listener(Notice(line))
-        listener(
-            Notice(f"Tokenizer: {tokenizer.info}." if tokenizer else "It has no tokenizer; --tokenizer adds one.")
-        )
+        if tokenizer:
+            listener(Notice(f"Tokenizer: {tokenizer.info}."))
+        else:
+            listener(Notice(Phrase("It has no tokenizer; {tokenizer} adds one.")))
         _remove_earlier_model(out, keep_tokenizer=bool(spec.tokenizer and _is_in(out, spec.tokenizer)))
-        export(model, tokenizer, out, without=mismatch.missing)
-    return mismatch
+        save_model(model, tokenizer, out, without=mismatch.missing)
+    return ExportResult(spec.out, list(mismatch.missing), mismatch.unused)
 
 
 def _is_in(folder: Folder, location: str | Path) -> bool:
-    """Whether `location` is the folder, or a file directly in it."""
+    """Return whether `location` is the folder, or a file directly in it."""
     own, path = Path(str(folder)).resolve(), Path(location).expanduser()
     return path.resolve() == own or (not path.is_dir() and path.parent.resolve() == own)
 

@@ -8,8 +8,8 @@ import yaml
 
 from maskmill import __version__
 from maskmill.data.dataset import Dataset
-from maskmill.runs.checkpoint_store import RunState
 from maskmill.runs.mix import Mix
+from maskmill.runs.state import RunState
 from maskmill.storage.locations import is_hub_name
 from maskmill_trainer.objectives.model import Model
 
@@ -62,19 +62,17 @@ def _described(dataset: Dataset, weight: float) -> dict[str, Any]:
 
 
 def model_card(model: Model, mix: Mix, state: RunState) -> str:
-    """A card gets published, so paths are cut to their last part. Users' text appears only inside JSON or YAML."""
+    """Return the card. It gets published, so paths are cut to their last part, and users' text is quoted."""
     mask_token = mix.shape.tokenizer.special_tokens["mask"] if mix.shape.tokenizer else "[MASK]"
     data = [_described(dataset, weight) for dataset, weight in zip(mix.datasets, mix.weights, strict=True)]
-    settings = {
-        name: value for name, value in state.settings.items() if name not in ("dataset", "eval_datasets", "out")
-    }
+    settings = state.settings.model_dump(mode="json", exclude={"dataset", "eval_datasets", "out"})
     for name in ("model", "init_checkpoint", "branch_from"):
         if settings[name] and (Path(settings[name]).exists() or not is_hub_name(settings[name])):
             settings[name] = Path(settings[name]).name
     return _TEMPLATE.format(
         header=yaml.safe_dump({"library_name": "transformers", "pipeline_tag": "fill-mask", "mask_token": mask_token}),
         config=model.config,
-        parameters=sum(weight.numel() for weight in model.parameters()),
+        parameters=model.size,
         version=__version__,
         state=state,
         scores=_scores(state),
@@ -95,5 +93,5 @@ def _scores(state: RunState) -> str:
 
 
 def _as_json(values: Any) -> str:
-    """JSON escapes line ends, so no text in it can close the code block."""
+    """Return values for a code block. JSON escapes line ends, so no text in it can close the block."""
     return json.dumps(values, indent=1)

@@ -2,27 +2,40 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Mapping
 
 from maskmill.events import Listener, Notice
-from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS, RunState
+from maskmill.phrases import Phrase
+from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS
+from maskmill.runs.mix import Mix
 from maskmill.runs.run_folder import MODEL_CARD, RunFolder
+from maskmill.runs.state import RunState
 from maskmill.storage.folder import Log
+from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.model_card import model_card
-from maskmill_trainer.checkpoint.weights import as_safetensors, export, model_files, weights_file
+from maskmill_trainer.checkpoint.optimizer_state import optimizer_tensors
+from maskmill_trainer.checkpoint.saving import as_safetensors, model_files, save_model, weights_file
+from maskmill_trainer.distributed.world import World
 from maskmill_trainer.metrics.tensorboard_log import TensorBoardLog
-from maskmill_trainer.optim.adam import optimizer_tensors
-from maskmill_trainer.setup.run_setup import Plan
+from maskmill_trainer.objectives.model import Model
+from maskmill_trainer.optim.optimizer import Optimizer
 
 
 class RunRecord:
-    def __init__(self, run: RunFolder, plan: Plan, saved: RunState | None) -> None:
-        """`saved` is the checkpoint that the run goes on from."""
-        self._run, self._saved, self._state = run, saved, plan.state
-        self._model, self._optimizer, self._mix = plan.model, plan.optimizer, plan.mix
-        self._tokenizer = plan.tokenizer
-        self._world, self._keep = plan.world, plan.spec.keep_checkpoints
+    def __init__(
+        self,
+        run: RunFolder,
+        saved: RunState | None,
+        state: RunState,
+        model: Model,
+        optimizer: Optimizer,
+        tokenizer: Tokenizer | None,
+        world: World,
+    ) -> None:
+        """Keep the record of a run that goes on from the checkpoint `saved`, and that changes `state` as it goes."""
+        self._run, self._saved, self._state, self._world = run, saved, state, world
+        self._model, self._optimizer, self._tokenizer = model, optimizer, tokenizer
+        self._keep = state.settings.keep_checkpoints
         self._may_have_model = saved is not None
         self._metrics: Log | None = None
         self._board: TensorBoardLog | None = None
@@ -32,6 +45,7 @@ class RunRecord:
         return self._saved.step if self._saved else None
 
     def start(self, listener: Listener) -> None:
+        """Remove what the run will write again, and open its logs."""
         state, saved = self._state, self._saved
         with self._world.together():
             if not self._world.is_first:
@@ -45,15 +59,16 @@ class RunRecord:
             self._check_space(listener)
 
     def _check_space(self, listener: Listener) -> None:
-        # Each checkpoint is the weights and two moments. There are the kept, the best, a new one, and the model.
-        for_good = self._state.settings["steps"] // (self._state.settings["keep_every"] or math.inf)
-        copies = 3 * (self._keep + 2 + for_good - len(self._run.checkpoints.steps())) + 1
-        needed = copies * sum(weight.nbytes for weight in self._model.parameters())
+        settings, weights = self._state.settings, sum(weight.nbytes for weight in self._model.parameters())
+        each = weights + sum(tensor.nbytes for tensor in optimizer_tensors(self._model, self._optimizer).values())
+        for_good = settings.steps // settings.keep_every if settings.keep_every else 0
+        # Besides the kept checkpoints there are the best, a new one, and the model.
+        needed = each * (self._keep + for_good + 2 - len(self._run.checkpoints.steps())) + weights
         if (free := self._run.folder.free_bytes()) is not None and needed > free:
             message = (
                 f"The checkpoints may take {needed / 1e9:,.2f} GB, and the disk of {self._run.folder} has "
-                f"{free / 1e9:,.2f} GB free. Free some space, or lower --keep-checkpoints."
-            )
+                f"{free / 1e9:,.2f} GB free. "
+            ) + Phrase("Free some space, or lower {keep_checkpoints}.")
             listener(Notice(message, warning=True))
 
     def log(self, split: str, figures: Mapping[str, float | None]) -> None:
@@ -64,9 +79,10 @@ class RunRecord:
                 self._board.add(self._state.step, split, figures)
 
     def save(self) -> None:
+        """Bring the newest checkpoint up to the state, and remove those that are no longer kept."""
         state = self._state
         with self._world.together():
-            if self._metrics and self._board:  # First: a resumed run will not take these steps again.
+            if self._metrics and self._board:  # The logs go first, as a resumed run will not repeat these steps.
                 self._metrics.flush()
                 self._board.log.flush()
             if self._world.is_first and state != self._saved:
@@ -84,8 +100,8 @@ class RunRecord:
         yield OPTIMIZER, as_safetensors(optimizer_tensors(self._model, self._optimizer))
         yield from model_files(self._model, self._tokenizer)
 
-    def export(self) -> None:
-        """A model that is there already is left alone, with any changes that its owner made to the card."""
+    def export(self, mix: Mix) -> None:
+        """Write the final model. If it is there already it is left alone, with its owner's changes to the card."""
         folder, state = self._run.model, self._state
         with self._world.together():
             if not self._world.is_first:
@@ -97,5 +113,5 @@ class RunRecord:
                 state.model_sha256 = checksum  # An earlier release saved the checkpoint, with other tensors.
                 self._run.checkpoints.update(state)
             folder.remove(CONFIG)
-            folder.put(MODEL_CARD, model_card(self._model, self._mix, state).encode())
-            export(self._model, self._tokenizer, folder)
+            folder.put(MODEL_CARD, model_card(self._model, mix, state).encode())
+            save_model(self._model, self._tokenizer, folder)

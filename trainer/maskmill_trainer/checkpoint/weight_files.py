@@ -12,17 +12,15 @@ from torch import Tensor
 
 from maskmill.errors import InputError
 from maskmill.model_files import sharded_weights
-from maskmill.model_files.architecture import Architecture, BertArchitecture
-from maskmill.model_files.tf_checkpoint import TensorBundle
-from maskmill_trainer.models.bert import tf_names
-from maskmill_trainer.models.bert.weight_names import encoder_prefix, exported_name
+from maskmill.model_files.architecture import Architecture
+from maskmill_trainer.models import exported_name, family_of
 
 # Where training scripts put the weights, beside the optimizer's state.
 _HOLDERS = ("model", "state_dict", "model_state_dict", "module")
 
 
 def read_weights(path: Path, config: Architecture) -> dict[str, Tensor]:
-    """By `usual_name`. A tensor that is none of ours keeps its own name, and an optimizer's are skipped."""
+    """Read all weights, each under its `usual_name`. Those that our models lack come too, but no optimizer's state."""
     if path.suffix == ".index":
         tensors = _from_tensorflow(path, config)
     elif sharded_weights.is_index(path.name):
@@ -34,14 +32,14 @@ def read_weights(path: Path, config: Architecture) -> dict[str, Tensor]:
 
 
 def usual_name(name: str) -> str:
-    """Without what differs between writers: wrappers' prefixes, gamma and beta, NVIDIA's dense_act, a tied bias."""
+    """Undo what differs between writers: wrappers' prefixes, gamma and beta, NVIDIA's dense_act, a tied bias."""
     name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
     return re.sub(r"^((module|_orig_mod|model)\.)+", "", name.replace(".dense_act.", ".dense."))
 
 
 def plain_name(name: str, config: Architecture) -> str:
-    """As `usual_name`, and without the encoder's prefix, which a model that was saved without heads lacks."""
-    return usual_name(name).removeprefix(f"{encoder_prefix(config)}.")
+    """Return the `usual_name` without the encoder's prefix, which a model that was saved without heads lacks."""
+    return usual_name(name).removeprefix(f"{family_of(config).prefix}.")
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -54,24 +52,24 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     except pickle.UnpicklingError as error:
         if found := re.search(r"GLOBAL (\S+)", str(error)):
             raise InputError(
-                f"{path} holds a Python object ({found[1]}), and loading one could run any code. Save the weights "
-                "alone, as torch.save(model.state_dict(), path) does."
+                f"{path} holds a Python object ({found[1]}), and loading one could run any code.",
+                "Save the weights alone, as torch.save(model.state_dict(), path) does.",
             ) from None
     except (safetensors.SafetensorError, RuntimeError, EOFError, TypeError, LookupError, AttributeError, ValueError):
         pass
-    raise InputError(f"{path} is damaged, or is not a file of weights. Copy or download it again.")
+    raise InputError(f"{path} is damaged, or is not a file of weights.", "Copy or download it again.")
 
 
 def _from_tensorflow(index: Path, config: Architecture) -> dict[str, Tensor]:
-    if not isinstance(config, BertArchitecture) or config.is_roberta:
-        raise InputError(f"{index} is TensorFlow's, and the config is of a {config.model_type} model. Give its own.")
-    bundle, tensors = TensorBundle(index), {}
-    for key, variable in bundle.variable_names().items():
-        if tf_names.TRAINING_STATE.search(key):
-            continue
-        name = tf_names.our_name(key, variable, config)
-        if name and (exported := exported_name(config, name)) not in tensors:
-            tensors[exported] = torch.from_numpy(tf_names.as_ours(bundle.tensor(key), key, name))
+    """Read a TensorFlow checkpoint. An empty tensor stands for a variable that is no weight of ours."""
+    if not (read := family_of(config).read_tensorflow):
+        raise InputError(
+            f"{index} is TensorFlow's, and the config is of a {config.model_type} model.", "Give its own."
+        )
+    tensors = {}
+    for name, values in read(config, index).items():
+        if values is None:
+            tensors[name] = torch.empty(0)
         else:
-            tensors[key] = torch.empty(0)
+            tensors[exported_name(config, name)] = torch.from_numpy(values)
     return tensors

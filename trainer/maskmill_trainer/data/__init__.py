@@ -1,0 +1,1 @@
+"""From a dataset's shards to the batch of any step."""

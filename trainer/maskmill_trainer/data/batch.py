@@ -1,7 +1,7 @@
-"""Examples as the tensors that the model reads."""
+"""Examples as the tensors that a model reads."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,80 +10,58 @@ import torch
 from torch import Tensor
 
 from maskmill.data.examples import Examples
-from maskmill.numeric.arrays import Array, positions_of
-from maskmill_trainer.models.attention import Grouping, Method
+from maskmill.numeric.arrays import Array
+from maskmill_trainer.models.attention import Method
+from maskmill_trainer.models.encoder import Rows, Tokens, as_indices
+
+_Holder = TypeVar("_Holder")
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Flat int64 tensors, longest document first. "Read" rows are the tokens that a loss looks at."""
+    """A micro-batch, with its longest document first."""
 
-    input_ids: Tensor  # [tokens]
-    segment_ids: Tensor  # [tokens]
-    positions: Tensor  # [tokens]
-    grouping: Grouping
-    read_rows: Tensor  # [read], into tokens: each example's first, and its masked ones
-    read_grouping: Grouping
-    first_rows: Tensor  # [examples], into read
-    masked_rows: Tensor  # [predictions], into read
-    masked_lm_ids: Tensor  # [predictions]
+    tokens: Tokens
+    rows: Rows  # Those that the heads read, one head's after another's.
+    row_counts: dict[str, int]  # By head.
+    masked_lm_ids: Tensor  # int64 [predictions]
     loss_weights: Tensor | None  # float32 [predictions]
-    next_sentence_labels: Tensor | None  # [examples]
+    next_sentence_labels: Tensor | None  # int64 [examples]
     examples: int  # A packed row counts once, and is several documents.
 
     @staticmethod
-    def of(examples: Examples, method: Method = "grouped") -> "Batch":
-        count, examples = len(examples), examples.documents()
-        examples = examples.take(np.argsort(-examples.lengths, kind="stable"))
-        offsets, masked = examples.token_offsets, examples.masked_indices
-        is_read = np.zeros(offsets[-1], bool)
-        is_read[offsets[:-1]] = is_read[masked] = True
-        read_rows = np.flatnonzero(is_read)
-        read_offsets = np.searchsorted(read_rows, offsets)
-
-        def tensor(values: Array) -> Tensor:
-            return torch.from_numpy(values.astype(np.int64, copy=False))
-
+    def of(examples: Examples, heads: Mapping[str, Callable[[Examples], Array]], method: Method) -> "Batch":
+        """Make a batch for `heads`, each of which gives the indices of the tokens that it reads."""
+        documents = examples.documents()
+        documents = documents.take(np.argsort(-documents.lengths, kind="stable"))
+        offsets, weights, labels = documents.token_offsets, documents.loss_weights, documents.next_sentence_labels
+        read = {name: rows_of(documents) for name, rows_of in heads.items()}
         return Batch(
-            input_ids=tensor(examples.input_ids),
-            segment_ids=tensor(
-                np.zeros_like(examples.input_ids) if examples.segment_ids is None else examples.segment_ids
-            ),
-            positions=tensor(positions_of(offsets)),
-            grouping=Grouping.of(offsets, offsets, method),
-            read_rows=tensor(read_rows),
-            read_grouping=Grouping.of(read_offsets, offsets, method),
-            first_rows=tensor(read_offsets[:-1]),
-            masked_rows=tensor(np.searchsorted(read_rows, masked)),
-            masked_lm_ids=tensor(examples.masked_lm_ids),
-            loss_weights=None if examples.loss_weights is None else torch.from_numpy(examples.loss_weights),
-            examples=count,
-            next_sentence_labels=None
-            if examples.next_sentence_labels is None
-            else tensor(examples.next_sentence_labels),
+            tokens=Tokens.of(documents.input_ids, offsets, documents.segment_ids, method),
+            rows=Rows.of(np.concatenate(list(read.values())), offsets, method),
+            row_counts={name: len(rows) for name, rows in read.items()},
+            masked_lm_ids=as_indices(documents.masked_lm_ids),
+            loss_weights=None if weights is None else torch.from_numpy(weights),
+            next_sentence_labels=None if labels is None else as_indices(labels),
+            examples=len(examples),
         )
 
-    @property
-    def total_weight(self) -> float:
-        return len(self.masked_lm_ids) if self.loss_weights is None else float(self.loss_weights.double().sum())
-
     def pinned(self) -> "Batch":
-        """In page-locked memory, from which a copy to a GPU does not hold up the host."""
+        """Return a copy in page-locked memory, from which a copy to a GPU does not hold up the host."""
         return _with_tensors(self, lambda tensor: tensor.pin_memory())
 
     def to(self, device: torch.device) -> "Batch":
-        return (
-            self if device.type == "cpu" else _with_tensors(self, lambda tensor: tensor.to(device, non_blocking=True))
-        )
-
-
-_Holder = TypeVar("_Holder", Batch, Grouping)
+        if device.type == "cpu":
+            return self
+        return _with_tensors(self, lambda tensor: tensor.to(device, non_blocking=True))
 
 
 def _with_tensors(holder: _Holder, change: Callable[[Tensor], Tensor]) -> _Holder:
-    changed: dict[str, Any] = {
-        name: change(value) if isinstance(value, Tensor) else _with_tensors(value, change)
-        for name, value in vars(holder).items()
-        if isinstance(value, Tensor | Grouping)
-    }
-    return dataclasses.replace(holder, **changed)
+    """Return a dataclass with `change` applied to each tensor in it, at any depth."""
+    fields: dict[str, Any] = dict(vars(holder))
+    for name, value in fields.items():
+        if isinstance(value, Tensor):
+            fields[name] = change(value)
+        elif dataclasses.is_dataclass(value):
+            fields[name] = _with_tensors(value, change)
+    return type(holder)(**fields)

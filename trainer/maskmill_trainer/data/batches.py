@@ -22,11 +22,21 @@ _MOST_STEPS, _MOST_TOKENS = 64, 1 << 18
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
-    """The batches that `maskmill train` draws with this seed and batch size, from `start_step` on and without end.
+    """The batches that `train` draws with this seed and batch size, as the padded tensors that `transformers` takes.
 
-    `batch_size` is over all ranks, and each rank gets its share. The "eval" split comes once, in stored order.
-    `sentence_label` is the key of the pair's label, or None to leave it out. The workers of a DataLoader take
-    batches in turn, so their number changes nothing. Each document of a packed row comes as a row of its own.
+    Each is a dict of `input_ids`, `attention_mask` and `labels`, and for sentence pairs also `token_type_ids` and the
+    pair's label. Each document of a packed row comes as a row of its own. The workers of a DataLoader take batches in
+    turn, so their number changes nothing. Give it `batch_size=None`.
+
+    Args:
+        dataset: A folder that `prepare` wrote, or its URL.
+        batch_size: Examples in a batch, over all ranks.
+        split: "train" is shuffled and has no end. "eval" comes once, in stored order.
+        seed: Decides the order, and dynamic masks.
+        start_step: The number of the first batch. No earlier one is read.
+        rank: Which of the `world_size` processes this is. Each gets its share of every batch.
+        world_size: The number of processes.
+        sentence_label: The key of the pair's label, or None to leave it out.
     """
 
     def __init__(
@@ -44,14 +54,13 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         if not 0 <= rank < world_size <= batch_size or start_step < 0:
             raise InputError(
                 f"Batches needs 0 <= rank < world_size <= batch_size and start_step >= 0, and has {rank}, "
-                f"{world_size}, {batch_size} and {start_step}."
+                f"{world_size}, {batch_size} and {start_step}.",
+                "Give values in that order.",
             )
         self._location = os.fspath(dataset)
         opened = Dataset(self._location)  # Not kept: a DataLoader may send us to a spawned worker.
-        self._length, self._pad_id = (
-            opened.split(split).max_seq_length,
-            tokenizer.special_ids.pad if (tokenizer := opened.known_tokenizer) else 0,
-        )
+        self._length = opened.split(split).max_seq_length
+        self._pad_id = tokenizer.special_ids.pad if (tokenizer := opened.known_tokenizer) else 0
         self._batch_size, self._split, self._seed, self._start_step = batch_size, split, seed, start_step
         self._rank, self._world_size, self._sentence_label = rank, world_size, sentence_label
 
@@ -59,7 +68,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         return (padded(examples, self._pad_id, self._sentence_label) for examples in self._shares())
 
     def examples(self) -> IterableDataset[dict[str, Tensor]]:
-        """The same, one example at a time and at full length, for a consumer that makes its own batches."""
+        """Return the same data one example at a time and at full length, for a consumer that makes its own batches."""
         return _Rows(self)
 
     def _shares(self) -> Iterator[Examples]:
@@ -84,7 +93,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
 
 
 def padded(examples: Examples, pad_id: int, sentence_label: str | None, width: int | None = None) -> dict[str, Tensor]:
-    """A row for each document, as wide as the longest unless `width` is given."""
+    """Return tensors with a row for each document, as wide as the longest unless `width` is given."""
     examples = examples.documents()
     lengths = examples.lengths
     real = np.arange(width or lengths.max()) < lengths[:, None]
@@ -120,7 +129,7 @@ class _Rows(IterableDataset[dict[str, Tensor]]):
 
 
 def _cut(blocks: Iterator[Examples], size: int) -> Iterator[Examples]:
-    """Batches of `size` across the blocks' ends. Only the last may be short."""
+    """Yield batches of `size`, across the blocks' ends. Only the last may be short."""
     rest: list[Examples] = []
     for block in blocks:
         batches = Examples.join([*rest, block]).in_batches(size)

@@ -24,12 +24,12 @@ def usual_lanes(batch_size: int) -> int:
 
 
 def share_of(size: int, rank: int, world_size: int) -> slice:
-    """One process's part of `size` things. Parts differ by one at most."""
+    """Return one process's part of `size` things. Parts differ by one at most."""
     return slice(rank * size // world_size, (rank + 1) * size // world_size)
 
 
 def apportion(count: int, shares: Sequence[Fraction]) -> list[int]:
-    """Whole parts of `count`. None shrinks as `count` grows, so they can be positions in the datasets."""
+    """Divide `count` into whole parts. No part shrinks as `count` grows, so they can be positions in the datasets."""
     parts, rest = [], sum(shares)
     for share in shares:
         parts.append(math.floor(count * share / rest))
@@ -49,7 +49,7 @@ class Feed:
         rate: float | None = None,
         shares: str | None = None,
     ) -> None:
-        """`rate` and `shares` are those of dynamic masks."""
+        """Read from position `start` on. `rate` and `shares` are `mask_prob` and `mask_shares`, for dynamic masks."""
         self._dataset, self._seed, self.start = dataset, seed, start
         self.split = split = at_rate(dataset.split("train"), rate)
         self._masker = (
@@ -61,8 +61,9 @@ class Feed:
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
     def examples(self, start: int, stop: int, own: Array) -> Examples:
-        """The `own` ones of those positions, once ordered by block: a share then needs only a share of the blocks.
+        """Order the examples at these positions by block, and return those that `own` marks.
 
+        In that order, one process's share of a batch needs only a share of its blocks.
         `own` is bool [positions], or [batches, batch size] for several batches, each of which is ordered alone.
         """
         chosen = self._sampler_up_to(stop).take(start, stop)
@@ -99,8 +100,10 @@ class Feed:
 
 
 class Loader:
+    """The batches of a run, which may mix several datasets."""
+
     def __init__(self, feeds: Sequence[Feed], shares: Sequence[Fraction], batch_size: int) -> None:
-        """`shares` are of the examples."""
+        """Give each feed its share of the examples."""
         self.feeds, self._shares, self._batch_size = feeds, shares, batch_size
 
     @staticmethod
@@ -108,12 +111,12 @@ class Loader:
         return Loader([Feed(dataset, seed, lanes or usual_lanes(batch_size))], [Fraction(1)], batch_size)
 
     def positions(self, step: int) -> list[int]:
-        """In each dataset, before this step."""
+        """Return how many examples of each dataset come before this step."""
         counts = apportion(step * self._batch_size, self._shares)
         return [feed.start + count for feed, count in zip(self.feeds, counts, strict=True)]
 
     def parts(self, step: int, rank: int = 0, world_size: int = 1) -> dict[int, Examples]:
-        """One process's share, by dataset. Each process gets about the same mix, so none has all the long ones."""
+        """Return one process's share, by dataset. All get about the same mix, so none has all the long examples."""
         starts, stops = self.positions(step), self.positions(step + 1)
         counts = np.subtract(stops, starts)
         order = np.argsort(

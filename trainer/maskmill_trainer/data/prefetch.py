@@ -1,5 +1,6 @@
 """Making the next steps' micro-batches in a thread, while the device works on this one's."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ import torch
 from maskmill.data.examples import Examples
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.data.loader import Loader
-from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
 
 _STEPS_AHEAD = 2
@@ -20,14 +20,16 @@ class Fetched(NamedTuple):
 
 
 class Prefetcher:
-    def __init__(self, loader: Loader, micro_batch_size: int, steps: int, hardware: Hardware, world: World) -> None:
-        self._loader, self._micro_batch_size, self._steps = loader, micro_batch_size, steps
-        self._hardware, self._world = hardware, world
+    def __init__(
+        self, loader: Loader, batch_of: Callable[[Examples], Batch], micro_batch_size: int, steps: int, world: World
+    ) -> None:
+        self._loader, self._batch_of, self._world = loader, batch_of, world
+        self._micro_batch_size, self._steps = micro_batch_size, steps
         self._thread = ThreadPoolExecutor(1, "maskmill-prefetch")
         self._pending: dict[int, Future[Fetched]] = {}
 
     def fetch(self, index: int) -> Fetched:
-        """This process's micro-batches of a step. A fault in the data is raised only at the step that needs it."""
+        """Return this process's micro-batches of a step. A fault in the data is raised at the step that needs it."""
         for wanted in range(index, min(index + _STEPS_AHEAD + 1, self._steps)):
             if wanted not in self._pending:
                 self._pending[wanted] = self._thread.submit(self._make, wanted)
@@ -39,10 +41,8 @@ class Prefetcher:
     def _make(self, index: int) -> Fetched:
         parts = self._loader.parts(index, self._world.rank, self._world.size)
         examples = Examples.join(list(parts.values()))
-        batches = [Batch.of(part, self._hardware.attention) for part in examples.in_batches(self._micro_batch_size)]
-        if self._hardware.is_cuda:
-            torch.cuda.set_device(
-                self._hardware.device
-            )  # A new thread would pin through GPU 0, and take memory there.
+        batches = [self._batch_of(part) for part in examples.in_batches(self._micro_batch_size)]
+        if self._world.device.type == "cuda":
+            torch.cuda.set_device(self._world.device)  # A new thread would pin through GPU 0, and take memory there.
             batches = [batch.pinned() for batch in batches]
         return Fetched(batches, [len(parts[n].input_ids) if n in parts else 0 for n in range(len(self._loader.feeds))])

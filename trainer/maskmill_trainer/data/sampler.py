@@ -25,7 +25,7 @@ class Sampler:
         self._window = functools.lru_cache(maxsize=1)(self._plan_window)
 
     def take(self, position: int, stop: int) -> Array:
-        """[stop - position, 4]: each example's epoch, its shard, its block in the shard, and its row in the block."""
+        """Return each example's epoch, shard, block in the shard and row in the block, as [stop - position, 4]."""
         parts = []
         while position < stop:
             epoch, offset = divmod(position, self._epoch_rows)
@@ -35,12 +35,12 @@ class Sampler:
         return np.concatenate(parts)
 
     def is_settled_before(self, stop: int) -> bool:
-        """Whether further shards at the end would change none of the examples before this position."""
+        """Return whether further shards at the end would change none of the examples before this position."""
         blocks = self._epoch(0)[2][-1]
         return stop <= self._epoch_rows and (self._window_at(0, stop - 1) + 1) * self._lanes <= blocks
 
     def next_shard(self, position: int) -> int:
-        """The first shard that the window at this position does not reach; near an epoch's end, its last."""
+        """Return the first shard that the window at this position does not reach; near an epoch's end, its last."""
         epoch, offset = divmod(position, self._epoch_rows)
         order, _, first_blocks = self._epoch(epoch)
         following = (self._window_at(epoch, offset) + 1) * self._lanes
@@ -52,14 +52,14 @@ class Sampler:
         return int(first_blocks[turn] + (offset - first_rows[turn]) // self._block_rows) // self._lanes
 
     def _plan_epoch(self, epoch: int) -> tuple[Array, Array, Array]:
-        """The order of the shards, and the row and the block of the epoch at which each one's turn starts."""
+        """Return the order of the shards, and the row and the block of the epoch at which each one's turn starts."""
         count = len(self._shard_rows)
         order = draws.permutation(draws.stream(self._seed, "shards", epoch), count) if epoch else np.arange(count)
         rows = self._shard_rows[order]
         return order, offsets_of(rows), offsets_of(-(-rows // self._block_rows))
 
     def _plan_window(self, epoch: int, window: int) -> tuple[int, Array]:
-        """The row of the epoch at which the window starts, and its examples in order."""
+        """Return the row of the epoch at which the window starts, and its examples in order."""
         order, first_rows, first_blocks = self._epoch(epoch)
         numbers = np.arange(window * self._lanes, min((window + 1) * self._lanes, first_blocks[-1]))
         turns = np.searchsorted(first_blocks, numbers, side="right") - 1

@@ -1,0 +1,1 @@
+"""Devices and processes: choosing them, starting them, and how they agree."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from maskmill.errors import InputError, MaskmillError
+from maskmill.phrases import Phrase, first_line
 from maskmill_trainer.models.attention import Method
 
 CPU_KERNEL_LIMITS = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
@@ -15,22 +16,30 @@ _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def gpu_count(device: str) -> int:
-    """How many GPUs the setting `device` allows. Asking takes no memory on any of them."""
+    """Return how many GPUs the setting `device` allows. Asking takes no memory on any of them."""
     count = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
     if device == "cuda" and not count:
-        raise InputError("--device cuda: PyTorch finds no CUDA device. Check the driver and the PyTorch build.")
+        raise InputError(
+            Phrase("{device}: PyTorch finds no CUDA device.", device=device), "Check the driver and the PyTorch build."
+        )
     return count
+
+
+def gpu_names() -> list[str]:
+    return [torch.cuda.get_device_name(index) for index in range(gpu_count("auto"))]
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """One process's device, and how it computes there."""
+
     device: torch.device
     precision: str
     attention: Method = "grouped"
 
     @staticmethod
     def choose(device: str, precision: str) -> "Hardware":
-        """Of several processes on a machine, each takes the GPU of its local rank."""
+        """Resolve the two settings. Of several processes on a machine, each takes the GPU of its local rank."""
         if not (gpus := gpu_count(device)):
             _keep_few_cpu_kernels()
             capabilities = torch.cpu.get_capabilities()
@@ -38,11 +47,13 @@ class Hardware:
             return Hardware(torch.device("cpu"), _resolve(precision, bool(native)))
         index = int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
         if index >= gpus:
-            raise InputError(f"This machine has more processes than its {gpus} GPUs. Start one for each GPU.")
+            raise InputError(f"This machine has more processes than its {gpus} GPUs.", "Start one for each GPU.")
         torch.cuda.set_device(index)
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         if precision == "bf16" and not native:
-            raise InputError(f"{torch.cuda.get_device_name(index)} has no bf16. Use --precision fp16.")
+            raise InputError(
+                f"{torch.cuda.get_device_name(index)} has no bf16.", Phrase("Use {precision}.", precision="fp16")
+            )
         flash = torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(index)[0] >= 8
         return Hardware(torch.device("cuda", index), _resolve(precision, native), "flash" if flash else "padded")
 
@@ -57,16 +68,17 @@ class Hardware:
 
 
 def _keep_few_cpu_kernels() -> None:
-    """PyTorch and oneDNN each keep 1,024, by shape. Unpadded batches seldom repeat one, so memory would double.
+    """Shrink the caches of CPU kernels, of which PyTorch and oneDNN each keep 1,024, one for each shape.
 
-    Both read this at their first kernel. With 16, a step's own kernels do not fit, and it takes a third longer.
+    Unpadded batches seldom repeat a shape, so those would double the memory. Both libraries read the limit at their
+    first kernel. With 16, a step's own kernels do not fit, and it takes a third longer.
     """
     for name in CPU_KERNEL_LIMITS:
         os.environ.setdefault(name, "64")
 
 
 def _resolve(precision: str, has_native_bf16: bool) -> str:
-    """Emulated bf16 is slower than float32."""
+    """Take "auto" for bf16 only where that is native, as emulated bf16 is slower than float32."""
     return precision if precision != "auto" else "bf16" if has_native_bf16 else "fp32"
 
 
@@ -82,8 +94,9 @@ def explain_failures(memory_fix: str) -> Iterator[None]:
         yield
     except RuntimeError as error:
         if is_out_of_memory(error):
-            raise MaskmillError(f"Out of memory. {memory_fix}") from None
+            raise MaskmillError("Out of memory.", memory_fix) from None
         if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
-            cause = str(error).strip().splitlines()[0].rstrip(".")
-            raise MaskmillError(f"torch.compile failed: {cause}. Mend that, or leave --compile out.") from None
+            raise MaskmillError(
+                f"torch.compile failed: {first_line(error)}.", Phrase("Mend that, or leave {compile} out.")
+            ) from None
         raise

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def on_stop_signal(request_stop: Callable[[], object]) -> Iterator[None]:
-    """A second Ctrl-C does not wait. A second SIGTERM does, since schedulers send one by several routes."""
+    """Call `request_stop` at Ctrl-C, SIGTERM or SIGHUP, for the length of the block.
+
+    A second Ctrl-C interrupts at once. A second SIGTERM does not, since schedulers send one by several routes.
+    """
     if threading.current_thread() is not threading.main_thread():  # Only that one may handle signals.
         yield
         return
@@ -18,8 +21,9 @@ def on_stop_signal(request_stop: Callable[[], object]) -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         request_stop()
 
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    numbers = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not under_nohup)
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, the run outlives its terminal.
+        numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield

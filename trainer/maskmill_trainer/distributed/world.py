@@ -11,6 +11,7 @@ import torch
 from torch import distributed
 
 from maskmill.errors import InputError, MaskmillError, explain
+from maskmill.phrases import first_line
 
 # The others wait while the first process downloads, verifies or saves.
 _PATIENCE = timedelta(hours=1)
@@ -18,12 +19,12 @@ Value = TypeVar("Value")
 
 
 class LostContactError(MaskmillError):
-    """Another process failed. It has the cause."""
+    """Another process failed, and only that one knows the cause."""
 
 
 @dataclass(frozen=True)
 class World:
-    """Every process must call the methods that communicate, and in the same order."""
+    """This process among the others. Every process must call the methods that communicate, in the same order."""
 
     device: torch.device
     rank: int = 0
@@ -31,7 +32,7 @@ class World:
 
     @property
     def is_first(self) -> bool:
-        """The first process alone writes and reports."""
+        """Whether this is the process that alone writes and reports."""
         return self.rank == 0
 
     def sum(self, values: Sequence[float]) -> list[float]:
@@ -52,7 +53,7 @@ class World:
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
-        """If the block fails in one process, it fails in all, and none is left waiting. It must not communicate."""
+        """Raise one process's failure in all, so that none is left waiting. The block must not communicate."""
         failure = None
         try:
             yield
@@ -65,13 +66,13 @@ class World:
 
 
 def is_launched() -> bool:
-    """Whether this process is one of several that were started for it, by torchrun or the like."""
+    """Return whether this process is a rank that torchrun, or another launcher, has started."""
     return distributed.is_initialized() or {"RANK", "WORLD_SIZE"} <= os.environ.keys()
 
 
 @contextlib.contextmanager
 def joined(device: torch.device, rendezvous: str = "env://") -> Iterator[World]:
-    """A process group that the caller has set up is used as it is."""
+    """Join the other processes for the length of the block. A process group of the caller's is used as it is."""
     cuda = device.type == "cuda"
     ours = not distributed.is_initialized() and is_launched() and os.environ["WORLD_SIZE"] != "1"
     if not ours and not distributed.is_initialized():
@@ -86,9 +87,9 @@ def joined(device: torch.device, rendezvous: str = "env://") -> Iterator[World]:
     except RuntimeError as error:
         if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
             raise
-        cause = str(error).strip().splitlines()[0].rpartition("] ")[2].partition(". ")[0].rstrip(".")
+        cause = first_line(error).rpartition("] ")[2].partition(". ")[0]
         raise LostContactError(
-            f"Lost contact with another process ({cause}). See its output; the same command resumes the run."
+            f"Lost contact with another process ({cause}).", "See its output; the same command resumes the run."
         ) from None
     finally:
         # After a failure, closing NCCL could wait for ever on the others.
@@ -104,4 +105,4 @@ def _start_group(device: torch.device, rendezvous: str) -> None:
             "nccl" if cuda else "gloo", rendezvous, _PATIENCE, size, rank, device_id=device if cuda else None
         )
     except ValueError as error:
-        raise InputError(f"RANK and WORLD_SIZE are set, but: {error}. Use torchrun, or unset them.") from None
+        raise InputError(f"RANK and WORLD_SIZE are set, but: {error}.", "Use torchrun, or unset them.") from None

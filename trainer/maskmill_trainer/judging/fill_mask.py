@@ -6,18 +6,17 @@ import torch
 from maskmill.data.examples import Examples
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill_trainer.checkpoint.weights import load_weights
-from maskmill_trainer.data.batch import Batch
-from maskmill_trainer.objectives.model import make_model
+from maskmill_trainer.objectives import make_model
 
 
 @torch.no_grad()
 def guess(checkpoint_name: str, examples: Examples, count: int) -> list[list[int]]:
-    """The `count` likeliest ids for each prediction, in the order of `examples.masked_lm_ids`."""
+    """Return the `count` likeliest ids for each prediction, in the order of `examples.masked_lm_ids`."""
     checkpoint = Checkpoint(checkpoint_name)
     model = make_model(checkpoint.architecture, pairs=False).eval()
     load_weights(model, checkpoint.weights)
     guesses = []
     for row in range(len(examples)):
-        word_logits, _ = model(Batch.of(examples.take(np.array([row]))))
+        word_logits = model(model.batch_of(examples.take(np.array([row]))))["masked_lm"]
         guesses += word_logits.topk(count).indices.tolist()
     return guesses

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from maskmill.runs.checkpoint_store import RunState
 from maskmill.runs.mix import Extent, Mix
 from maskmill.runs.run_folder import RunFolder
 from maskmill.runs.scores import Scores, scores_table
+from maskmill.runs.state import RunState
 from maskmill.system.tables import table
 from maskmill.system.units import duration
 
@@ -15,6 +15,8 @@ Ending = Literal["steps", "target_accuracy", "max_time"]  # The setting that end
 
 @dataclass(frozen=True)
 class DatasetResult:
+    """One dataset's share of the tokens, the tokens trained on, and its first and latest held-out scores."""
+
     weight: float  # 0 for one that was only scored.
     tokens: int
     before: Scores | None
@@ -23,22 +25,39 @@ class DatasetResult:
 
 @dataclass(frozen=True, repr=False)
 class TrainResult:
-    """Counts and times are those of the whole run, over all its starts."""
+    """How a run ended. Counts and times are those of the whole run, over all its starts.
+
+    Attributes:
+        ended_by: The setting that ended it: "steps", "target_accuracy" or "max_time".
+        model: The folder that `transformers` loads, or None if `max_time` stopped the run before its end.
+        checkpoint: The newest checkpoint.
+        best_checkpoint: The checkpoint with the lowest held-out masked-LM loss, if there is a held-out split.
+        steps: The steps taken.
+        skipped_steps: Those among them that changed nothing, as the loss or the gradient was not finite.
+        tokens: The tokens trained on.
+        seconds: The time spent in steps, without evaluating and saving.
+        train: The scores over the steps of the log's last line.
+        before: The first held-out scores, if there is a held-out split.
+        after: The latest held-out scores.
+        datasets: The result for each dataset by its name, where there are several.
+        epochs: Passes over the examples, or None if the data was still being prepared at the end.
+        text_passes: Passes over the text, of which an epoch is `dupe_factor`. None for adopted records too.
+    """
 
     ended_by: Ending
-    model: str | None  # The folder that `transformers` loads; None until the run is finished.
+    model: str | None
     checkpoint: str
-    best_checkpoint: str | None  # By held-out masked-LM loss.
+    best_checkpoint: str | None
     steps: int
     skipped_steps: int
     tokens: int
-    seconds: float  # Spent in steps.
-    train: Scores | None  # Over the steps of the log's last line.
-    before: Scores | None  # The first evaluation, if there is a held-out split.
-    after: Scores | None  # The latest.
-    datasets: dict[str, DatasetResult] = field(default_factory=dict)  # By name, where there are several.
-    epochs: float | None = None  # None if the data was still being prepared at the end.
-    text_passes: float | None = None  # An epoch is --dupe-factor passes over the text. None for adopted records too.
+    seconds: float
+    train: Scores | None
+    before: Scores | None
+    after: Scores | None
+    datasets: dict[str, DatasetResult] = field(default_factory=dict)
+    epochs: float | None = None
+    text_passes: float | None = None
 
     def __repr__(self) -> str:
         extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
@@ -75,7 +94,7 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
     for name, data in zip(mix.names, state.data, strict=True):
         shares[name] = data.weight, data.tokens if len(state.data) > 1 else state.tokens
     datasets = {name: DatasetResult(*share, before.get(name), after.get(name)) for name, share in shares.items()}
-    extent = mix.extent(state.step * state.settings["batch_size"])
+    extent = mix.extent(state.step * state.settings.batch_size)
     return TrainResult(
         ended_by=ending,
         model=None if ending == "max_time" else str(run.model),

@@ -18,7 +18,7 @@ from maskmill.storage.folder import Folder
 
 class TensorBoardLog:
     def __init__(self, folder: Folder, first_step: int) -> None:
-        """Each start has its own file, which tells TensorBoard to drop what earlier ones have from `first_step` on."""
+        """Start a new file, which tells TensorBoard to drop what earlier ones have from `first_step` on."""
         name = f"{EVENTS_PREFIX}{time.time():.6f}{EVENTS_SUFFIX}"
         restart = _record(step=first_step, session_log=SessionLog(status=SessionLog.START))
         self.log = folder.log(name, _record(file_version="brain.Event:2") + restart)

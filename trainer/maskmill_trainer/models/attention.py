@@ -23,18 +23,20 @@ class Grouping:
     """How to view flat queries and keys as a few dense [examples, length, width] groups."""
 
     shapes: list[tuple[int, int, int]]  # Examples, queries and keys of each group.
-    padded_queries: Tensor | None  # Indices that pad; None where nothing needs padding.
-    real_queries: Tensor | None  # Indices that undo it.
+    padded_queries: Tensor | None  # The flat row that fills each place; None where nothing needs padding.
+    real_queries: Tensor | None  # The places that are not padding.
     padded_keys: Tensor | None
     key_mask: Tensor | None  # bool [examples, 1, 1, keys]
     query_offsets: Tensor | None  # int32 [examples + 1], for FlashAttention
     key_offsets: Tensor | None
-    pairs: int  # Of a real query and a real key.
+    pairs: int  # How many products of a real query and a real key there are.
 
     @staticmethod
     def of(query_offsets: Array, key_offsets: Array, method: Method) -> "Grouping":
-        queries, keys, pad = lengths_of(query_offsets), lengths_of(key_offsets), method != "grouped"
-        bounds = np.concatenate([[0], np.flatnonzero((keys[1:] != keys[:-1]) & (not pad)) + 1, [len(keys)]])
+        queries, keys = lengths_of(query_offsets), lengths_of(key_offsets)
+        bounds = np.array([0, len(keys)])
+        if method == "grouped":
+            bounds = np.insert(bounds, 1, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
         sizes = lengths_of(bounds)
         query_widths, key_widths = (np.maximum.reduceat(lengths, bounds[:-1]) for lengths in (queries, keys))
         padded_queries, query_is_real = _padding(query_offsets, query_widths.repeat(sizes))
@@ -56,7 +58,7 @@ class Grouping:
 
 
 def _padding(offsets: Array, widths: Array) -> tuple[Tensor, Array] | tuple[None, None]:
-    """For each place of rows padded to `widths`: the flat index that fills it, and whether it is real."""
+    """Return, for each place of rows padded to `widths`, the flat index that fills it and whether it is real."""
     if widths.sum() == offsets[-1]:
         return None, None
     index, ends = positions_of(offsets_of(widths)) + offsets[:-1].repeat(widths), offsets[1:].repeat(widths)
@@ -68,7 +70,7 @@ def _select(values: Tensor, index: Tensor | None) -> Tensor:
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float) -> Tensor:
-    """`queries` and the result are [queries, width]; `keys` and `values` are [tokens, width]."""
+    """Attend within each example. `queries` and the result are [queries, width], and the others [tokens, width]."""
     width = queries.shape[1]
     head_width = width // heads
     kernel_applies = not dropout and queries.element_size() == 2 and head_width % 8 == 0 and head_width <= 128
@@ -100,7 +102,7 @@ def _attend_in_groups(
 
 
 def _attend_densely(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
-    """All are [examples, heads, length, head width]."""
+    """Attend within one group. All but the mask are [examples, heads, length, head width]."""
     if dropout and mask is None and queries.is_cpu:  # PyTorch's fused CPU kernel has no dropout.
         scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
         return drop(scores.softmax(-1), dropout) @ values

@@ -1,28 +1,52 @@
-"""The model of an architecture."""
+"""An encoder with its heads."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
-import torch
+from torch import Tensor, nn
 
-from maskmill.model_files.architecture import Architecture, BertArchitecture, ModernArchitecture
-from maskmill_trainer.models.bert.modules import Encoder, Layer
-from maskmill_trainer.models.modernbert.modules import ModernEncoder, ModernLayer
-
-Model = Encoder | ModernEncoder
-
-
-def make_model(config: Architecture, pairs: bool) -> Model:
-    if isinstance(config, ModernArchitecture):
-        return ModernEncoder(config)
-    assert isinstance(config, BertArchitecture)
-    return Encoder(config, pairs)
+from maskmill.data.examples import Examples
+from maskmill.model_files.architecture import Architecture
+from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.models import family_of
+from maskmill_trainer.models.attention import Method
+from maskmill_trainer.objectives.objective import Objective
+from maskmill_trainer.objectives.word_table import look_up
 
 
-def compile_layers(model: Model) -> None:
-    """Only their dense part: it has one varying size, and attention's groups differ in every batch."""
-    # The compiled parts are small enough for DDP to overlap communication with them as they are.
-    torch._dynamo.config.optimize_ddp = False
-    layers = [layer for layer in model.modules() if isinstance(layer, Layer | ModernLayer)]
-    compiled: Any = torch.compile(layers[0].dense_part, dynamic=True)
-    for layer in layers:
-        layer.dense_part = compiled
+class Model(nn.Module):
+    """Its weights are named "encoder.…" and "heads.OBJECTIVE.…"."""
+
+    def __init__(self, config: Architecture, objectives: Mapping[str, type[Objective]]) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = family_of(config).encoder(config)
+        self.heads = nn.ModuleDict({name: kind(config) for name, kind in objectives.items()})
+        self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
+
+    @property
+    def objectives(self) -> Mapping[str, Objective]:
+        return cast(Mapping[str, Objective], self.heads)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(weight.numel() for weight in self.parameters())
+
+    def batch_of(self, examples: Examples, method: Method = "grouped") -> Batch:
+        return Batch.of(examples, {name: objective.rows for name, objective in self.objectives.items()}, method)
+
+    def forward(self, batch: Batch) -> dict[str, Any]:
+        """Return each head's output, from one pass of the encoder."""
+        for objective in self.objectives.values():
+            batch = objective.corrupt(batch)
+        words, word_table = look_up(self.encoder.words, batch.tokens.ids)
+        states = self.encoder.encode(words, batch.tokens, batch.rows)
+        parts = zip(batch.row_counts, states.split_with_sizes(list(batch.row_counts.values())), strict=True)
+        return {name: self.heads[name](own, word_table, batch) for name, own in parts}
+
+    def training_flops(self, batch: Batch) -> int:
+        """Count the operations of a step's matrix products. Padding, skipped rows and recomputing do not count."""
+        in_heads = sum(self.objectives[name].products(rows) for name, rows in batch.row_counts.items())
+        # Each product is a multiplication and an addition, once forward and twice backward.
+        return 6 * (self.encoder.products(batch.tokens, batch.rows) + in_heads)

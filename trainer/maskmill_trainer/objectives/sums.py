@@ -1,98 +1,88 @@
-"""The two losses, kept as sums so that batches of any size and mask count, zero included, add up exactly."""
+"""Losses as sums, so that batches of any size and mask count, zero included, add up exactly."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from maskmill.numeric.arrays import Array
 from maskmill.runs.scores import Scores
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware
+from maskmill_trainer.distributed.world import World
+from maskmill_trainer.objectives.model import Model
 
 
-class Sums(NamedTuple):
-    word_loss: float = 0
-    words_right: float = 0
-    sentence_loss: float = 0
-    sentences_right: float = 0
-    predictions: float = 0
-    pairs: float = 0
+@dataclass(frozen=True)
+class Sums:
     examples: float = 0
     tokens: float = 0
+    # For each objective: its summed loss, its right predictions, and all its predictions.
+    tallies: Mapping[str, Array] = field(default_factory=dict)
 
-    def plus(self, other: "Sums") -> "Sums":
-        return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+    def plus(self, later: "Sums") -> "Sums":
+        tallies = {name: self.tallies.get(name, 0) + tally for name, tally in later.tallies.items()}
+        return Sums(self.examples + later.examples, self.tokens + later.tokens, tallies)
+
+    def over(self, world: World) -> "Sums":
+        """Return the sums of all processes."""
+        examples, tokens, *rest = world.sum([self.examples, self.tokens, *np.ravel(list(self.tallies.values()))])
+        return Sums(examples, tokens, dict(zip(self.tallies, np.reshape(rest, (-1, 3)), strict=True)))
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(tally).all() for tally in self.tallies.values())
+
+    def means(self) -> dict[str, float]:
+        """Return the loss and the accuracy of each objective that had something to predict."""
+        means: dict[str, float] = {}
+        for name, (loss, right, count) in self.tallies.items():
+            if count:
+                means |= {f"{name}_loss": float(loss / count), f"{name}_accuracy": float(right / count)}
+        return means
 
     def scores(self) -> Scores:
-        def mean(total: float, count: float) -> float | None:
-            return total / count if count else None
-
+        means = self.means()
         return Scores(
-            masked_lm_loss=mean(self.word_loss, self.predictions),
-            masked_lm_accuracy=mean(self.words_right, self.predictions),
-            num_masked=int(self.predictions),
-            next_sentence_loss=mean(self.sentence_loss, self.pairs),
-            next_sentence_accuracy=mean(self.sentences_right, self.pairs),
+            masked_lm_loss=means.get("masked_lm_loss"),
+            masked_lm_accuracy=means.get("masked_lm_accuracy"),
+            num_masked=int(self.tallies.get("masked_lm", [0])[-1]),
+            next_sentence_loss=means.get("next_sentence_loss"),
+            next_sentence_accuracy=means.get("next_sentence_accuracy"),
             num_examples=int(self.examples),
         )
 
 
 class Totals:
-    """Sums over batches. They stay on the device until asked for, so that a GPU need not wait."""
+    """Runs a model on batches, and adds up its results. They stay on the device, so that a GPU need not wait."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._scored = torch.zeros(4, dtype=torch.float64, device=device)
-        self._counted = Sums()
+    def __init__(self, model: Model, hardware: Hardware, wrapped: nn.Module | None = None) -> None:
+        """Start at zero. `wrapped` is called in the model's place, and shares its gradients with other processes."""
+        self._model, self._forward, self._hardware = model, wrapped or model, hardware
+        self._scored = {name: torch.zeros(2, dtype=torch.float64, device=hardware.device) for name in model.objectives}
+        self._predictions = dict.fromkeys(model.objectives, 0)
+        self._examples = self._tokens = 0
 
-    def add(self, batch: Batch, pairs: bool, *scored: Tensor) -> None:
-        self._scored += torch.stack([value.detach().double() for value in scored])
-        examples, predictions, tokens = batch.examples, len(batch.masked_lm_ids), len(batch.input_ids)
-        counts = Sums(predictions=predictions, pairs=examples * pairs, examples=examples, tokens=tokens)
-        self._counted = self._counted.plus(counts)
+    def add(self, batch: Batch) -> dict[str, Tensor]:
+        """Run a batch, and return each objective's summed loss to train on."""
+        batch = batch.to(self._hardware.device)
+        with self._hardware.autocast():
+            outputs = self._forward(batch)
+        self._examples += batch.examples
+        self._tokens += len(batch.tokens.ids)
+        losses = {}
+        for name, objective in self._model.objectives.items():
+            if scored := objective.score(outputs[name], batch):
+                loss = scored.losses.sum()
+                self._scored[name] += torch.stack([loss.detach().double(), scored.right.double()])
+                self._predictions[name] += len(scored.losses)
+                losses[name] = loss if scored.weights is None else (scored.losses * scored.weights).sum()
+        return losses
 
     def sums(self) -> Sums:
-        return self._counted.plus(Sums(*self._scored.tolist()))
-
-
-def summed_losses(model: nn.Module, batch: Batch, hardware: Hardware, totals: Totals) -> tuple[Tensor, Tensor]:
-    """The masked-LM loss summed over predictions, and the next-sentence loss summed over examples.
-
-    The first has the batch's weights. `totals` gets the plain one, so that all reported losses compare.
-    """
-    batch = batch.to(hardware.device)
-    with hardware.autocast():
-        word_logits, sentence_logits = model(batch)
-    word_losses, words_right = _score(word_logits, batch.masked_lm_ids)
-    word_loss = word_losses.sum()
-    sentence_loss = sentences_right = word_loss.new_zeros(())
-    labels = None if sentence_logits is None else batch.next_sentence_labels
-    if labels is not None:
-        sentence_losses, sentences_right = _score(sentence_logits, labels)
-        sentence_loss = sentence_losses.sum()
-    totals.add(batch, labels is not None, word_loss, words_right, sentence_loss, sentences_right)
-    return word_loss if batch.loss_weights is None else (word_losses * batch.loss_weights).sum(), sentence_loss
-
-
-def _score(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and how many are right. It uses the logits up."""
-    logits = logits.float()
-    # On the CPU, NumPy's argmax is vectorised and PyTorch's is not.
-    best = torch.from_numpy(logits.detach().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
-    return _CrossEntropy.apply(logits, labels[:, None], best[:, None]), (best == labels).sum()  # type: ignore[no-untyped-call]
-
-
-class _CrossEntropy(torch.autograd.Function):
-    """The logits are a step's largest tensor. PyTorch's loss makes three more of that size, and this works in them."""
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor, labels: Tensor, best: Tensor) -> Tensor:
-        shifted = logits.detach().sub_(logits.gather(1, best))
-        of_labels = shifted.gather(1, labels)
-        sums = shifted.exp_().sum(1, keepdim=True)
-        context.save_for_backward(shifted, sums, labels)
-        return (sums.log() - of_labels)[:, 0]
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (powers, sums, labels), scales = context.saved_tensors, gradients[0][:, None]
-        return powers.mul_(scales / sums).scatter_add_(1, labels, -scales), None, None
+        tallies = {
+            name: np.array([*scored.tolist(), self._predictions[name]]) for name, scored in self._scored.items()
+        }
+        return Sums(self._examples, self._tokens, tallies)

@@ -2,11 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from maskmill.specs.training import Lengths, TrainSpec
+from maskmill.specs.training import Lengths, OptimizerSettings, TrainingSettings
+from maskmill_trainer.optim import OPTIMIZERS
 
 
 @dataclass(frozen=True)
@@ -16,53 +15,57 @@ class Schedule:
     steps: int
     learning_rate: float
     warmup_steps: int
-    start_warmup_step: int = 0
-    poly_power: float = 1.0
-    schedule: str = "polynomial"
-    decay_steps: int | None = None
-    decay_shape: str = "linear"
-    final_rate_share: float = 0.0
+    start_warmup_step: int
+    poly_power: float
+    schedule: str
+    decay_steps: int | None  # None unless the schedule has a stable phase.
+    decay_shape: str
+    final_rate_share: float
 
     @staticmethod
-    def of(spec: TrainSpec, lengths: Lengths, width: int) -> "Schedule":
-        steps, warmup_steps, decay_steps = lengths
-        if warmup_steps is None:  # A branch's moments are warm already.
-            warmup_steps = 0 if spec.branch_from else min(steps // 10, 10_000, steps - (decay_steps or 0))
-        if decay_steps is None and spec.schedule == "wsd":
-            decay_steps = min(steps // 10, steps - warmup_steps)
-        if spec.optimizer == "lamb":  # Its rate is relative to each tensor's norm, so the width does not matter.
-            usual = 3.5e-4 if spec.init_checkpoint else 1.76e-3
-        else:
-            usual = 5e-5 if spec.init_checkpoint else 0.128 / max(128, width)
-        worked_out = {"steps": steps, "warmup_steps": warmup_steps, "decay_steps": decay_steps}
-        return Schedule.saved({**spec.model_dump(), **worked_out, "learning_rate": spec.learning_rate or usual})
-
-    @staticmethod
-    def saved(settings: Mapping[str, Any]) -> "Schedule":
-        return Schedule(
-            **{field.name: settings[field.name] for field in dataclasses.fields(Schedule) if field.name in settings}
+    def of(spec: TrainingSettings, lengths: Lengths, width: int) -> "Schedule":
+        """Work out the defaults for a run of these lengths, and a model of this width."""
+        steps, warmup, decay = lengths
+        if warmup is None:  # A branch's moments are warm already.
+            warmup = 0 if spec.branch_from else min(steps // 10, 10_000, steps - (decay or 0))
+        if decay is None and spec.has_stable_phase:
+            decay = min(steps // 10, steps - warmup)
+        rate = spec.learning_rate or OPTIMIZERS[spec.optimizer].usual_rate(width, bool(spec.init_checkpoint))
+        return dataclasses.replace(
+            Schedule.saved(spec), steps=steps, warmup_steps=warmup, decay_steps=decay, learning_rate=rate
         )
+
+    @staticmethod
+    def saved(settings: OptimizerSettings) -> "Schedule":
+        """Return the schedule of settings whose defaults are worked out already."""
+        return Schedule(**{field.name: getattr(settings, field.name) for field in dataclasses.fields(Schedule)})
 
     @property
     def stable_until(self) -> int | None:
-        """The last step whose weights no decay has touched, under wsd."""
-        return self.steps - (self.decay_steps or 0) if self.schedule == "wsd" else None
+        """The last step whose weights no decay has touched, if the schedule has a stable phase."""
+        return None if self.decay_steps is None else self.steps - self.decay_steps
 
     def rate(self, index: int) -> float:
-        """Updates count from 0."""
+        """Return the learning rate of an update. Updates count from 0."""
         shifted = index - self.start_warmup_step
         if shifted < 0:
             return 0.0
         if shifted < self.warmup_steps:
             return self.learning_rate * shifted / self.warmup_steps
-        return self.learning_rate * (self.final_rate_share + (1 - self.final_rate_share) * self._left(index))
+        left = DECAYS[self.schedule](self, index)
+        return self.learning_rate * (self.final_rate_share + (1 - self.final_rate_share) * left)
 
-    def _left(self, index: int) -> float:
-        """From 1 down to 0."""
-        if self.stable_until is not None:
-            done = max(0, index - self.stable_until) / (self.decay_steps or 1)
-            return 1 - (math.sqrt(done) if self.decay_shape == "1-sqrt" else done)
-        if self.schedule == "cosine":
-            first = self.start_warmup_step + self.warmup_steps
-            return (1 + math.cos(math.pi * (index - first) / max(1, self.steps - first))) / 2
+    def _polynomial(self, index: int) -> float:
         return math.pow(1 - index / self.steps, self.poly_power)  # BERT's: measured from 0, not from the warm-up.
+
+    def _cosine(self, index: int) -> float:
+        first = self.start_warmup_step + self.warmup_steps
+        return (1 + math.cos(math.pi * (index - first) / max(1, self.steps - first))) / 2
+
+    def _stable_then_decaying(self, index: int) -> float:
+        done = max(0, index - (self.stable_until or 0)) / (self.decay_steps or 1)
+        return 1 - (math.sqrt(done) if self.decay_shape == "1-sqrt" else done)
+
+
+# By the setting `schedule`: the share of the decay that is still to come at an update, from 1 down to 0.
+DECAYS = {"polynomial": Schedule._polynomial, "cosine": Schedule._cosine, "wsd": Schedule._stable_then_decaying}

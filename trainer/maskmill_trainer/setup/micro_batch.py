@@ -10,10 +10,9 @@ from torch import Tensor
 from maskmill.data.examples import Examples
 from maskmill.data.manifest import Layout
 from maskmill.system.machine import usable_memory
-from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware, is_out_of_memory
 from maskmill_trainer.objectives.model import Model
-from maskmill_trainer.objectives.sums import Totals, summed_losses
+from maskmill_trainer.objectives.sums import Totals
 
 # More tokens at once than these would take memory and gain no speed.
 _MOST_TOKENS = {"cpu": 16_384, "cuda": 131_072}
@@ -23,7 +22,10 @@ _GPU_HEADROOM = 0.1  # For fragmentation and NCCL's buffers.
 def find_micro_batch_size(
     model: Model, layout: Layout, hardware: Hardware, share: int, neighbours: int, at_most: int | None = None
 ) -> int:
-    """`share` is the most examples that a process has in a step, and `neighbours` the processes on this machine."""
+    """Return the most examples of this layout that fit the device at once.
+
+    `share` is the most that a process has in a step, and `neighbours` the number of processes on this machine.
+    """
     most = min(share, at_most or max(1, _MOST_TOKENS[hardware.device.type] // layout.max_seq_length))
     if hardware.is_cuda:
         return largest_that_fits(share, most, lambda size: runs_on_gpu(model, layout, hardware, size))
@@ -34,7 +36,7 @@ def find_micro_batch_size(
 
 
 def largest_that_fits(share: int, most: int, fits: Callable[[int], bool]) -> int:
-    """Tries ever smaller sizes from `most` down. Each splits `share` evenly, so that no micro-batch is a stub."""
+    """Try ever smaller sizes from `most` down. Each splits `share` evenly, so that no micro-batch is a stub."""
     size = most
     while size > 1 and not fits(size := math.ceil(share / math.ceil(share / size))):
         size = size * 3 // 4
@@ -60,7 +62,7 @@ def runs_on_gpu(model: Model, layout: Layout, hardware: Hardware, size: int) -> 
 
 
 def activation_bytes(model: Model, layout: Layout, hardware: Hardware) -> int:
-    """What the backward pass keeps for each further example of the largest kind."""
+    """Return the bytes that the backward pass keeps for each further example of the largest kind."""
 
     def kept_for(size: int) -> int:
         storages: dict[int, Tensor] = {}
@@ -80,13 +82,12 @@ def _weight_bytes(model: Model) -> int:
 
 
 def _loss(model: Model, layout: Layout, hardware: Hardware, size: int) -> Tensor:
-    batch = Batch.of(_largest_examples(layout, size), hardware.attention)
-    word_loss, sentence_loss = summed_losses(model, batch, hardware, Totals(hardware.device))
-    return word_loss + sentence_loss
+    losses = Totals(model, hardware).add(model.batch_of(_largest_examples(layout, size), hardware.attention))
+    return torch.stack(list(losses.values())).sum()
 
 
 def _largest_examples(layout: Layout, size: int) -> Examples:
-    """Full rows with all their predictions. The last is a token short, since padding takes memory too."""
+    """Return full rows with all their predictions. The last is a token short, since padding takes memory too."""
     length = layout.max_seq_length
     # Spans and packed rows have no cap to speak of, but a whole micro-batch is never masked at twice their rate.
     predictions = min(layout.max_predictions, length - 1)

@@ -1,18 +1,31 @@
 """What the shapes of all our models have in common, and whether one fits a dataset."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 
 Activation = Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"]
 
 
+class WordHeadShape(NamedTuple):
+    """The shape of a family's masked-LM head: a dense layer, an activation, a norm, and the tied projection."""
+
+    activation: Activation
+    norm_eps: float
+    dense_bias: bool = True
+    norm_bias: bool = True
+    output_bias: bool = True
+
+
 class Architecture(BaseModel):
-    """The keys and defaults of a `transformers` config."""
+    """The shape of a model, with the keys and defaults of its `transformers` config. Each family has a subclass."""
 
     model_config = ConfigDict(frozen=True)
+    named_sizes: ClassVar[dict[str, dict[str, Any]]] = {}  # The config's values for each name that `model` takes.
+    usual_recipe: ClassVar[str | None] = None  # What `run` prepares for it, if not the default recipe.
 
     model_type: str
     vocab_size: int = Field(ge=1)
@@ -30,6 +43,7 @@ class Architecture(BaseModel):
     id2label: Any = Field(None, exclude=True)
     label2id: Any = Field(None, exclude=True)
     problem_type: Any = Field(None, exclude=True)
+    quick_start: bool = Field(False, exclude=True)  # Whether a named size asks for its family's quicker first weights.
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
@@ -39,6 +53,7 @@ class Architecture(BaseModel):
 
     @property
     def first_position(self) -> int:
+        """The row of the table of positions that a document's first token takes."""
         return 0
 
     @property
@@ -46,8 +61,25 @@ class Architecture(BaseModel):
         return self.max_position_embeddings - self.first_position
 
     @property
+    def embedding_width(self) -> int:
+        return self.hidden_size
+
+    @property
     def segment_types(self) -> int:
         return 1
+
+    @property
+    def has_pair_head(self) -> bool:
+        """Whether the family's `transformers` class has a head for sentence pairs."""
+        return False
+
+    @property
+    def pair_head_dropout(self) -> float:
+        return 0.0
+
+    @property
+    def word_head(self) -> WordHeadShape:
+        return WordHeadShape("gelu", 1e-12)
 
     def as_config(self) -> dict[str, Any]:
         return self.model_dump()
@@ -70,19 +102,24 @@ class Architecture(BaseModel):
     def require_fit(self, vocab_size: int, length: int, pairs: bool, trained: bool = False) -> None:
         """Refuse data that would index past one of the model's tables. A larger table is harmless."""
         if self.vocab_size < vocab_size:
-            fix = "train with --grow-vocab" if trained else "raise vocab_size in the config"
+            remedy = (
+                Phrase("train with {grow_vocab}", grow_vocab=True) if trained else "raise vocab_size in the config"
+            )
             raise InputError(
-                f"The model has {self.vocab_size:,} tokens and the data has {vocab_size:,}. Prepare the data with "
-                f"the model's tokenizer, or {fix}."
+                f"The model has {self.vocab_size:,} tokens and the data has {vocab_size:,}.",
+                Phrase("Prepare the data with the model's tokenizer, or {}.", remedy),
             )
         if self.max_length < length:
-            fix = "train with --grow-positions" if trained else "raise max_position_embeddings in the config"
+            remedy = "raise max_position_embeddings in the config"
+            if trained:
+                remedy = Phrase("train with {grow_positions}", grow_positions=True)
             raise InputError(
-                f"The model has {self.max_length} positions and the data has length {length}. Prepare it with "
-                f"--max-seq-length {self.max_length} or less, or {fix}."
+                f"The model has {self.max_length} positions and the data has length {length}.",
+                Phrase("Prepare it with {max_seq_length} or less, or {}.", remedy, max_seq_length=self.max_length),
             )
-        if pairs:
-            self._require_pairs()
-
-    def _require_pairs(self) -> None:
-        raise NotImplementedError
+        if pairs and not (self.has_pair_head and self.segment_types >= 2):
+            lack = "1 segment type" if self.has_pair_head else "no head for them"
+            raise InputError(
+                f"The data has sentence pairs, and this {self.model_type} model has {lack}.",
+                Phrase("Prepare the data with {recipe}, or use another model.", recipe=self.usual_recipe or "roberta"),
+            )

@@ -1,11 +1,10 @@
 """The shapes of BERT, ALBERT and RoBERTa."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from maskmill.errors import InputError
-from maskmill.model_files.architecture.base import Activation, Architecture
+from maskmill.model_files.architecture.base import Activation, Architecture, WordHeadShape
 
 # Layers and width. A head is 64 wide, and the feed-forward layer four times the width.
 SIZES = {
@@ -36,28 +35,32 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 # What a named size takes from the family's released models.
 _ROBERTA = {"type_vocab_size": 1, "layer_norm_eps": 1e-5}
 _FAMILIES: dict[str, dict[str, Any]] = {"bert": {}, "albert": {}, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
-NAMED_SIZES: dict[str, dict[str, Any]] = {
-    prefix + size: {
+# With Google's first weights, these spend the first thousands of steps predicting word frequencies.
+_QUICK_STARTERS = ("bert-tiny", "bert-mini")
+_NAMED_SIZES: dict[str, dict[str, Any]] = {
+    f"{family}-{size}": {
         "model_type": family,
         "num_hidden_layers": layers,
         "hidden_size": width,
         "intermediate_size": 4 * width,
         "num_attention_heads": width // 64,
+        "quick_start": f"{family}-{size}" in _QUICK_STARTERS,
         **values,
     }
     for family, values in _FAMILIES.items()
-    for prefix in (f"{family}-", *[""] * (family == "bert"))
     for size, (layers, width) in SIZES.items()
 }
 
 
 def as_google_read_it(values: dict[str, Any]) -> dict[str, Any]:
-    """To the code that wrote TensorFlow's checkpoints, "gelu" is the approximation by tanh."""
+    """Return a config as the code that wrote TensorFlow's checkpoints read it. Its "gelu" is by tanh."""
     activation = values.get("hidden_act", "gelu")
     return {"type_vocab_size": 16, **values, "hidden_act": "gelu_new" if activation == "gelu" else activation}
 
 
 class BertArchitecture(Architecture):
+    named_sizes: ClassVar = {**_NAMED_SIZES, **{size: _NAMED_SIZES[f"bert-{size}"] for size in SIZES}}
+
     model_type: Literal["bert", "albert", "roberta", "xlm-roberta"] = "bert"
     hidden_act: Activation = "gelu"
     hidden_dropout_prob: float = Field(0.1, ge=0, lt=1)
@@ -108,6 +111,18 @@ class BertArchitecture(Architecture):
         return self.type_vocab_size
 
     @property
+    def has_pair_head(self) -> bool:
+        return not self.is_roberta
+
+    @property
+    def pair_head_dropout(self) -> float:
+        return self.classifier_dropout_prob
+
+    @property
+    def word_head(self) -> WordHeadShape:
+        return WordHeadShape("gelu" if self.is_roberta else self.hidden_act, self.layer_norm_eps)
+
+    @property
     def layer_order(self) -> list[int]:
         """Which set of weights each layer uses. ALBERT uses one set many times."""
         depth, inner = self.num_hidden_layers, self.inner_group_num
@@ -118,12 +133,3 @@ class BertArchitecture(Architecture):
 
     def as_config(self) -> dict[str, Any]:
         return self.model_dump(exclude=None if self.is_albert else _ALBERT_KEYS)
-
-    def _require_pairs(self) -> None:
-        if self.type_vocab_size < 2:
-            raise InputError(
-                "The model has 1 segment type and the data's sentence pairs have 2. Prepare the data with --recipe "
-                "roberta, or use a model that has 2."
-            )
-        if self.is_roberta:
-            raise InputError("RoBERTa has no head for the data's sentence pairs. Prepare it with --recipe roberta.")

@@ -1,13 +1,12 @@
 """The shape of ModernBERT and its kin."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from maskmill.errors import InputError
-from maskmill.model_files.architecture.base import Activation, Architecture
+from maskmill.model_files.architecture.base import Activation, Architecture, WordHeadShape
 
-# Layers, width and the feed-forward's. base and large are ModernBERT's; mini to medium are Ettin's 17M, 32M and 68M.
+# Layers, width and feed-forward width. base and large are ModernBERT's; mini to medium are Ettin's 17M, 32M and 68M.
 _SIZES = {
     "tiny": (4, 128, 192),
     "mini": (7, 256, 384),
@@ -16,7 +15,7 @@ _SIZES = {
     "base": (22, 768, 1152),
     "large": (28, 1024, 2624),
 }
-NAMED_SIZES: dict[str, dict[str, Any]] = {
+_NAMED_SIZES: dict[str, dict[str, Any]] = {
     f"modernbert-{name}": {
         "model_type": "modernbert",
         "num_hidden_layers": layers,
@@ -30,6 +29,9 @@ _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 
 
 class ModernArchitecture(Architecture):
+    named_sizes: ClassVar = _NAMED_SIZES
+    usual_recipe: ClassVar = "modernbert"
+
     model_type: Literal["modernbert"] = "modernbert"
     num_hidden_layers: int = Field(22, ge=1, le=10_000)
     intermediate_size: int = Field(1152, ge=1)
@@ -56,7 +58,7 @@ class ModernArchitecture(Architecture):
     @model_validator(mode="before")
     @classmethod
     def _read_either_spelling(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """`transformers` 5 has moved the rotary bases into rope_parameters."""
+        """Read the rotary bases from rope_parameters too, which is where `transformers` 5 writes them."""
         given = {key: value for key, value in values.items() if value is not None}
         ropes = given.get("rope_parameters", {})
         if not isinstance(ropes, dict) or "rope_scaling" in given or given.get("is_causal"):
@@ -65,7 +67,8 @@ class ModernArchitecture(Architecture):
             rope = ropes.get(kind) or {}
             if not isinstance(rope, dict) or rope.get("rope_type", "default") != "default":
                 raise ValueError("scaled rotary positions are not supported")
-            given |= {key: rope["rope_theta"]} if "rope_theta" in rope else {}
+            if "rope_theta" in rope:
+                given[key] = rope["rope_theta"]
         return given
 
     @model_validator(mode="after")
@@ -78,7 +81,7 @@ class ModernArchitecture(Architecture):
 
     @property
     def is_local(self) -> list[bool]:
-        """For each layer."""
+        """For each layer, whether it attends only to near tokens."""
         if self.layer_types:
             return [kind == _LOCAL for kind in self.layer_types]
         return [bool(layer % self.global_attn_every_n_layers) for layer in range(self.num_hidden_layers)]
@@ -88,5 +91,8 @@ class ModernArchitecture(Architecture):
         """How far a token of a local layer sees to either side."""
         return self.local_attention // 2
 
-    def _require_pairs(self) -> None:
-        raise InputError("ModernBERT has no head for the data's sentence pairs. Prepare it with --recipe modernbert.")
+    @property
+    def word_head(self) -> WordHeadShape:
+        return WordHeadShape(
+            self.classifier_activation, self.norm_eps, self.classifier_bias, self.norm_bias, self.decoder_bias
+        )

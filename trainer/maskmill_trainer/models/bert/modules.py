@@ -1,33 +1,18 @@
-"""BERT, ALBERT and RoBERTa with their pretraining heads, on unpadded tokens.
+"""The encoder of BERT, ALBERT and RoBERTa."""
 
-The last layer and the vocabulary projection compute only the rows that a loss reads.
-"""
-
+import math
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
-from maskmill.model_files.architecture import BertArchitecture
-from maskmill_trainer.data.batch import Batch
+from maskmill.model_files.architecture.bert import BertArchitecture
 from maskmill_trainer.models.attention import Grouping, attend
 from maskmill_trainer.models.dropout import Dropout
-from maskmill_trainer.objectives.tied_words import look_up
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": functional.gelu,
-    "gelu_new": partial(functional.gelu, approximate="tanh"),
-    "gelu_pytorch_tanh": partial(functional.gelu, approximate="tanh"),
-    "relu": functional.relu,
-    "silu": functional.silu,
-    "swish": functional.silu,
-}
+from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
 
 
-class Layer(nn.Module):
+class BertLayer(nn.Module):
     def __init__(self, config: BertArchitecture) -> None:
         super().__init__()
         width = config.hidden_size
@@ -40,7 +25,7 @@ class Layer(nn.Module):
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout_prob)
         self.output_dropout = Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
-        self.dense_part: Callable[[Layer, Tensor, Tensor], Tensor] = Layer._dense_part
+        self.dense_part: Callable[[BertLayer, Tensor, Tensor], Tensor] = BertLayer._dense_part
 
     def forward(self, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
         """Advance the rows `hidden` [queries, width], which attend to `context` [tokens, width]."""
@@ -55,50 +40,56 @@ class Layer(nn.Module):
         return output
 
 
-class Encoder(nn.Module):
-    def __init__(self, config: BertArchitecture, pairs: bool) -> None:
-        """Without `pairs` there is no sentence head."""
-        super().__init__()
+class BertEncoder(Encoder):
+    config: BertArchitecture
+
+    def __init__(self, config: BertArchitecture) -> None:
+        super().__init__(config)
         width, narrow = config.hidden_size, config.embedding_width
-        self.config, self.pairs = config, pairs
-        self.recompute_layers = False
-        self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
         self.words = nn.Embedding(config.vocab_size, narrow)
         self.positions = nn.Embedding(config.max_position_embeddings, narrow)
         self.segments = nn.Embedding(config.type_vocab_size, narrow)
         self.embedding_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout_prob)
         self.widen = nn.Linear(narrow, width) if config.is_albert else nn.Identity()
-        self.layers = nn.ModuleList(Layer(config) for _ in set(config.layer_order))
-        self.word_transform = nn.Linear(width, narrow)
-        self.word_activation = ACTIVATIONS["gelu" if config.is_roberta else config.hidden_act]
-        self.word_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
-        self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
-        if pairs:
-            self.pooler = nn.Linear(width, width)
-            self.sentence_dropout = Dropout(config.classifier_dropout_prob)
-            self.next_sentence = nn.Linear(width, 2)
+        self.layers = nn.ModuleList(BertLayer(config) for _ in set(config.layer_order))
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        """Word logits [predictions, vocabulary] and sentence logits [examples, 2]."""
-        positions = self.positions(batch.positions + self.config.first_position)
-        words, table = look_up(self.words, batch.input_ids)
-        hidden = words + self.segments(batch.segment_ids) + positions
+    def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
+        positions = self.positions(tokens.positions + self.config.first_position)
+        hidden = words + self.segments(tokens.segment_ids) + positions
         hidden = self.widen(self.dropout(self.embedding_norm(hidden)))
         *early, last = self.config.layer_order
         for index in early:
-            hidden = self._layer(index, hidden, hidden, batch.grouping)
-        read = self._layer(last, hidden.index_select(0, batch.read_rows), hidden, batch.read_grouping)
+            hidden = self.run_layer(index, hidden, hidden, tokens.grouping)
+        if rows is None:
+            return self.run_layer(last, hidden, hidden, tokens.grouping)
+        computed = self.run_layer(last, hidden.index_select(0, rows.computed), hidden, rows.grouping)
+        return computed.index_select(0, rows.asked)
 
-        masked = self.word_norm(self.word_activation(self.word_transform(read.index_select(0, batch.masked_rows))))
-        word_logits = functional.linear(masked, table, self.word_bias)
-        if not self.pairs:
-            return word_logits, None
-        pooled = torch.tanh(self.pooler(read.index_select(0, batch.first_rows)))
-        return word_logits, self.next_sentence(self.sentence_dropout(pooled))
+    def products(self, tokens: Tokens, rows: Rows) -> int:
+        config, width, count = self.config, self.config.hidden_size, len(tokens.ids)
 
-    def _layer(self, index: int, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
-        layer: Callable[[Tensor, Tensor, Grouping], Tensor] = self.layers[index]
-        if self.recompute_layers and self.training:
-            layer = partial(checkpoint, layer, use_reentrant=False)
-        return layer(hidden, context, grouping)
+        def of_layer(queries: int, grouping: Grouping) -> int:
+            return 2 * width * (count * width + queries * (width + config.intermediate_size) + grouping.pairs)
+
+        widening = count * config.embedding_width * width if config.is_albert else 0
+        early = (len(config.layer_order) - 1) * of_layer(count, tokens.grouping)
+        return widening + early + of_layer(len(rows.computed), rows.grouping)
+
+    @torch.no_grad()
+    def initialise(self, model: nn.Module) -> None:
+        """Draw the first weights. A quick start has attention look at neighbours, which takes long to learn otherwise.
+
+        Positions then start as waves, so near ones are alike, and keys start equal to queries, so like attends to
+        like. Weights are scaled to keep the gain that they have at BERT-base's width.
+        """
+        if not self.config.quick_start:
+            super().initialise(model)
+            return
+        length, width = self.positions.weight.shape
+        deviation = self.config.initializer_range * math.sqrt(768 / width)
+        draw_weights(model, lambda _: deviation)
+        angles = torch.outer(torch.arange(length), 100 ** -torch.linspace(0, 1, width // 2))
+        self.positions.weight.copy_(torch.cat([angles.sin(), angles.cos()], dim=1) * deviation * math.sqrt(2))
+        for layer in self.layers:
+            layer.get_parameter("key.weight").copy_(layer.get_parameter("query.weight"))

@@ -9,19 +9,22 @@ from torch.nn import functional
 
 
 def _in_blocks(values: Tensor, size: int, margin: int, fill: int = 0) -> Tensor:
-    """[tokens, …] as [blocks, size, …], with `margin` more blocks of padding at either end."""
+    """Return [tokens, …] as [blocks, size, …], with `margin` more blocks of padding at either end."""
     padding = (0, 0) * (values.ndim - 1) + (margin * size, margin * size + -len(values) % size)
     return functional.pad(values, padding, value=fill).reshape(-1, size, *values.shape[1:])
 
 
 def _with_neighbours(values: Tensor, size: int, fill: int = 0) -> Tensor:
-    """[blocks, 3 * size, …]"""
+    """Return [tokens, …] as [blocks, 3 * size, …]: each block between the one before it and the one after."""
     blocks = _in_blocks(values, size, 1, fill)
     return torch.cat([blocks[:-2], blocks[1:-1], blocks[2:]], dim=1)
 
 
 def window_mask(positions: Tensor, reach: int) -> Tensor:
-    """bool [blocks, 1, reach, 3 * reach]: whether a query may see a key. Padding sees padding, so no row is empty."""
+    """Return whether each query may see each key, as bool [blocks, 1, reach, 3 * reach].
+
+    Padding sees padding, so that no row is empty.
+    """
     documents = (positions == 0).cumsum(0)
     places = torch.arange(3 * reach, device=positions.device)
     is_near = (places[reach : 2 * reach, None] - places).abs() <= reach
@@ -30,7 +33,7 @@ def window_mask(positions: Tensor, reach: int) -> Tensor:
 
 
 def attend_locally(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, heads: int, dropout: float) -> Tensor:
-    """All are [tokens, width], and so is the result."""
+    """Attend within the `window_mask`. Queries, keys, values and the result are [tokens, width]."""
     (tokens, width), size = queries.shape, mask.shape[2]
     blocks = (_in_blocks(queries, size, 0), _with_neighbours(keys, size), _with_neighbours(values, size))
     q, k, v = (part.view(len(part), -1, heads, width // heads).transpose(1, 2) for part in blocks)

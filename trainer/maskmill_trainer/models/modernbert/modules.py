@@ -1,7 +1,4 @@
-"""ModernBERT with its masked-LM head, on unpadded documents.
-
-As in our BERT, the last layer and the vocabulary projection compute only the rows that a loss reads.
-"""
+"""The encoder of ModernBERT."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,19 +6,18 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
-from maskmill.model_files.architecture import ModernArchitecture
-from maskmill_trainer.data.batch import Batch
+from maskmill.model_files.architecture.modernbert import ModernArchitecture
 from maskmill_trainer.models.attention import attend
-from maskmill_trainer.models.bert.modules import ACTIVATIONS
 from maskmill_trainer.models.dropout import Dropout
+from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
 from maskmill_trainer.models.modernbert.local_attention import attend_locally, window_mask
-from maskmill_trainer.objectives.tied_words import look_up
+
+_OUTPUTS = ("attention_output.weight", "contract.weight", "transform.weight")
 
 
 def rotations(positions: Tensor, head_width: int, base: float) -> Tensor:
-    """complex [tokens, 1, head_width / 2]"""
+    """Return the rotary turn of each position, as complex [tokens, 1, head_width / 2]."""
     frequencies = 1 / base ** (torch.arange(0, head_width, 2, device=positions.device) / head_width)
     angles = positions[:, None, None].float() * frequencies
     return torch.complex(angles.cos(), angles.sin())
@@ -31,7 +27,7 @@ class ModernLayer(nn.Module):
     def __init__(self, config: ModernArchitecture, index: int) -> None:
         super().__init__()
         width, norm = config.hidden_size, partial(nn.LayerNorm, eps=config.norm_eps, bias=config.norm_bias)
-        self.heads, self.is_local = config.num_attention_heads, config.is_local[index]
+        self.heads = config.num_attention_heads
         self.attention_norm = norm(width) if index else nn.Identity()  # The embeddings have just been normalised.
         self.qkv = nn.Linear(width, 3 * width, config.attention_bias)
         self.attention_output = nn.Linear(width, width, config.attention_bias)
@@ -42,26 +38,26 @@ class ModernLayer(nn.Module):
         self.contract = nn.Linear(config.intermediate_size, width, config.mlp_bias)
         self.dense_part: Callable[[ModernLayer, Tensor, Tensor], Tensor] = ModernLayer._dense_part
 
-    def forward(self, hidden: Tensor, batch: Batch, turns: Tensor, window: Tensor | None, is_last: bool) -> Tensor:
-        """`hidden` is [tokens, width]. The last layer gives only the read rows."""
+    def forward(
+        self, hidden: Tensor, tokens: Tokens, rows: Rows | None, turns: Tensor, window: Tensor | None
+    ) -> Tensor:
+        """Advance `hidden` [tokens, width], or only the computed ones of `rows`. A local layer has a `window`."""
 
-        def read(rows: Tensor) -> Tensor:
-            return rows.index_select(0, batch.read_rows) if is_last else rows
+        def computed(values: Tensor) -> Tensor:
+            return values.index_select(0, rows.computed) if rows else values
 
-        normed, dropout = self.attention_norm(hidden), self.attention_dropout.p * self.training
+        normed, dropout = self.attention_norm(hidden), self.attention_dropout.p if self.training else 0.0
         keys, values = self._project(normed, 1, turns), self._project(normed, 2, None)
-        if window is not None:
-            attended = read(attend_locally(self._project(normed, 0, turns), keys, values, window, self.heads, dropout))
+        if window is None:
+            queries = self._project(computed(normed), 0, computed(turns))
+            attended = attend(queries, keys, values, (rows or tokens).grouping, self.heads, dropout)
         else:
-            queries, grouping = (
-                self._project(read(normed), 0, read(turns)),
-                batch.read_grouping if is_last else batch.grouping,
-            )
-            attended = attend(queries, keys, values, grouping, self.heads, dropout)
-        return self.dense_part(self, read(hidden), attended)
+            queries = self._project(normed, 0, turns)
+            attended = computed(attend_locally(queries, keys, values, window, self.heads, dropout))
+        return self.dense_part(self, computed(hidden), attended)
 
     def _project(self, normed: Tensor, part: int, turns: Tensor | None) -> Tensor:
-        """Queries, keys or values.
+        """Return the queries, keys or values, which are parts 0, 1 and 2, rotated by `turns`.
 
         A rotation pairs feature i of a head with i + width / 2. Putting each pair's weights side by side makes it one
         complex product, and changes no query's product with a key.
@@ -69,9 +65,9 @@ class ModernLayer(nn.Module):
 
         def own(parameter: Tensor) -> Tensor:
             rows = parameter.chunk(3)[part]
-            return (
-                rows if turns is None else torch.unflatten(rows, 0, (self.heads, 2, -1)).transpose(1, 2).flatten(0, 2)
-            )
+            if turns is None:
+                return rows
+            return torch.unflatten(rows, 0, (self.heads, 2, -1)).transpose(1, 2).flatten(0, 2)
 
         projected = functional.linear(
             normed, own(self.qkv.weight), None if self.qkv.bias is None else own(self.qkv.bias)
@@ -88,35 +84,44 @@ class ModernLayer(nn.Module):
         return output
 
 
-class ModernEncoder(nn.Module):
+class ModernEncoder(Encoder):
+    config: ModernArchitecture
+
     def __init__(self, config: ModernArchitecture) -> None:
-        super().__init__()
+        super().__init__(config)
         width, norm = config.hidden_size, partial(nn.LayerNorm, eps=config.norm_eps, bias=config.norm_bias)
-        self.config, self.pairs, self.recompute_layers = config, False, False
-        self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
         self.words = nn.Embedding(config.vocab_size, width)
         self.embedding_norm, self.dropout = norm(width), Dropout(config.embedding_dropout)
         self.layers = nn.ModuleList(ModernLayer(config, index) for index in range(config.num_hidden_layers))
         self.final_norm = norm(width)
-        self.word_transform = nn.Linear(width, width, config.classifier_bias)
-        self.word_activation, self.word_norm = ACTIVATIONS[config.classifier_activation], norm(width)
-        self.word_bias = nn.Parameter(torch.zeros(config.vocab_size)) if config.decoder_bias else None
 
-    def forward(self, batch: Batch) -> tuple[Tensor, None]:
-        """Word logits [predictions, vocabulary]."""
-        config, head_width = self.config, self.config.hidden_size // self.config.num_attention_heads
-        far = rotations(batch.positions, head_width, config.global_rope_theta), None
-        near = (
-            rotations(batch.positions, head_width, config.local_rope_theta),
-            window_mask(batch.positions, config.reach),
-        )
-        words, table = look_up(self.words, batch.input_ids)
+    def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
+        config, positions = self.config, tokens.positions
+        head_width = config.hidden_size // config.num_attention_heads
+        far = rotations(positions, head_width, config.global_rope_theta), None
+        near = rotations(positions, head_width, config.local_rope_theta), window_mask(positions, config.reach)
         hidden = self.dropout(self.embedding_norm(words))
-        for number, (layer, is_local) in enumerate(zip(self.layers, config.is_local, strict=True), 1):
-            advance = (
-                partial(checkpoint, layer, use_reentrant=False) if self.recompute_layers and self.training else layer
-            )
-            hidden = advance(hidden, batch, *(near if is_local else far), number == len(self.layers))
-        masked = self.final_norm(hidden.index_select(0, batch.masked_rows))
-        masked = self.word_norm(self.word_activation(self.word_transform(masked)))
-        return functional.linear(masked, table, self.word_bias), None
+        for index, is_local in enumerate(config.is_local):
+            is_last = index == len(self.layers) - 1
+            hidden = self.run_layer(index, hidden, tokens, rows if is_last else None, *(near if is_local else far))
+        states: Tensor = self.final_norm(hidden.index_select(0, rows.asked) if rows else hidden)
+        return states
+
+    def products(self, tokens: Tokens, rows: Rows) -> int:
+        config, width, count = self.config, self.config.hidden_size, len(tokens.ids)
+        near_pairs = count + 2 * int(tokens.positions.clamp(max=config.reach).sum())
+        products = 0
+        for index, is_local in enumerate(config.is_local):
+            is_last = index == len(self.layers) - 1
+            outputs, grouping = (len(rows.computed), rows.grouping) if is_last else (count, tokens.grouping)
+            queries, pairs = (count, near_pairs) if is_local else (outputs, grouping.pairs)
+            products += (2 * count + queries + outputs) * width + 3 * outputs * config.intermediate_size + 2 * pairs
+        return products * width
+
+    def initialise(self, model: nn.Module) -> None:
+        """Draw the first weights. The matrices that write outputs start the smaller, the deeper the model is."""
+        usual = self.config.initializer_range
+        small = usual * (2 * len(self.layers)) ** -0.5
+        draw_weights(
+            model, lambda name: small if name.endswith(_OUTPUTS) else usual, self.config.initializer_cutoff_factor
+        )

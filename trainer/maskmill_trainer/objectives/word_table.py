@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 def look_up(words: nn.Embedding, ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows of `ids`, and the table to project with. Use that once only: its gradient is changed in place."""
+    """Return the rows of `ids`, and the table to project with. Project only once: its gradient changes in place."""
     if not ids.is_cpu:  # On a GPU, index_add_ sums in no fixed order.
         return words(ids), words.weight
     rows, table = _LookUp.apply(words.weight, ids)  # type: ignore[no-untyped-call]
