@@ -5,6 +5,7 @@ kernels check their bounds here.
 """
 
 import contextlib
+import inspect
 import os
 import sys
 
@@ -14,11 +15,15 @@ import atheris
 
 from maskmill import InputError
 from maskmill.system.scratch import scratch_folder
+from tests.corpora import read, read_skipping
 
-with atheris.instrument_imports(
-    include=["maskmill_pipeline.corpus.formats", "maskmill_pipeline.corpus.formats.fields"]
-):
-    from tests.corpora import read, read_skipping
+# Only the readers are instrumented, as Numba cannot compile atheris's hooks into a kernel.
+for name, module in list(sys.modules.items()):
+    if name.startswith("maskmill_pipeline.corpus.formats"):
+        for own in [each for each in vars(module).values() if getattr(each, "__module__", None) == name]:
+            members = vars(own).values() if inspect.isclass(own) else [own]
+            for function in filter(inspect.isfunction, members):
+                atheris.instrument_func(function)
 
 
 def check(path, options):
