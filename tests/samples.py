@@ -10,7 +10,7 @@ from maskmill.data.examples import Examples
 from maskmill.data.manifest import Layout, Masking
 from maskmill.data.shards import FORMATS
 from maskmill.numeric.arrays import offsets_of
-from maskmill_pipeline.stages.exchange import Bucket
+from maskmill_pipeline.recipes.bucket import Bucket
 
 PAD, UNK, CLS, SEP, MASK = range(5)
 WORDS = ["red", "green", "blue", "cat", "dog", "fish", "run", "jump", "swim", "north", "south", "."]

@@ -1,47 +1,29 @@
 """Preparing a dataset with the real stages, one after another in this process, which saves starting Beam."""
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from unittest import mock
 
 from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
 from maskmill.events import ignore
 from maskmill_pipeline import prepare
-from maskmill_pipeline.stages import reporting
-from maskmill_pipeline.stages import steps as stages
-from maskmill_pipeline.stages.reporting import AlreadyPreparedError
-
-
-def _grouped(stage, job, groups):
-    results = defaultdict(list)
-    for key, values in groups.items():
-        for new_key, value in stage(job, key, values):
-            results[new_key].append(value)
-    return results
+from maskmill_pipeline.stages import steps
+from maskmill_pipeline.stages.reporting import adding_up
 
 
 @contextlib.contextmanager
-def this_process(job):
+def this_process(preparation, call=lambda step, *arguments: step(*arguments)):
     def run(listener):
-        exchange = (stages.spill_chunk, stages.list_buckets) if job.spec.spills else (stages.shuffle_chunk,)
-        groups = {number: [None] for number in range(job.width)}
-        try:
-            stack.enter_context(mock.patch.multiple(reporting, send=listener, _done=Counter()))
-            for stage in (
-                stages.scan_unit,
-                stages.plan_dataset,
-                *exchange,
-                stages.build_bucket,
-                stages.commit_dataset,
-            ):
-                groups = _grouped(stage, job, groups)
-        except AlreadyPreparedError:
-            return "unchanged"
-        return "prepared"
+        exchange = (steps.spill_chunk, steps.list_buckets) if preparation.spills else (steps.shuffle_chunk,)
+        groups, send = {number: [None] for number in range(preparation.width)}, adding_up(listener)
+        for step in (steps.scan_unit, steps.plan_dataset, *exchange, steps.build_bucket, steps.commit_dataset):
+            earlier, groups = groups, defaultdict(list)
+            for key, values in earlier.items():
+                for new_key, value in call(step, preparation, send, key, values):
+                    groups[new_key].append(value)
 
-    with contextlib.ExitStack() as stack:
-        yield run
+    yield run
 
 
 @contextlib.contextmanager

@@ -2,30 +2,29 @@
 
 import contextlib
 
-from pydantic import TypeAdapter
-
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.data.unfinished import PLAN
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
+from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings, PrepareSpec
 from maskmill.storage import open_file
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.advice import is_dna
 from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.files import Input, find_inputs
+from maskmill_pipeline.corpus.files import INPUT_LIST, Input, find_inputs
 from maskmill_pipeline.corpus.formats import format_of
 from maskmill_pipeline.corpus.formats.base import CorpusFile
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
-from maskmill_pipeline.driver import carry_out, for_this_folder, new_preparation
+from maskmill_pipeline.driver import Driver
 from maskmill_pipeline.execution import resuming
 from maskmill_pipeline.execution.checks import require_runnable
-from maskmill_pipeline.stages.preparation import INPUTS, Destination
+from maskmill_pipeline.stages.folders import INPUTS, Folders
 
 
 def holds_dna(settings: CorpusSettings, out: str) -> bool:
-    """Whether the corpus's first file that has any text is FASTA, or holds nothing but bases."""
+    """Return whether the corpus's first file that has any text is FASTA, or holds nothing but bases."""
     for item in survey(find_inputs(settings.inputs, [], out, ignore)[:1], settings, ignore):
         reader = Reader(settings, item.choice, Purpose())
         for span in item.whole_spans():
@@ -45,49 +44,45 @@ def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:
     if an earlier maskmill made it and may have read them otherwise.
     """
     require_runnable(spec)
-    place = Destination(spec=spec)
-    version = resuming.stored_algorithm_version(place)
-    is_older, is_finished = version < ALGORITHM_VERSION, place.out.exists(MANIFEST)
+    folders = Folders(spec.out, spec.is_distributed)
+    version = resuming.stored_algorithm_version(folders)
+    is_older, is_finished = version < ALGORITHM_VERSION, folders.out.exists(MANIFEST)
     if is_older:
-        spec = _with_stored_tokenizer(spec, str(place.out / TOKENIZER_FOLDER))
-    if is_older and not is_finished and (read := _inputs_already_read(place, version, spec)):
-        job, tokenizer = new_preparation(spec, read, version)
-        return carry_out(job, read, tokenizer, listener)
+        spec = _with_stored_tokenizer(spec, str(folders.out / TOKENIZER_FOLDER))
+    if is_older and not is_finished and (read := _inputs_already_read(folders, version, spec)):
+        return Driver(spec, read, listener, version).prepare()
 
     inputs = None
     try:
         inputs = find_inputs(spec.inputs, spec.eval_input, spec.out, listener)
-        job, tokenizer = new_preparation(spec, inputs, version)
-        return carry_out(job, inputs, tokenizer, listener, checks_sums=False)
+        return Driver(spec, inputs, listener, version).prepare(checks_sums=False)
     except InputError as error:
         if not is_finished or (inputs and not is_older):
             raise
-        for_this_folder(new_preparation(spec, [], version)[0])
-        manifest = Manifest.read(place.out)
+        Driver(spec, [], listener, version).check_folder()
+        manifest = Manifest.read(folders.out)
         if [source.name for source in manifest.sources] != [*spec.inputs, *spec.eval_input]:
             raise
-        cause = "Its files have changed, or are now read otherwise" if inputs else str(error).partition(". ")[0]
-        message = (
-            f"The run keeps its stored dataset, {place.out}. {cause}. To train on the files as they are read now, "
-            "choose another --out."
-        )
+        cause = "Its files have changed, or are now read otherwise." if inputs else error.cause
+        fix = Phrase("To train on the files as they are read now, choose another {out}.")
+        message = Phrase("The run keeps its stored dataset, {}. {} {}", folders.out, cause, fix)
         listener(Notice(message, warning=True))
         return manifest
 
 
 def _with_stored_tokenizer(spec: PrepareSpec, stored: str) -> PrepareSpec:
-    """An earlier maskmill did not load all added tokens of the same files."""
+    """Use the dataset's own tokenizer if it lacks added tokens of the spec's, which an earlier release left out."""
     with contextlib.suppress(InputError):
         if load_tokenizer(stored).vocabulary.items() < load_tokenizer(spec.tokenizer).vocabulary.items():
             return spec.model_copy(update={"tokenizer": stored})
     return spec
 
 
-def _inputs_already_read(place: Destination, version: int, spec: PrepareSpec) -> list[Input] | None:
+def _inputs_already_read(folders: Folders, version: int, spec: PrepareSpec) -> list[Input] | None:
     """Return the inputs of the unfinished attempt, if it had read them all and what it left can be trusted."""
-    if not (place.work.exists(PLAN) and place.scratch.exists(INPUTS)):
+    if not (folders.work.exists(PLAN) and folders.scratch.exists(INPUTS)):
         return None
-    inputs = TypeAdapter(list[Input]).validate_json(place.scratch.read(INPUTS))
-    job, _ = new_preparation(spec, inputs, version)
+    inputs = INPUT_LIST.validate_json(folders.scratch.read(INPUTS))
+    origin = resuming.origin_of(Driver(spec, inputs, ignore, version).preparation, inputs)
     is_same = [item.name for item in inputs] == [*spec.inputs, *spec.eval_input]
-    return inputs if is_same and resuming.is_unchanged(job, resuming.origin_of(job, inputs)) else None
+    return inputs if is_same and resuming.is_unchanged(folders, origin) else None

@@ -3,7 +3,8 @@
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
@@ -30,7 +31,7 @@ _LONGEST_RUN = 128
 
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
-    out = folder_at(spec.out)
+    out, algorithm = folder_at(spec.out), _ALGORITHMS[spec.algorithm]
     inputs = find_inputs(spec.inputs, [], spec.out, listener)
     with out.claim():
         out.require_empty(spec.overwrite)
@@ -38,7 +39,7 @@ def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
             raise empty_corpus(spec.inputs)
         for warning in markup_warnings("\n".join(text[:1024] for text in sample[:256])):
             listener(Notice(warning, warning=True))
-        tokenizer = (_train_bpe if spec.algorithm == "bpe" else _train_wordpiece)(sample, spec, listener)
+        tokenizer = algorithm.train(sample, spec, listener)
         tokenizer.save(out)
     if tokenizer.vocab_size < spec.size:
         listener(Notice(f"The text supports {tokenizer.vocab_size:,} tokens, fewer than the {spec.size:,} asked for."))
@@ -79,8 +80,16 @@ def _train_bpe(sample: Sequence[str], spec: VocabSpec, listener: Listener) -> To
     return byte_level_bpe(backend.model, ROBERTA_SPECIAL_TOKENS, *casing)
 
 
+class _Algorithm(NamedTuple):
+    train: Callable[[Sequence[str], VocabSpec, Listener], Tokenizer]
+    keeps_layout: bool  # It has tokens for white space, and should learn those of indentation and blank lines.
+
+
+_ALGORITHMS = {"wordpiece": _Algorithm(_train_wordpiece, False), "bpe": _Algorithm(_train_bpe, True)}
+
+
 def _sample(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> list[str]:
-    """The distinct pieces with the lowest hashes: uniform over the whole corpus, however its files are ordered."""
+    """Return the distinct pieces with the lowest hashes, which are a uniform sample in any order of the files."""
     kept: dict[int, bytes] = {}
     highest_first: list[int] = []
     size, ceiling = 0, 1 << 64
@@ -107,8 +116,7 @@ def _read(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> Itera
         listener(Progress("Sampling", done, total, "bytes"))
 
     for item in inputs:
-        # BPE has tokens for white space, and should learn those of indentation and blank lines.
-        reader = Reader(spec, item.choice, Purpose(keep_layout=spec.algorithm == "bpe"))
+        reader = Reader(spec, item.choice, Purpose(keep_layout=_ALGORITHMS[spec.algorithm].keeps_layout))
         for span in item.whole_spans():
             yield from reader.read(span, advance)
         reader.faults.losses.require_few(item.name, spec.max_skipped)
@@ -118,7 +126,7 @@ def _read(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> Itera
 
 
 def _alphabet(backend: tokenizers.Tokenizer, sample: Sequence[str], room: int) -> tuple[list[str], list[str]]:
-    """The commonest normalised characters and their `##` forms, leaving a quarter of the room for longer pieces."""
+    """Return the commonest characters and their `##` forms, and leave a quarter of the room for longer pieces."""
     raw_counts = np.zeros(0x110000, np.int64)
     for text in sample:
         np.add.at(raw_counts, np.frombuffer(text.encode("utf-32-le"), np.uint32), 1)
@@ -148,6 +156,7 @@ def _reported(sample: Sequence[str], listener: Listener) -> Iterator[list[str]]:
 
 
 def _without_long_runs(text: str) -> list[str]:
+    """Return the text in parts, with each long run of spaces or of other characters cut."""
     codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
     bounds = np.flatnonzero(np.diff(codes <= ord(" "), prepend=2, append=2))  # Of the runs of spaces, and of the rest.
     long = np.flatnonzero(np.diff(bounds) > _LONGEST_RUN)

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill.events import ignore
+from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import find_inputs
+from maskmill_pipeline.corpus.formats import FORMATS
 from maskmill_pipeline.corpus.text.lines import InvalidUtf8Error, LineCleaner
 from maskmill_pipeline.corpus.text.pieces import PIECE_BYTES, PieceCutter
 from tests.corpora import documents_of, pieces_of, read, read_skipping
@@ -203,3 +205,8 @@ def test_a_readme_is_text_only_among_text(tmp_path):
     assert read(tmp_path) == ["About\n", "Text\n"]
     (tmp_path / "a.txt").rename(tmp_path / "a.csv").write_text("text\nText")
     assert read(tmp_path) == ["Text\n"]
+
+
+def test_the_choices_of_input_format_are_the_table_of_formats():
+    choices = CorpusSettings.model_json_schema()["properties"]["input_format"]["anyOf"][0]["enum"]
+    assert set(choices) == FORMATS.keys()

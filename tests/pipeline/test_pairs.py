@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from maskmill.numeric import draws
 from maskmill.specs.data import ExampleSettings
-from maskmill_pipeline.recipes.pairs import Pairer
+from maskmill_pipeline.recipes import CUTTERS
+from maskmill_pipeline.recipes.bucket import CutSettings
 from maskmill_pipeline.recipes.words import WordStarts
 from tests.samples import IDS, bucket_of, documents_in, segments_of, whole_split
 
@@ -15,7 +16,9 @@ KEY = draws.stream("test")
 
 def paired(tokenizer, bucket, **settings):
     settings = ExampleSettings(**settings)
-    pairer = Pairer(bucket, settings, tokenizer.special_ids, WordStarts(settings, tokenizer).continues)
+    continues = WordStarts(settings, tokenizer).continues
+    own = CutSettings(settings.max_seq_length, tokenizer.special_ids, continues, settings.short_seq_prob)
+    pairer = CUTTERS[settings.recipe](bucket, own)
     table, dropped = pairer.draw(KEY)
     examples = pairer.lay_out(table)
     return list(zip(segments_of(examples), examples.next_sentence_labels.tolist(), strict=True)), dropped

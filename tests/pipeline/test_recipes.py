@@ -14,10 +14,11 @@ from maskmill.data.examples import Examples
 from maskmill.data.inspection.verify import broken_rules, verify
 from maskmill.data.masking import Masker
 from maskmill.numeric import draws
+from maskmill.specs.recipes import RECIPES
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.recipes import CUTTERS, ExampleMaker
 from maskmill_pipeline.stages.plan import layout_of
-from maskmill_pipeline.stages.preparation import Coding
+from maskmill_pipeline.tokenizing.documents import Coding
 from tests.samples import CLS, IDS, MASK, PAD, SEP, bucket_of, plain, ragged, whole_split
 
 KEY = draws.stream("test")
@@ -36,6 +37,10 @@ def made(tokenizer, documents, **settings):
     layout = layout_of(spec, tokenizer.info, Coding(tokenizer.vocab_size, has_marks=False), "train")
     maker = ExampleMaker(bucket_of(documents), spec, tokenizer, layout)
     return Examples.join(list(maker.shuffled_blocks(maker.cutter.draw(KEY)[0], KEY))), layout, tokenizer
+
+
+def test_each_recipe_has_a_cutter():
+    assert CUTTERS.keys() == RECIPES.keys()
 
 
 @pytest.mark.parametrize("recipe", ["bert", "mlperf", "albert", "roberta", "dnabert"])

@@ -1,6 +1,7 @@
 """A local job never hangs, says why it ended, and leaves no process or socket behind."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -24,18 +25,18 @@ def start(tmp_path, corpus, vocab):
     def run(fault="pass", **options):
         hook = f"""
             import sys, time
-            if "maskmill_pipeline.execution.runners" in sys.orig_argv:
+            if "maskmill_pipeline.execution.supervisor" in sys.orig_argv:
                 import maskmill_pipeline.stages.build as build
                 real = build.build_shards
-                def faulty(job, plan, tokenizer, number, bucket):
+                def faulty(settings, coding, folders, plan, tokenizer, number, bucket):
                     {fault}
-                    return real(job, plan, tokenizer, number, bucket)
+                    return real(settings, coding, folders, plan, tokenizer, number, bucket)
                 build.build_shards = faulty
         """
         (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(hook))
         command = [sys.executable, "-m", "maskmill_cli", "prepare", corpus, "--tokenizer", vocab, "--workers", "2"]
         command += ["--out", tmp_path / "my data", "--shard-size", "50kB", "--eval-fraction", "0"]
-        environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
         started.append(
             psutil.Popen(
                 command, env=environment, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
@@ -63,20 +64,14 @@ def ending(process):
     return process.returncode, errors.splitlines()[-1]
 
 
-def test_a_failure_does_not_wait_for_the_other_worker(start, tmp_path):
+def test_a_failure_does_not_wait_for_the_other_worker_and_beams_log_stays_off_the_terminal(start, tmp_path):
     status, message = ending(start("time.sleep(3600) if number == 0 else 1 / 0"))
     assert status == 1
     assert "ZeroDivisionError: division by zero" in message
     assert "in faulty" in (tmp_path / "my data/.maskmill-work/pipeline.log").read_text()
-    assert ending(start())[0] == 0
-
-
-def test_a_killed_worker_ends_the_job_with_the_cause(stuck):
-    process, worker = stuck
-    worker.kill()
-    status, message = ending(process)
-    assert status == 1
-    assert "was killed (SIGKILL)" in message
+    _, errors = (again := start()).communicate(timeout=PATIENCE)
+    openings = {re.split("[ :]", line)[0] for line in errors.splitlines()}
+    assert (again.returncode, openings) == (0, {"Going", "Tokenizer", "Reading", "Tokenizing", "Building"})
 
 
 def test_a_write_that_fails_names_the_file(start):
@@ -99,16 +94,15 @@ def test_the_worker_does_not_outlive_the_command(stuck, tmp_path, number):
     assert (tmp_path / "my data/.maskmill-work/spill").exists()
 
 
-def test_a_running_job_has_its_plan_no_socket_and_the_folder_to_itself(stuck, start, tmp_path):
+def test_a_running_job_has_no_socket_and_the_folder_to_itself_until_its_worker_is_killed(stuck, start, tmp_path):
     assert [connection for process in stuck for connection in process.net_connections("inet")] == []
     assert "train/part-00000-of-00020.parquet" in (tmp_path / "my data/.maskmill-work/plan.json").read_text()
     status, message = ending(start())
     assert (status, "Another command is writing" in message) == (2, True)
-
-
-def test_the_terminal_shows_none_of_beams_log(start):
-    _, errors = start().communicate(timeout=PATIENCE)
-    assert {line.split(":")[0] for line in errors.splitlines()} == {"Tokenizer", "Reading", "Tokenizing", "Building"}
+    process, worker = stuck
+    worker.kill()
+    status, message = ending(process)
+    assert (status, "was killed (SIGKILL)" in message, "fewer --workers" in message) == (1, True, True)
 
 
 _both_workers = threading.Barrier(2)
@@ -149,7 +143,7 @@ def test_beam_runs_embedded_workers_at_the_same_time():
 
 
 def test_beam_still_reports_a_failure_late():
-    """When this fails, `reporting.watch` no longer needs to end the process."""
+    """When this fails, `Reporter.fail` no longer needs to end the process."""
     with pytest.raises((ValueError, RuntimeError)):
         run_on_two_workers("_fail_or_linger")
     assert _events == ["the other worker finished"]

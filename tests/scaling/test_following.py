@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import textwrap
 import threading
 
@@ -43,19 +44,19 @@ def gate(tmp_path):
     """The environment of a preparation that builds six buckets, and then waits for the file `open`."""
     hook = f"""
         import os, sys, time
-        if "maskmill_pipeline.execution.runners" in sys.orig_argv:
+        if "maskmill_pipeline.execution.supervisor" in sys.orig_argv:
             import maskmill_pipeline.stages.build as build
             real = build.build_shards
-            def held(job, plan, tokenizer, number, bucket):
+            def held(settings, coding, folders, plan, tokenizer, number, bucket):
                 while number >= 6 and not os.path.exists({str(tmp_path / "open")!r}):
                     time.sleep(0.02)
-                return real(job, plan, tokenizer, number, bucket)
+                return real(settings, coding, folders, plan, tokenizer, number, bucket)
             build.build_shards = held
     """
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(textwrap.dedent(hook))
     (tmp_path / "config.json").write_text(json.dumps({**SHAPE, "num_hidden_layers": 1}))
-    return {"PYTHONPATH": str(tmp_path / "hook")}
+    return {"PYTHONPATH": os.pathsep.join([str(tmp_path / "hook"), *sys.path])}
 
 
 def rows_of_first_window(folder):

@@ -5,6 +5,7 @@ import gzip
 import os
 import subprocess
 import sys
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -12,14 +13,20 @@ from importlib.metadata import version
 import pytest
 
 from benchmarks.postgresql import free_port
-from maskmill import PrepareSpec
-from maskmill_pipeline import driver as preparation
+from maskmill import InputError, PrepareSpec
+from maskmill.phrases import Phrase
+from maskmill.specs.runners import RUNNERS
+from maskmill.storage.local_folder import LocalFolder
 from maskmill_pipeline import prepare
+from maskmill_pipeline.execution.runners import RUNNER_CLASSES
 from maskmill_pipeline.execution.runners.shipping import build_wheel
-from maskmill_pipeline.stages import steps as stages
+from maskmill_pipeline.stages import steps
+from maskmill_pipeline.stages.folders import FAILURE, UNITS, Folders
+from maskmill_pipeline.stages.reporting import AlreadyPreparedError, raise_stored_failure, store_failure
 from tests.refusals import refused
 from tests.samples import files_of
 from tests.services import until
+from tests.stages import running_on, this_process
 from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard.
@@ -135,28 +142,52 @@ def test_flinks_options_reach_a_job_server_that_runs_the_graph(reference, corpus
 
 @pytest.mark.parametrize("exchange", ["spill", "shuffle"])
 def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path, monkeypatch, exchange):
-    def twice(job, step, elements):
-        outputs = {}
-        with ThreadPoolExecutor(2) as pool:
-            for key, values in elements.items():
-                for copy in pool.map(lambda _, key=key, values=values: list(step(job, key, values)), "ab"):
-                    for own_key, value in copy:
-                        outputs.setdefault(own_key, []).append(value)
-        return outputs
+    """One copy of Commit runs from start to end while the other is writing the manifest."""
+    first_is_writing, second_is_done, writer = threading.Event(), threading.Event(), LocalFolder.writer
 
-    def run(job, _):
-        scanned = twice(job, stages.scan_unit, dict.fromkeys(range(job.width)))
-        chunks = twice(job, stages.plan_dataset, scanned)
-        blocks = twice(job, stages.spill_chunk if job.spec.spills else stages.shuffle_chunk, chunks)
-        blocks = twice(job, stages.list_buckets, blocks) if job.spec.spills else blocks
-        twice(job, stages.commit_dataset, twice(job, stages.build_bucket, blocks))
-        twice(job, stages.plan_dataset, scanned)
+    @contextlib.contextmanager
+    def held_up(folder, name, *options, **named):
+        with writer(folder, name, *options, **named) as file:
+            yield file
+            if name == "manifest.json" and not first_is_writing.is_set():
+                first_is_writing.set()
+                assert second_is_done.wait(60)
 
-    monkeypatch.setattr(
-        preparation, "runner_process", lambda job: contextlib.nullcontext(lambda listener: run(job, listener))
-    )
-    prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
+    def twice(step, preparation, send, key, values):
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(list, step(preparation, send, key, values))
+            if step is not steps.commit_dataset:
+                return [*step(preparation, send, key, values), *first.result()]
+            assert first_is_writing.wait(60)
+            outputs = list(step(preparation, send, key, values))
+            second_is_done.set()
+            return [*outputs, *first.result(), *steps.plan_dataset(preparation, send)]
+
+    monkeypatch.setattr(LocalFolder, "writer", held_up)
+    with running_on(lambda preparation: this_process(preparation, twice)):
+        prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
     reference.assert_same(files_of(tmp_path / "out"))
+
+
+def test_each_runner_has_a_class():
+    assert RUNNER_CLASSES.keys() == RUNNERS.keys()
+
+
+def test_a_stored_failure_keeps_its_cause_its_fix_and_its_settings(tmp_path):
+    folders = Folders(str(tmp_path), is_distributed=True)
+    folders.scratch.put(UNITS, b"[]")
+    store_failure(folders, InputError("It is broken.", Phrase("Pass {on_error}.", on_error="skip")))
+    with refused("It is broken. Pass --on-error skip.") as raised:
+        raise_stored_failure(folders)
+    assert (raised.value.cause, raised.value.field) == ("It is broken.", "on_error")
+    assert str(raised.value) == "It is broken. Pass on_error='skip'."
+
+    folders.scratch.put(FAILURE, b'"As an earlier release stores it."')
+    with refused("As an earlier release"):
+        raise_stored_failure(folders)
+    store_failure(folders, AlreadyPreparedError())
+    with pytest.raises(AlreadyPreparedError):
+        raise_stored_failure(folders)
 
 
 def test_pip_installs_the_wheel_that_workers_get(tmp_path):

@@ -25,7 +25,7 @@ else:
     RecipeName = Literal[*RECIPES]
 _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
 ONE_COLUMN = "none"  # The separator of a table that has one column.
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "none": ONE_COLUMN}
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
 
 
@@ -40,7 +40,7 @@ def _codec_name(name: str) -> str:
 
 
 def _separator_named(value: str) -> str:
-    separator = _SEPARATOR_NAMES.get(value.lower(), value)
+    separator = {**SEPARATOR_NAMES, ONE_COLUMN: ONE_COLUMN}.get(value.lower(), value)
     if separator != ONE_COLUMN and (len(separator) != 1 or separator in '"\r\n' or separator.isalnum()):
         raise SettingError("Not a separator.", "Give one character such as ';', or tab, or none for a single column.")
     return separator

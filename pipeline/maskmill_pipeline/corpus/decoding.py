@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from xopen import xopen
 
 from maskmill.errors import InputError, MaskmillError
+from maskmill.phrases import Phrase
 from maskmill.storage import open_file
 from maskmill.storage.text_files import encoding_of
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, Faults, too_large
@@ -33,7 +34,7 @@ codecs.register_error("maskmill.mark", _mark_undecodable)
 
 
 class _Unnamed(io.BufferedIOBase):
-    """A file without its name, which xopen would trust more than its content. Browsers unpack files and keep it."""
+    """A file without its name, which xopen would trust over its content. Browsers unpack files but keep the name."""
 
     def __init__(self, file: Any) -> None:
         for method in ("read", "read1", "readinto", "seek", "tell", "readable", "seekable"):
@@ -77,18 +78,19 @@ class Decoder:
         if "\0" in self.head and not _is_utf8(self._unread):
             raise binary_file(self.name, self._unread)
         if self.encoding != "utf-8" and not self._unread.isascii() and _is_utf8(self._unread):
+            convert = f"save any file that is in {self.encoding} as UTF-8 (`iconv -f {self.encoding} -t utf-8`)"
             raise InputError(
-                f"{self.name} is UTF-8, which --encoding {self.encoding} would garble. Leave the flag out, and save "
-                f"any file that is in {self.encoding} as UTF-8 (`iconv -f {self.encoding} -t utf-8`)."
+                Phrase("{} is UTF-8, which {encoding} would garble.", self.name, encoding=self.encoding),
+                Phrase("Leave {encoding} out, and {}.", convert),
             )
 
     def restrict(self, start: int, end: int) -> None:
-        """Read only this range of bytes. For a decoder that `can_seek`."""
+        """Read only this range of bytes from here on. The decoder must be one that `can_seek`."""
         self._stream.seek(start)
         self.start, self._offset, self._end, self._unread = start, start, end, b""
 
     def _read(self, size: int) -> bytes:
-        """Read in steps, as the step that meets the cut in a cut-off archive gives nothing."""
+        """Read in small steps, as the step that meets the cut in a cut-off archive gives nothing."""
         parts, stop = [], min(self._offset + size, self._end)
         try:
             while self._offset < stop and (part := self._stream.read1(min(stop - self._offset, self._step))):
@@ -103,13 +105,16 @@ class Decoder:
         return b"".join(parts)
 
     def _give_up(self, error: Exception) -> None:
-        """What comes before a cut is sound. But damage may be noticed only at the end, by a checksum."""
+        """Stop at a codec's error. Text before a cut is sound, but other damage spoils the whole file.
+
+        A codec may notice damage only at the end, by a checksum.
+        """
         is_cut = self._offset > 0 and (isinstance(error, EOFError) or str(error).startswith("Not a gzipped"))
         if not self.faults.skip:
             effect = "use what comes before" if is_cut else "leave the file out"
             raise InputError(
-                f"{self.name} is damaged or cut off after about {self._offset:,} unpacked bytes ({error}). Copy or "
-                f"download it again, or pass --on-error skip to {effect}."
+                f"{self.name} is damaged or cut off after about {self._offset:,} unpacked bytes ({error}).",
+                Phrase("Copy or download it again, or pass {on_error} to {}.", effect, on_error="skip"),
             ) from None
         if is_cut:
             self.faults.counts["cut_off_files"] += 1
@@ -155,7 +160,7 @@ class Decoder:
             yield rest.decode()
 
     def line_at(self, offset: int) -> int:
-        """Count the lines up to this byte of the unpacked file. Only an error needs it, as a split starts anywhere."""
+        """Return the line of this byte of the unpacked file. It reads the file again, so only errors ask for it."""
         with open_file(self.name) as file:
             again = Decoder(file, self._stated, Faults(skip=True))
             again._unread, again._end = again._unread[: max(0, offset - again.start)], offset
@@ -165,7 +170,7 @@ class Decoder:
 
     def undecodable(self, offset: int) -> InputError:
         place = f"{self.name}, line {self.line_at(offset):,} (byte {offset:,})"
-        return InputError(f"{place}: not valid {self.encoding.upper()}. {self._fix_for(offset)}")
+        return InputError(f"{place}: not valid {self.encoding.upper()}.", self._fix_for(offset))
 
     def _fix_for(self, offset: int) -> str:
         """Name the one fix that suits this file, as the other would garble it."""
@@ -179,7 +184,8 @@ class Decoder:
         at = offset - (end - len(nearby))
         sample = nearby[max(0, at - _HEAD_BYTES) : at + _HEAD_BYTES]
         if self.encoding.startswith(("utf-16", "utf-32")) or _is_mostly(self.encoding, sample):
-            return "The text around it is sound. Repair it, or pass --on-error skip to leave such bytes out."
+            fix = Phrase("Repair it, or pass {on_error} to leave such bytes out.", on_error="skip")
+            return "The text around it is sound. " + fix
         import chardet
 
         telling = b"\n".join(re.findall(rb"[^\n]{0,80}[\x80-\xff][^\n]{0,400}", sample))
@@ -187,19 +193,20 @@ class Decoder:
         name = codecs.lookup(guess["encoding"]).name if guess["encoding"] and guess["confidence"] > _SURE_GUESS else ""
         name = name if name and not name.startswith("utf") else "cp1252"
         excerpt = nearby[:at].rpartition(b"\n")[2] + nearby[at : at + 30].partition(b"\n")[0]
-        return (
-            f"With --encoding {name} it reads {excerpt.decode(name, 'replace').strip()[-60:]!r}. If that is wrong, "
-            "name the file's own encoding; --on-error skip would leave such bytes out."
+        reading = Phrase(
+            "With {encoding} it reads {}.", repr(excerpt.decode(name, "replace").strip()[-60:]), encoding=name
         )
+        other = Phrase("name the file's own encoding; {on_error} would leave such bytes out", on_error="skip")
+        return Phrase("{} If that is wrong, {}.", reading, other)
 
 
 def _is_utf8(head: bytes) -> bool:
-    """The last character may be cut short."""
+    """Return whether the bytes are UTF-8, of which the last character may be cut short."""
     return "\udc80" not in codecs.getincrementaldecoder("utf-8")("maskmill.mark").decode(head)
 
 
 def _is_mostly(encoding: str, data: bytes) -> bool:
-    """Whether far more of the characters beyond ASCII decode than not."""
+    """Return whether far more of the characters beyond ASCII decode in this encoding than do not."""
     text = data.decode(encoding, "maskmill.mark")
     failed, beyond_ascii = text.count(_UNDECODABLE), len(text) - len(text.encode("ascii", "ignore"))
     return beyond_ascii >= (2 if encoding == "utf-8" else 1000) * failed
@@ -207,8 +214,10 @@ def _is_mostly(encoding: str, data: bytes) -> bool:
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a file, whose number is worked out only when it is shown."""
+
     decoder: Decoder
-    lines_before: int  # Of those that the decoder has given.
+    lines_before: int  # Counted from where the decoder started.
 
     def __str__(self) -> str:
         return f"{self.decoder.name}, line {self.decoder.line_at(self.decoder.start) + self.lines_before:,}"

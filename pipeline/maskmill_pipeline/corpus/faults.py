@@ -4,20 +4,25 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 
-# Of one JSON record, CSV row or Parquet value, each of which has to be held whole.
+# The most bytes in one JSON record, CSV row or Parquet value, each of which has to be held whole.
 RECORD_LIMIT = 32 << 20
 
 
 class BrokenRecordError(Exception):
-    """Its message is the cause. The reader, which knows the place, hands it to `Faults.broken`."""
+    """One record cannot be read. The reader, which knows its place, hands this to `Faults.broken`."""
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause)
+        self.hint = hint  # A sentence that names a setting, which a cause cannot, as it may be stored as text.
 
 
 @dataclass
 class Losses:
     """How much --on-error skip has dropped, in "records", unpacked "bytes" and "file bytes" of whole files."""
 
-    seen: Counter[str] = field(default_factory=Counter)  # Dropped or not.
+    seen: Counter[str] = field(default_factory=Counter)  # All that was read, dropped or not.
     lost: Counter[str] = field(default_factory=Counter)
     first_cause: str = ""
 
@@ -30,19 +35,28 @@ class Losses:
         """Refuse the input `name` if it loses more than this share by any measure."""
         share = max((min(1, lost / max(1, self.seen[unit])) for unit, lost in self.lost.items()), default=0)
         if share > most:
+            cause = Phrase(
+                "{}: {on_error} would leave out {:.0%} of it, and the limit is {:.0%}.",
+                name,
+                share,
+                most,
+                on_error="skip",
+            )
+            fix = Phrase("Run without {on_error} to see its place and its fix.", on_error="skip")
             raise InputError(
-                f"{name}: --on-error skip would leave out {share:.0%} of it, and the limit is {most:.0%}. The first "
-                f"fault is in {self.first_cause}. Run without --on-error skip to see its place and its fix. If the "
-                "rest is sound, raise --max-skipped."
+                cause + f" The first fault is in {self.first_cause}.",
+                fix + Phrase(" If the rest is sound, raise {max_skipped}."),
             )
 
 
 @dataclass
 class Faults:
+    """Stops a reading at its first fault, or with `skip` counts each and lets it go on."""
+
     skip: bool
     counts: Counter[str] = field(default_factory=Counter)  # For the summary.
     losses: Losses = field(default_factory=Losses)
-    path: str = ""  # Of the file that is being read.
+    path: str = ""  # The file that is being read.
     damaged: dict[str, str] = field(default_factory=dict)  # The cause for each file of which nothing can be trusted.
 
     def broken(self, place: object, cause: object, size: int = 0) -> None:
@@ -51,7 +65,10 @@ class Faults:
         `place` is made a string only to stop the job, as finding a line's number may take a while.
         """
         if not self.skip:
-            raise InputError(f"{place}: {cause}. Repair it, or pass --on-error skip to leave out what is broken.")
+            fix = Phrase("Repair it, or pass {on_error} to leave out what is broken.", on_error="skip")
+            if isinstance(cause, BrokenRecordError) and cause.hint:
+                fix = cause.hint + " " + fix
+            raise InputError(f"{place}: {cause}.", fix)
         self.lose_records(1, cause)
         self.lose("bytes", size, cause)
 
@@ -73,6 +90,6 @@ class Faults:
 
 def too_large(place: object) -> InputError:
     return InputError(
-        f"{place}: a record is over the limit of {RECORD_LIMIT >> 20} MiB. Split it, or save it as plain text, which "
-        "has no limit."
+        f"{place}: a record is over the limit of {RECORD_LIMIT >> 20} MiB.",
+        "Split it, or save it as plain text, which has no limit.",
     )

@@ -6,20 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
+from maskmill.phrases import Phrase
 from maskmill.storage import absolute
 from maskmill.storage.folder import is_url
 from maskmill.storage.listing import expand, expand_url
 from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
 
-_OPENING_COST = 4096  # In bytes of reading, so that a split of tiny files is as much work as any other.
+_OPENING_COST = 4096  # In bytes of reading, so that a unit of tiny files is as much work as any other.
 
 
 @dataclass(frozen=True)
 class Input:
-    """One INPUT or --eval-input, and the size of each of its files, in reading order."""
+    """One name that the user gave for training or for evaluation, with the size of each file in reading order."""
 
     name: str
     split: str
@@ -33,7 +36,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Span:
-    """The documents of a file that start in this range of bytes."""
+    """A part of an input file: the documents that start in this range of bytes."""
 
     path: str
     start: int
@@ -44,13 +47,18 @@ class Span:
 
 @dataclass(frozen=True)
 class WorkUnit:
-    source: int
+    """The spans of one input that a worker scans in one go."""
+
+    source: int  # The input's number.
     spans: list[Span]
     choice: Choice = field(default_factory=Choice)
 
 
+INPUT_LIST, UNIT_LIST = TypeAdapter(list[Input]), TypeAdapter(list[WorkUnit])  # To store them as JSON.
+
+
 def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listener: Listener) -> list[Input]:
-    """Training inputs, then held-out ones. A file is read once, and a held-out file is never trained on."""
+    """List the training inputs, then the held-out ones. No file is read twice, or both trained on and held out."""
     skipped: set[str] = set()
 
     def without_paperwork(files: list[Path]) -> list[Path]:
@@ -75,7 +83,9 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listene
             seen.update(files)
             found[split].append(Input(name, split, files, {path: paths[path][1] for path in files}))
     if not any(item.files for item in found["train"]):
-        raise InputError(f"{', '.join(train)}: every file is also an --eval-input. Leave some for training.")
+        raise InputError(
+            Phrase("{}: every file is also an {eval_input}.", ", ".join(train)), "Leave some for training."
+        )
     return found["train"] + found["eval"]
 
 
@@ -90,22 +100,22 @@ def total_bytes(inputs: Sequence[Input]) -> int:
     return sum(size for item in inputs for size in item.files.values())
 
 
-def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], split_size: int) -> list[WorkUnit]:
-    """Cut large files and pack small ones, keeping the corpus's order."""
-    large = [path for item in inputs for path, size in item.files.items() if size > split_size]
+def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], unit_size: int) -> list[WorkUnit]:
+    """Make even units of work by cutting large files and packing small ones, in the corpus's order."""
+    large = [path for item in inputs for path, size in item.files.items() if size > unit_size]
     with ThreadPoolExecutor(16) as pool:  # In a bucket, each takes some requests.
         divisible = set(itertools.compress(large, pool.map(is_divisible, large)))
-    splits, numbers = [], itertools.count()
+    units, numbers = [], itertools.count()
     for source, item in enumerate(inputs):
-        load = split_size
+        load = unit_size
         for (path, size), number in zip(item.files.items(), numbers, strict=False):
-            parts = -(-size // split_size) if path in divisible else 1
+            parts = -(-size // unit_size) if path in divisible else 1
             for part in range(parts):
                 span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
                 cost = span.end - span.start + _OPENING_COST
-                if load + cost > split_size:
-                    splits.append(WorkUnit(source, [], item.choice))
+                if load + cost > unit_size:
+                    units.append(WorkUnit(source, [], item.choice))
                     load = 0
-                splits[-1].spans.append(span)
+                units[-1].spans.append(span)
                 load += cost
-    return splits
+    return units

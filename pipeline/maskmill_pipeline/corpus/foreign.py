@@ -1,23 +1,27 @@
-"""Refusing, by its name, what is no corpus of text or DNA. No flag that forces a reading could make sense of it."""
+"""Refusing files that hold neither text nor DNA, and saying what they are. No setting could make them readable."""
 
 import re
 
 from maskmill.errors import InputError
 
 _EXTRACT = "Extract its text, or leave it out of the input."
+# By the first bytes of a file: what it is, and the fix.
 _SIGNATURES = {
     rb"version https://git-lfs\.github\.com/spec/v\d\r?\noid ": (
-        "a Git LFS pointer, not the file that it stands for. Run `git lfs pull` in its repository, or download the "
-        "file again."
+        "a Git LFS pointer, not the file that it stands for",
+        "Run `git lfs pull` in its repository, or download the file again.",
     ),
-    rb"(\.\./)*(\.git)?/annex/objects/": "a git-annex pointer, not the file that it stands for. Run `git annex get`.",
+    rb"(\.\./)*(\.git)?/annex/objects/": (
+        "a git-annex pointer, not the file that it stands for",
+        "Run `git annex get`.",
+    ),
     rb"ARROW1\x00|\xff\xff\xff\xff..\x00\x00": (
-        "an Arrow file, as `save_to_disk` writes, which maskmill does not read. Save it as Parquet: "
-        '`datasets.load_from_disk(FOLDER).to_parquet("corpus.parquet")`.'
+        "an Arrow file, as `save_to_disk` writes, which maskmill does not read",
+        'Save it as Parquet: `datasets.load_from_disk(FOLDER).to_parquet("corpus.parquet")`.',
     ),
-    rb"PK\x03\x04": f"a ZIP archive or an Office document, not text. {_EXTRACT}",
-    rb"%PDF-": f"a PDF, not text. {_EXTRACT}",
-    rb".{257}ustar[ \x00]": f"a tar archive, not text. {_EXTRACT}",
+    rb"PK\x03\x04": ("a ZIP archive or an Office document, not text", _EXTRACT),
+    rb"%PDF-": ("a PDF, not text", _EXTRACT),
+    rb".{257}ustar[ \x00]": ("a tar archive, not text", _EXTRACT),
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<n%d>%s)" % numbered for numbered in enumerate(_SIGNATURES)), re.DOTALL)
 _FASTQ = re.compile(r"\s*@[^\r\n]*\r?\n[A-Za-z.]+\r?\n(\+[^\r\n]*\r?\n[!-~]|\+?\Z)")
@@ -26,7 +30,8 @@ _NOT_BASES = "EFILPQ"  # Amino acids whose letters no base has, not even an ambi
 
 def refuse_known_signature(path: str, head: bytes) -> None:
     if found := _SIGNATURE.match(head):
-        raise InputError(f"{path} is {list(_SIGNATURES.values())[int(str(found.lastgroup)[1:])]}")
+        kind, fix = list(_SIGNATURES.values())[int(str(found.lastgroup)[1:])]
+        raise InputError(f"{path} is {kind}.", fix)
 
 
 def binary_file(path: str, head: bytes) -> InputError:
@@ -34,14 +39,14 @@ def binary_file(path: str, head: bytes) -> InputError:
 
     kind = chardet.detect(head)["mime_type"] or ""
     named = "a binary file" if kind.startswith(("text/", "application/octet-stream")) else f"a binary file ({kind})"
-    return InputError(f"{path} is {named}, not text. {_EXTRACT}")
+    return InputError(f"{path} is {named}, not text.", _EXTRACT)
 
 
 def refuse_fastq(path: str, head: str) -> None:
     if (found := _FASTQ.match(head)) and (found[1].strip("+") or len(found[0]) > 1000):
         raise InputError(
-            f"{path} is FASTQ, which maskmill does not read: its lines of qualities are not DNA. Convert it to FASTA, "
-            "as `seqkit fq2fa` does."
+            f"{path} is FASTQ, which maskmill does not read: its lines of qualities are not DNA.",
+            "Convert it to FASTA, as `seqkit fq2fa` does.",
         )
 
 
@@ -49,7 +54,7 @@ def refuse_proteins(path: str, fasta_head: str) -> None:
     residues = re.sub(r"(?m)^\s*[>;].*|\s", "", fasta_head[:8192].replace("\r", "\n")).upper()
     if len(residues) >= 20 and sum(map(residues.count, _NOT_BASES)) > 0.1 * len(residues):
         raise InputError(
-            f"{path} is FASTA of proteins, not of DNA, and maskmill has no recipe for proteins. Leave it out."
+            f"{path} is FASTA of proteins, not of DNA, and maskmill has no recipe for proteins.", "Leave it out."
         )
 
 

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from maskmill.errors import InputError
 from maskmill.numeric import draws
+from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.decoding import Place
@@ -52,19 +53,20 @@ class Reader:
         self.faults = Faults(skip=settings.on_error == "skip")
 
     def can_start_anywhere(self, path: str) -> bool:
-        """Whether any range of the file's bytes can be read without what comes before."""
+        """Return whether any range of the file's bytes can be read without what comes before."""
         with open_file(path) as raw:
             file, kind = self._open(raw, Faults(self.faults.skip))
             return kind.can_start_anywhere(file) and (kind.has_fields or not self._purpose.kmer_size)
 
     def is_divisible(self, path: str) -> bool:
+        """Return whether several workers can each read a span of the file."""
         with open_file(path) as raw:
             file, kind = self._open(raw, Faults(self.faults.skip))
             is_divisible = kind.is_divisible(file) and (kind.has_fields or not self._purpose.kmer_size)
         return is_divisible and self._settings.documents != "file"
 
     def read(self, span: Span, advance: Callable[[int], None], glance: bool = False) -> Iterator[Pieces]:
-        """`advance` is told of bytes of the file as they are read. Over all spans they add up to its size.
+        """Yield the span's pieces. `advance` is told of bytes as they are read, which add up to the span's size.
 
         A `glance` at plain text stays inside the span, and so cuts the documents at its edges.
         """
@@ -100,15 +102,19 @@ class Reader:
         kind = format_of(file)
         if kind.is_dna and not self._purpose.kmer_size:
             raise InputError(
-                f"{file.name} is FASTA, which needs k-mers as tokens. Pass --tokenizer dna6, or another k."
+                f"{file.name} is FASTA, which needs k-mers as tokens.",
+                Phrase("Pass {tokenizer}, or another k.", tokenizer="dna6"),
             )
         field = None if kind.is_dna and self._group_field == "record" else self._group_field
         if field and not kind.has_fields and file.text.head.strip():
-            raise InputError(f"{file.name} has no fields, so it has no {field!r}. Use --split-by file for such files.")
+            raise InputError(
+                f"{file.name} has no fields, so it has no {field!r}.",
+                Phrase("Use {split_by} for such files.", split_by="file"),
+            )
         return file, kind
 
     def _range(self, file: BinaryIO, span: Span, text_start: int, kind: Format, glance: bool) -> tuple[int, int]:
-        """From the first boundary that starts in the span to the first that starts after it."""
+        """Return the bytes to read: from the first boundary that starts in the span to the first after it."""
         size = file.seek(0, 2)
         if glance and not kind.has_fields:
             start, end = (
@@ -151,7 +157,8 @@ class Reader:
         except EndlessWhitespaceError as error:
             raise InputError(
                 f"{file.name}, byte {file.text.start + error.offset:,}: the text holds over {WHITESPACE_LIMIT >> 20} "
-                "MiB of unbroken white space, which is the limit. Remove it."
+                "MiB of unbroken white space, which is the limit.",
+                "Remove it.",
             ) from None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from maskmill.numeric.arrays import Array, offsets_of
+from maskmill.phrases import Phrase
 from maskmill_pipeline.corpus.faults import BrokenRecordError
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 1 << 14
@@ -42,12 +43,13 @@ def group_of(value: Any, field: str) -> int:
     """Hash a value, alike for 17, 17.0 and "17", so that one patient is one group in files of any format."""
     name = "" if value is None else re.sub(r"^(-?\d+)\.0$", r"\1", str(value).strip())
     if not name:
-        raise BrokenRecordError(f"{field!r} is empty, so --split-by cannot place the record")
+        raise BrokenRecordError(f"{field!r} is empty", Phrase("So {split_by} cannot place the record."))
     digest = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 
 
 def batched(records: Iterable[Record]) -> Iterator[Records]:
+    """Join records into batches of a bounded size."""
     texts: list[bytes] = []
     groups: list[int | None] = []
     size = 0

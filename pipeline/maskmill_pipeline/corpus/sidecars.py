@@ -20,7 +20,7 @@ _OF_GENOMES = re.compile(
 
 
 def paperwork_among(files: Collection[Path]) -> set[Path]:
-    """A folder of tables or genomes comes with a README and the like. In a folder of text, that is text too."""
+    """Return the README and the like of a folder of tables or genomes. In a folder of text, they are text too."""
     paperwork = {file for file in files if _PAPERWORK.fullmatch(file.name)}
     return paperwork if paperwork and any(format_of_name(file) for file in files if file not in paperwork) else set()
 

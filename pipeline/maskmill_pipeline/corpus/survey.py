@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
-from maskmill.phrases import flag_of
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.decoding import unpacking_memory
@@ -58,7 +58,7 @@ def survey(inputs: Sequence[Input], settings: CorpusSettings, listener: Listener
     for descriptions, own in names.items():
         more = f" and {len(own) - 3:,} more" if len(own) > 3 else ""
         listener(Notice(f"Reading {', '.join(own[:3])}{more} as {'; and as '.join(descriptions)}."))
-    for warning in _flag_warnings(everything, settings):
+    for warning in _setting_warnings(everything, settings):
         listener(Notice(warning, warning=True))
     return chosen
 
@@ -113,11 +113,11 @@ def _text_field(path: str, glimpse: Glimpse, stated: str | None, earlier: Sequen
     columns = glimpse.table.columns if glimpse.table else ()
     if stated.isdecimal() and stated not in columns and 0 < int(stated[:9]) <= len(columns):
         return columns[int(stated) - 1]
-    return required_field(path, glimpse.samples, stated, "--text-field")
+    return required_field(path, glimpse.samples, stated, "text_field")
 
 
 def _require_one_field(looks: Sequence[_Look], across_inputs: bool = False) -> None:
-    """Files may have different fields. But one must not be read by a field that another has and passes over."""
+    """Refuse to read one file by a field that another file has too, but is not read by."""
     distinct = {(look.fields, look.text_field): look for look in reversed(looks) if look.text_field}
     for one in distinct.values():
         for other in distinct.values():
@@ -125,7 +125,8 @@ def _require_one_field(looks: Sequence[_Look], across_inputs: bool = False) -> N
             if is_alike and other.text_field != one.text_field and other.text_field in one.fields:
                 raise InputError(
                     f"The text seems to be in {one.text_field!r} in {one.path}, and in {other.text_field!r} in "
-                    f"{other.path}. Name one field for both with --text-field: {listing(one.fields)}."
+                    f"{other.path}.",
+                    Phrase("Name one field for both with {text_field}: {}.", listing(one.fields)),
                 )
 
 
@@ -150,8 +151,8 @@ def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
         telling, shape = max(tables, key=lambda table: table[0].quotes.total())
         if (quoting := quoting_of(signs, shape.separator)) is None:
             raise InputError(
-                f"{telling.path}: its quotes may enclose fields, and so join lines, or be part of the text. Say which "
-                "with --quoting or --no-quoting."
+                f"{telling.path}: its quotes may enclose fields, and so join lines, or be part of the text.",
+                Phrase("Say which with {} or {}.", Setting("quoting", True), Setting("quoting", False)),
             )
     return dataclasses.replace(
         _table_choice(looks),
@@ -182,19 +183,20 @@ def _describe(look: _Look, quoting: bool) -> str:
     return ", ".join(parts)
 
 
-def _flag_warnings(looks: Sequence[_Look], settings: CorpusSettings) -> Iterator[str]:
-    """Warn of each flag that has no effect on any input."""
-    is_text = not any(look.format.has_fields for look in looks)
-    fix = "Leave it out, or name the input's format, as in --input-format csv."
-    if settings.text_field and is_text:
-        yield f"--text-field has no effect, as no input is read as a table or as JSON. {fix}"
+def _setting_warnings(looks: Sequence[_Look], settings: CorpusSettings) -> Iterator[str]:
+    """Warn of each setting that has no effect on any input."""
+    fix = Phrase("Leave it out, or name the input's format, as in {input_format}.", input_format="csv")
+    if settings.text_field and not any(look.format.has_fields for look in looks):
+        yield Phrase("{text_field} has no effect, as no input is read as a table or as JSON. {}", fix)
     elif not settings.input_format and (table := next((look for look in looks if look.has_table_header), None)):
-        yield f"{table.path} starts as a table does, and is read as plain text. If it is one, pass --input-format csv."
-    for name in () if any(look.format.is_table for look in looks) else ("separator", "header", "quoting"):
-        if (value := getattr(settings, name)) is not None:
-            flag = flag_of(name if value else f"no_{name}")
-            yield f"{flag} has no effect, as no input is read as CSV or TSV. {fix}"
+        cause = f"{table.path} starts as a table does, and is read as plain text."
+        yield Phrase("{} If it is one, pass {input_format}.", cause, input_format="csv")
+    has_table = any(look.format.is_table for look in looks)
+    for name in ("separator", "header", "quoting"):
+        if not has_table and (value := getattr(settings, name)) is not None:
+            setting = Setting(name, value if isinstance(value, bool) else None)
+            yield Phrase("{} has no effect, as no input is read as CSV or TSV. {}", setting, fix)
     if settings.encoding and not any((look.encoding or "").startswith(settings.encoding) for look in looks):
-        yield "--encoding has no effect, as the inputs state their own. Leave it out."
+        yield Phrase("{encoding} has no effect, as the inputs state their own. Leave it out.")
     if settings.on_error != "skip" and settings.max_skipped != CorpusSettings.model_fields["max_skipped"].default:
-        yield "--max-skipped has no effect without --on-error skip. Add that, or leave it out."
+        yield Phrase("{max_skipped} has no effect without {on_error}. Add that, or leave it out.", on_error="skip")

@@ -4,35 +4,30 @@ import contextlib
 
 from maskmill.errors import InputError, require_extra
 from maskmill.interop.dataflow import Dataflow
-from maskmill.phrases import flag_of
+from maskmill.phrases import Phrase, Setting, joined
 from maskmill.specs.data import PrepareSpec
-from maskmill.specs.runners import GOOGLE_SETTINGS
+from maskmill.specs.runners import GOOGLE_SETTINGS, RunnerSettings
 from maskmill.storage.folder import is_url
-from maskmill_pipeline.stages.preparation import DATAFLOW, Preparation
+from maskmill_pipeline.stages.folders import DATAFLOW, Folders
 
 
 def require_runnable(spec: PrepareSpec) -> None:
     require_extra("pipeline", "apache_beam")
-    if spec.runner == "DaskRunner":
-        require_extra("dask", "distributed")
-    if spec.runner != "DataflowRunner":
-        return
-    if missing := [flag_of(name) for name in GOOGLE_SETTINGS if not getattr(spec, name)]:
-        raise InputError(f"--runner DataflowRunner needs {' and '.join(missing)}. Add that.")
-    if local := next((name for name in (*spec.inputs, *spec.eval_input, spec.out) if not is_url(name)), None):
-        raise InputError(f"{local} is a local path, which Dataflow's workers cannot see. Give a gs:// URL.")
-    require_extra("gcp", "gcsfs", "google.cloud.dataflow", "google.cloud.storage")
+    if spec.runner_kind.on_google:
+        if missing := [Setting(name) for name in GOOGLE_SETTINGS if not getattr(spec, name)]:
+            raise InputError(Phrase("{runner} needs {}.", joined(" and ", missing), runner=spec.runner), "Add that.")
+        if local := next((name for name in (*spec.inputs, *spec.eval_input, spec.out) if not is_url(name)), None):
+            raise InputError(f"{local} is a local path, which Dataflow's workers cannot see.", "Give a gs:// URL.")
+    require_extra(spec.runner_kind.extra, *spec.runner_kind.modules)
 
 
-def require_no_other_writer(job: Preparation, is_unchanged: bool) -> None:
-    """A job on Dataflow outlives the command that started it, and so that command's claim on the folder."""
+def require_no_other_writer(folders: Folders, runner: RunnerSettings, is_unchanged: bool) -> None:
+    """Refuse a folder that another job on Dataflow writes to. That outlives its command, and the folder's claim."""
     with contextlib.suppress(FileNotFoundError):
-        earlier = Dataflow.model_validate_json(job.work.read(DATAFLOW))
-        is_ours = (
-            is_unchanged and job.spec.runner == "DataflowRunner" and earlier == Dataflow.of(job.spec, str(job.out))
-        )
+        earlier = Dataflow.model_validate_json(folders.work.read(DATAFLOW))
+        is_ours = is_unchanged and runner.runner_kind.on_google and earlier == Dataflow.of(runner, str(folders.out))
         if not is_ours and (found := earlier.active_job()):
             raise InputError(
-                f"Dataflow's job {found.id} is still writing to {job.out}, with other settings or inputs. Wait for "
-                f"it, or cancel it: {found.url}"
+                f"Dataflow's job {found.id} is still writing to {folders.out}, with other settings or inputs.",
+                f"Wait for it, or cancel it: {found.url}",
             )

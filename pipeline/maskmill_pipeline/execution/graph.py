@@ -8,37 +8,41 @@ from typing import Any
 
 import apache_beam as beam
 
-from maskmill_pipeline.stages import reporting
-from maskmill_pipeline.stages import steps as stages
+from maskmill_pipeline.stages import steps
 from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.stages.reporting import Reporter
 
 
-def build_graph(pipeline: beam.Pipeline, job: Preparation) -> None:
+def build_graph(pipeline: beam.Pipeline, preparation: Preparation, reporter: Reporter) -> None:
+    def step(function: Callable[..., Iterator[Any]]) -> beam.PTransform:
+        return beam.FlatMap(_watched, function, preparation, reporter).with_output_types(tuple[int, Any])
+
     tokenized = (
         pipeline
-        | "NumberSplits" >> beam.Create([(number, None) for number in range(job.width)], reshuffle=False)
-        | "SpreadSplits" >> beam.GroupByKey()
-        | "Scan" >> _stage(stages.scan_unit, job)
+        | "NumberUnits" >> beam.Create([(number, None) for number in range(preparation.width)], reshuffle=False)
+        | "SpreadUnits" >> beam.GroupByKey()
+        | "Scan" >> step(steps.scan_unit)
         | "AwaitScans" >> beam.GroupByKey()
-        | "Plan" >> _stage(stages.plan_dataset, job)
+        | "Plan" >> step(steps.plan_dataset)
         | "SpreadChunks" >> beam.GroupByKey()
-        | "Tokenize" >> _stage(stages.spill_chunk if job.spec.spills else stages.shuffle_chunk, job)
+        | "Tokenize" >> step(steps.spill_chunk if preparation.spills else steps.shuffle_chunk)
     )
-    if job.spec.spills:
-        tokenized = tokenized | "AwaitSpills" >> beam.GroupByKey() | "ListBuckets" >> _stage(stages.list_buckets, job)
+    if preparation.spills:
+        tokenized = tokenized | "AwaitSpills" >> beam.GroupByKey() | "ListBuckets" >> step(steps.list_buckets)
     _ = (
         tokenized
         | "Exchange" >> beam.GroupByKey()
-        | "BuildAndWrite" >> _stage(stages.build_bucket, job)
+        | "BuildAndWrite" >> step(steps.build_bucket)
         | "CollectReceipts" >> beam.GroupByKey()
-        | "Commit" >> _stage(stages.commit_dataset, job)
+        | "Commit" >> step(steps.commit_dataset)
     )
 
 
-def _stage(function: Callable[..., Iterator[Any]], job: Preparation) -> beam.PTransform:
-    return beam.FlatMap(_watched, function, job).with_output_types(tuple[int, Any])
-
-
-def _watched(element: tuple[int, Any], function: Callable[..., Iterator[Any]], job: Preparation) -> Iterator[Any]:
-    with reporting.watch_stage(job):
-        yield from function(job, *element)
+def _watched(
+    element: tuple[int, Any], function: Callable[..., Iterator[Any]], preparation: Preparation, reporter: Reporter
+) -> Iterator[Any]:
+    try:
+        yield from function(preparation, reporter.send, *element)
+    except Exception as error:
+        reporter.fail(error)
+        raise

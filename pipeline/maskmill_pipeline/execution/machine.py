@@ -6,5 +6,5 @@ WORKER_BYTES, DRIVER_BYTES = 1 << 30, 1 << 29
 
 
 def usable_workers(further_bytes: int = 0) -> int:
-    """`further_bytes` is what each needs beyond the usual bound."""
+    """Return how many workers fit the cores and the memory, if each needs `further_bytes` beyond the usual bound."""
     return max(1, min(usable_cores(), (usable_memory() - DRIVER_BYTES) // (WORKER_BYTES + further_bytes)))

@@ -6,29 +6,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from maskmill.errors import MaskmillError
-from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.text.pieces import Pieces
-from maskmill_pipeline.recipes import ExampleMaker
+from maskmill_pipeline.preflight.trial import Trial
+from maskmill_pipeline.recipes.bucket import Bucket
 from maskmill_pipeline.stages import exchange
-from maskmill_pipeline.stages.plan import layout_of
-from maskmill_pipeline.stages.preparation import Preparation
-from maskmill_pipeline.tokenizing.documents import DocumentTokenizer
 
 _SAMPLE_BYTES, _MOST_TEXTS, _FEWEST_BYTES = 1 << 16, 256, 2048
 
 
-def check_round_trip(job: Preparation, tokenizer: Tokenizer, encoder: DocumentTokenizer, pieces: Pieces) -> None:
+def check_round_trip(trial: Trial, pieces: Pieces) -> None:
     """Stop the job if words would be glued, lost or invented on their way into examples."""
-    expected = {text: ids for text in _excerpts(pieces) if (ids := _expected_ids(job, tokenizer, text))}
-    if len(expected) < 1 + job.spec.traits.has_pairs:
+    tokenizer, coding = trial.tokenizer, trial.settings.coding
+    expected = {text: ids for text in _excerpts(pieces) if (ids := _expected_ids(trial, text))}
+    if len(expected) < 1 + trial.has_pairs:
         return
     encoded = [f"{text}\n".encode() for text in expected]
     data, offsets = np.frombuffer(b"".join(encoded), np.uint8).copy(), offsets_of(np.array([*map(len, encoded)]))
-    our_ids, id_offsets = encoder.encode(data, offsets)
-    records = exchange.describe_pieces(id_offsets, np.arange(len(expected)), np.ones(len(expected), bool))
-    bucket = exchange.open_bucket(job.coding, [exchange.pack(job.coding, our_ids, records)[0].tobytes()])
+    our_ids, id_offsets = trial.documents.encode(data, offsets)
+    block = exchange.as_one_block(coding, our_ids, id_offsets, np.ones(len(expected), bool))
+    bucket = exchange.open_bucket(coding, [block])
 
     tokens = bucket.tokens % (tokenizer.vocab_size + 1)  # Without their marks.
     documents = np.split(tokens, bucket.line_offsets[bucket.piece_offsets[1:-1]])
@@ -37,11 +35,11 @@ def check_round_trip(job: Preparation, tokenizer: Tokenizer, encoder: DocumentTo
             raise _failure(text, f"would be trained on as {' '.join(_words(tokenizer, ours.tolist()))[:200]!r}")
 
     whole, used = b"\xff".join(map(_spelled, documents)), 0
-    for segment in _segments(job, tokenizer, bucket):
+    for segment in _segments(trial, bucket):
         used += len(segment)
         if _spelled(segment) not in whole:
             raise _failure(tokenizer.backend.decode(segment.tolist()), "is in an example, and in no document")
-    if not job.spec.traits.has_pairs and used != len(tokens):
+    if not trial.has_pairs and used != len(tokens):
         raise _failure(next(iter(expected)), f"and the rest have {len(tokens):,} tokens, and their examples {used:,}")
 
 
@@ -57,28 +55,25 @@ def _excerpts(pieces: Pieces) -> Iterator[str]:
         yield excerpt.tobytes().decode(errors="ignore").rstrip()
 
 
-def _expected_ids(job: Preparation, tokenizer: Tokenizer, text: str) -> list[int]:
-    """Return no ids for a text that spells a special token, where we differ from the library on purpose."""
+def _expected_ids(trial: Trial, text: str) -> list[int]:
+    """Return the library's ids, or none for a text that spells a special token, where we differ on purpose."""
+    tokenizer, lines = trial.tokenizer, trial.settings.lines
     if size := tokenizer.kmer_size:
         stride, runs = size if tokenizer.takes_raw_dna else 1, text.upper().split()
         kmers = (run[at : at + size] for run in runs for at in range(0, len(run) - size + 1, stride))
         return [tokenizer.vocabulary[kmer] for kmer in kmers]
-    keeps_line_ends = job.line_policy.whole_documents and not job.line_policy.as_spaces
+    keeps_line_ends = lines.whole_documents and not lines.as_spaces
     ids: list[int] = tokenizer.backend.encode(
         text if keeps_line_ends else text.replace("\n", " "), add_special_tokens=False
     ).ids
     return [] if (tokenizer.control_ids - {tokenizer.special_ids.unk}).intersection(ids) else ids
 
 
-def _segments(job: Preparation, tokenizer: Tokenizer, bucket: exchange.Bucket) -> Iterator[Array]:
+def _segments(trial: Trial, bucket: Bucket) -> Iterator[Array]:
     """Yield the runs of tokens between the special ones in one pass of examples, with the masks undone."""
-    layout = layout_of(job.spec, job.tokenizer, job.coding, "train")
-    maker, key, special = (
-        ExampleMaker(bucket, job.spec, tokenizer, layout),
-        draws.stream("trial"),
-        tokenizer.special_ids,
-    )
-    for block in maker.shuffled_blocks(maker.cutter.draw(key)[0], key):
+    maker, table = trial.draw(bucket)
+    special = trial.tokenizer.special_ids
+    for block in maker.shuffled_blocks(table, trial.key):
         ids = block.original_ids
         bounds = np.flatnonzero((ids == special.cls) | (ids == special.sep))
         yield from (ids[start + 1 : end] for start, end in itertools.pairwise(bounds) if start + 1 < end)
@@ -97,6 +92,6 @@ def _words(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
 
 def _failure(text: str, fault: str) -> MaskmillError:
     return MaskmillError(
-        f"The examples would not hold the corpus's text: {text[:200]!r} {fault}. Nothing was written. This is a fault "
-        "of maskmill with this tokenizer; please report it, and use another tokenizer meanwhile."
+        f"The examples would not hold the corpus's text: {text[:200]!r} {fault}. Nothing was written.",
+        "This is a fault of maskmill with this tokenizer; please report it, and use another tokenizer meanwhile.",
     )

@@ -25,8 +25,8 @@ _GOLDEN_RATIO = 0.6180339887
 class Sample:
     parts: list[Pieces] = field(default_factory=list)
     text_bytes: float = 0  # An estimate for the whole corpus.
-    bytes_read: int = 0  # Of text, kept or not.
-    seconds: float = 0  # Spent on those, without the wait for each file's first.
+    bytes_read: int = 0  # Bytes of text, kept or not.
+    seconds: float = 0  # The time that reading took, without the wait for each file's first bytes.
     is_whole: bool = False
 
     def joined(self) -> Pieces:
@@ -37,7 +37,7 @@ class Sample:
 
 
 def take_sample(inputs: Sequence[Input], readers: Sequence[Reader]) -> Sample:
-    """Each input has its own reader."""
+    """Read windows from all over the inputs, each with its own reader. A small corpus is read whole."""
     reader_of = {path: reader for item, reader in zip(inputs, readers, strict=True) for path in item.files}
     files = [(path, size) for item in inputs for path, size in item.files.items() if size]
     starts = list(itertools.accumulate((size for _, size in files), initial=0))
@@ -69,7 +69,7 @@ def take_sample(inputs: Sequence[Input], readers: Sequence[Reader]) -> Sample:
 
 
 def _read(sample: Sample, reader_of: Mapping[str, Reader], spans: Sequence[Span], windows: int) -> float:
-    """Add about so many windows, evenly from what is read. Returns the bytes of text for each byte of file."""
+    """Add about so many windows, taken evenly from the spans. Return the bytes of text for each byte of file."""
     steps: list[int] = []
     kept: list[Pieces] = []
     stride, size, started = 1, 0, None
@@ -91,7 +91,7 @@ def _read(sample: Sample, reader_of: Mapping[str, Reader], spans: Sequence[Span]
 
 
 def _windows(batch: Pieces) -> Iterable[Pieces]:
-    """Runs of whole pieces. They are copies, so that the batch can be freed."""
+    """Yield runs of whole pieces of about a window each. They are copies, so that the batch can be freed."""
     offsets = offsets_of(batch.table["bytes"])
     firsts = np.unique(offsets[:-1] // WINDOW_BYTES, return_index=True)[1].tolist()
     for first, last in itertools.pairwise([*firsts, len(batch.table)]):

@@ -8,27 +8,24 @@ import numpy as np
 from maskmill.data.examples import Examples
 from maskmill.numeric.arrays import Array, offsets_of, positions_of, select_rows
 from maskmill.numeric.kernels import kernel
-from maskmill.tokenizer.info import SpecialIds
+from maskmill_pipeline.recipes.bucket import Bucket, CutSettings
 from maskmill_pipeline.recipes.single import SPECIAL_TOKENS, OneSegment, cut_into_parts
-from maskmill_pipeline.stages.exchange import Bucket
 
 _BAND = 64
 _SMALLEST_GAP = 10  # Or a hundredth of the row. Fewer tokens would teach nothing.
 
 
 class BestFitPacker(OneSegment):
-    """A table's row is the number of a packed row."""
+    """Packs a bucket once. Its table holds only the numbers of the packed rows."""
 
-    def __init__(self, bucket: Bucket, length: int, special: SpecialIds) -> None:
-        self._tokens, self._special = bucket.tokens, special
-        offsets, room = bucket.line_offsets[bucket.piece_offsets], length - SPECIAL_TOKENS
+    def __init__(self, bucket: Bucket, settings: CutSettings) -> None:
+        super().__init__(bucket, settings)
+        offsets, room, length = bucket.line_offsets[bucket.piece_offsets], self._room, settings.length
         parts = cut_into_parts(offsets, room)
         is_cut = np.diff(offsets)[np.searchsorted(offsets, parts[:, 0], side="right") - 1] > room
         parts, rows = fill_gaps(parts, best_fit(parts[:, 1] - parts[:, 0] + SPECIAL_TOKENS, length), is_cut, length)
         self._parts, self._first_parts = parts[np.argsort(rows, kind="stable")], offsets_of(np.bincount(rows))
-
-    def draw(self, key: np.uint64) -> tuple[Array, int]:
-        return np.arange(len(self._first_parts) - 1), 0
+        self._table = np.arange(len(self._first_parts) - 1)
 
     def lay_out(self, table: Array) -> Examples:
         chosen, firsts = select_rows(self._first_parts, table)
@@ -70,7 +67,7 @@ def fill_gaps(parts: Array, rows: Array, is_cut: Array, length: int) -> tuple[Ar
 
 
 def best_fit(sizes: Array, capacity: int) -> Array:
-    """The row of each item. From the largest down, each goes to the row that it leaves least room in."""
+    """Return the row of each item. From the largest down, each goes to the row that it leaves least room in."""
     rows, below = np.empty((2, len(sizes)), np.int64)
     tops, band_counts = np.full(capacity + 1, -1), np.zeros(capacity // _BAND + 1, np.int64)
     _best_fit(sizes, np.argsort(-sizes, kind="stable"), tops, below, band_counts, rows)
@@ -79,7 +76,11 @@ def best_fit(sizes: Array, capacity: int) -> Array:
 
 @kernel
 def _best_fit(sizes: Array, order: Array, tops: Array, below: Array, band_counts: Array, rows: Array) -> None:
-    """The rows with room `r` are a stack: `tops[r]`, then `below` it. `band_counts` lets a search skip empty ones."""
+    """Fill `rows` [items] for `sizes` [items], taken in `order`.
+
+    The rows with room `r` are a stack: `tops[r]`, then `below` it. `band_counts` says how many rows each band of _BAND
+    rooms has, so that a search can skip the empty ones.
+    """
     capacity, opened = len(tops) - 1, 0
     for item in order:
         room = int(sizes[item])

@@ -4,11 +4,11 @@ import numpy as np
 
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import kernel
-from maskmill_pipeline.stages.exchange import Bucket
+from maskmill_pipeline.recipes.bucket import Bucket
 
 
 def split_long_lines(bucket: Bucket, room: int, continues: Array) -> tuple[Array, Array]:
-    """Sentence offsets and piece offsets, where a line too long for an example has become several sentences.
+    """Return the offsets of sentences and of pieces, with each line that is too long cut into several sentences.
 
     Truncation would lose most of such a line. Parts of about a quarter of the room leave pairs a choice of where A
     ends, and little to truncate. `continues` tells, by token, whether it continues a word.
@@ -22,6 +22,7 @@ def split_long_lines(bucket: Bucket, room: int, continues: Array) -> tuple[Array
 
 @kernel
 def _count_parts(line_offsets: Array, room: int, first_parts: Array) -> None:
+    """Fill `first_parts` [lines + 1] with the number of each line's first sentence."""
     part = max(1, room // 4)
     for line in range(len(line_offsets) - 1):
         length = line_offsets[line + 1] - line_offsets[line]

@@ -9,10 +9,8 @@ from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.draws import below, uniform
 from maskmill.numeric.kernels import inlined, kernel
-from maskmill.specs.data import ExampleSettings
-from maskmill.tokenizer.info import SpecialIds
+from maskmill_pipeline.recipes.bucket import Bucket, CutSettings, copy_tokens
 from maskmill_pipeline.recipes.long_lines import split_long_lines
-from maskmill_pipeline.stages.exchange import Bucket, copy_tokens
 
 SPECIAL_TOKENS = 3
 # The columns of a table of pairs. Starts and ends are offsets in the bucket's tokens.
@@ -20,20 +18,17 @@ A_START, A_END, B_START, B_END, LABEL = range(5)
 
 
 class Pairer:
-    """The bucket must hold at least two distinct documents."""
+    """Draws pairs from a bucket of at least two distinct documents. With `swaps`, the task is ALBERT's order."""
 
-    def __init__(self, bucket: Bucket, settings: ExampleSettings, special: SpecialIds, continues: Array) -> None:
-        self._bucket = bucket
-        self._room = settings.max_seq_length - SPECIAL_TOKENS
-        self._short_prob = settings.short_seq_prob
-        self._special = special
-        self._swaps = settings.traits.stores_word_starts
-        self._sentences, self._pieces = split_long_lines(bucket, self._room, continues)
+    def __init__(self, bucket: Bucket, settings: CutSettings, swaps: bool = False) -> None:
+        self._bucket, self._special, self._swaps = bucket, settings.special, swaps
+        self._room, self._short_prob = settings.length - SPECIAL_TOKENS, settings.short_prob
+        self._sentences, self._pieces = split_long_lines(bucket, self._room, settings.continues)
         # For each piece, the range of pieces that a random segment must avoid.
         self._own_text = np.stack([np.searchsorted(bucket.hashes, bucket.hashes, side) for side in ("left", "right")])
 
     def draw(self, key: np.uint64) -> tuple[Array, int]:
-        """One pass over the bucket: an int32 [examples, 5] table, and the tokens that truncation dropped."""
+        """Make one pass. Return an int32 [examples, 5] table, and how many tokens truncation dropped."""
         table = np.empty((len(self._sentences), 5), np.int32)
         counters = draws.keys(key, self._bucket.keys)
         count, dropped = _draw_pairs(
@@ -42,7 +37,7 @@ class Pairer:
         return table[:count], dropped
 
     def lay_out(self, table: Array) -> Examples:
-        """`[CLS] A [SEP] B [SEP]`, with nothing masked yet."""
+        """Return the rows as `[CLS] A [SEP] B [SEP]`, with nothing masked yet."""
         offsets = offsets_of(
             table[:, A_END] - table[:, A_START] + table[:, B_END] - table[:, B_START] + SPECIAL_TOKENS
         )
@@ -54,7 +49,7 @@ class Pairer:
 
 @inlined
 def _extend(sentences: Array, first: Any, stop: Any, target: Any) -> Any:
-    """The end of the shortest run of one or more sentences from `first` that has `target` tokens, or `stop`."""
+    """Return the end of the shortest run of sentences from `first` that has `target` tokens, or else `stop`."""
     end = first + 1
     while end < stop and sentences[end] - sentences[first] < target:
         end += 1
@@ -63,7 +58,7 @@ def _extend(sentences: Array, first: Any, stop: Any, target: Any) -> Any:
 
 @inlined
 def _truncate(pair: Array, room: int, counter: Array) -> Any:
-    """Drop tokens from either end of the longer side until the pair fits. Returns how many."""
+    """Drop tokens from either end of the longer side until the pair [5] fits, and return how many went."""
     excess = max(0, pair[A_END] - pair[A_START] + pair[B_END] - pair[B_START] - room)
     for _ in range(excess):
         start = A_START if pair[A_END] - pair[A_START] > pair[B_END] - pair[B_START] else B_START
@@ -84,9 +79,10 @@ def _draw_pairs(
     swaps: bool,
     table: Array,
 ) -> tuple[int, int]:
-    """Fill `table` with one pass's pairs. `own_text` is [2, pieces]. Returns their count and the tokens dropped.
+    """Fill `table` [sentences, 5] with one pass's pairs, and return their count and the tokens dropped.
 
-    Label 1 is a random B. With `swaps`, it is A and B exchanged, unless there is only one sentence to take them from.
+    `sentences` and `pieces` are offsets, `own_text` is [2, pieces] and `counters` [pieces]. Label 1 is a random B.
+    With `swaps`, it is A and B exchanged, unless there is only one sentence to take them from.
     """
     count, dropped = 0, 0
     for piece in range(len(counters)):
@@ -117,6 +113,7 @@ def _draw_pairs(
 
 @kernel
 def _lay_out(tokens: Array, table: Array, offsets: Array, cls: int, sep: int, ids: Array, segments: Array) -> None:
+    """Write the pairs of `table` [rows, 5] to `ids` and `segments`, each at its place in `offsets` [rows + 1]."""
     for row, pair in enumerate(table):
         start, end = offsets[row], offsets[row + 1]
         second = start + pair[A_END] - pair[A_START] + 2

@@ -15,11 +15,13 @@ _ALBERT_CONTINUATION = re.compile(f"[A-Za-z]|[A-Za-z{_ALBERT_PUNCTUATION}]{{2,}}
 
 
 class WordStarts:
+    """Tells which tokens continue a word: by their marks, by the vocabulary, or by ALBERT's rule for its pieces."""
+
     def __init__(self, settings: ExampleSettings, tokenizer: Tokenizer) -> None:
         self._first_marked = tokenizer.vocab_size + 1
-        # By token as an encoder gives it, marked or not.
+        # By token as an engine gives it, marked or not.
         self.continues = np.arange(2 * self._first_marked) >= self._first_marked
-        if settings.recipe == "albert" and tokenizer.word_marker == "▁":
+        if settings.traits.stores_word_starts and tokenizer.word_marker == "▁":
             self.continues[: tokenizer.vocab_size] = [
                 bool(_ALBERT_CONTINUATION.fullmatch(token)) for token in tokenizer.tokens
             ]

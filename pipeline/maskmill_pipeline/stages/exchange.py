@@ -1,7 +1,7 @@
 """Tokenize and Exchange: turn a chunk into one block of tokenized pieces for each bucket, and collect a bucket.
 
 A block is records one after another, as uint16, or uint32 for a large vocabulary. A record is a header in 16-bit
-words (key, document hash, length, whether the piece starts its document), then its ids as an encoder gives them.
+words (key, document hash, length, whether the piece starts its document), then its ids as an engine gives them.
 Blocks can be joined in any order, since a bucket is sorted when it is opened.
 """
 
@@ -14,10 +14,12 @@ import numpy as np
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import inlined, kernel
+from maskmill.storage.folder import Folder
+from maskmill_pipeline.recipes.bucket import Bucket, copy_tokens, count_equal
+from maskmill_pipeline.stages.folders import SPILL, TEXT
 from maskmill_pipeline.stages.plan import DatasetPlan, PlacedChunk
-from maskmill_pipeline.stages.preparation import SPILL, TEXT, Coding, Preparation
 from maskmill_pipeline.stages.scan import read_chunk
-from maskmill_pipeline.tokenizing.documents import DocumentTokenizer
+from maskmill_pipeline.tokenizing.documents import Coding, DocumentTokenizer, LinePolicy
 
 _KEY, _HASH, _LENGTH, _FIRST, _HEADER = 0, 4, 8, 10, 11
 # A header in memory, with where the ids start.
@@ -25,8 +27,17 @@ _RECORD = np.dtype([("start", "<i8"), ("length", "<i8"), ("key", "<u8"), ("hash"
 
 
 @dataclass(frozen=True)
+class ExchangeSettings:
+    coding: Coding
+    lines: LinePolicy
+    seed: int
+    dedup: bool
+    is_grouped: bool
+
+
+@dataclass(frozen=True)
 class Blocks:
-    """A chunk's. Each slice of it has its words, and their offsets by bucket."""
+    """A chunk's tokens by bucket. Each slice of the chunk has its words, and a row of `offsets` into them."""
 
     words: Sequence[Array]
     offsets: Array  # [slices, buckets + 1]
@@ -40,54 +51,36 @@ class Blocks:
             yield bucket, b"".join(self.parts(bucket))
 
 
-@dataclass(frozen=True)
-class Bucket:
-    """Pieces that have tokens, sorted by document hash, so that all text of a document and its copies is adjacent."""
-
-    tokens: Array  # Of the coding's word type.
-    line_offsets: Array  # int32 [lines + 1] into tokens
-    piece_offsets: Array  # [pieces + 1] into lines
-    keys: Array  # uint64 [pieces], the seed of each piece's draws
-    hashes: Array  # uint64 [pieces]
-    documents: int
-
-    def count_of(self, token: int, coding: Coding) -> int:
-        forms = (token, token + coding.vocab_size + 1)[: 1 + coding.has_marks]
-        return sum(_count(self.tokens, form) for form in forms)
-
-
-def tokenize(job: Preparation, plan: DatasetPlan, placed: PlacedChunk, encoder: DocumentTokenizer) -> Blocks:
+def tokenize(
+    settings: ExchangeSettings, scratch: Folder, plan: DatasetPlan, placed: PlacedChunk, documents: DocumentTokenizer
+) -> Blocks:
+    """Tokenize a chunk slice by slice, and sort each slice's pieces by bucket."""
     words, offsets, first_piece = [], [], placed.first_piece
-    for text, table, hashes in read_chunk(job.scratch, placed.chunk):
-        own_words, own_offsets = _tokenize_slice(job, plan, placed.split, first_piece, encoder, text, table, hashes)
+    for text, table, hashes in read_chunk(scratch, placed.chunk):
+        ids, id_offsets = documents.encode(text, offsets_of(table["bytes"]))
+        records = _describe_pieces(id_offsets, hashes, table["index"] == 0)
+        records, buckets = _route(settings, plan, placed.split, first_piece, table, records)
+        own_words, own_offsets = _as_words(settings.coding, ids, records)
         words.append(own_words)
-        offsets.append(own_offsets)
+        offsets.append(own_offsets[np.searchsorted(buckets, np.arange(plan.bucket_count + 1))])
         first_piece += len(table)
     return Blocks(words, np.stack(offsets))
 
 
-def _tokenize_slice(
-    job: Preparation,
-    plan: DatasetPlan,
-    source: str,
-    first_piece: int,
-    encoder: DocumentTokenizer,
-    text: Array,
-    table: Array,
-    hashes: Array,
+def _route(
+    settings: ExchangeSettings, plan: DatasetPlan, source: str, first_piece: int, table: Array, records: Array
 ) -> tuple[Array, Array]:
-    """`source` is the split that its input was given for."""
-    ids, id_offsets = encoder.encode(text, offsets_of(table["bytes"]))
-    records = describe_pieces(id_offsets, hashes, table["index"] == 0)
+    """Give each record its key, and return the records in order with their buckets. `source` is the input's split."""
+    hashes = records["hash"]
     held_out = np.full(len(table), True)
     if source == "train":
-        held_out = (table["group"] if job.spec.is_grouped else hashes) < plan.held_out_below
+        held_out = (table["group"] if settings.is_grouped else hashes) < plan.held_out_below
 
     # Keyed by content, the copies of a piece meet in one bucket, which keeps one.
-    by_content = draws.keys(draws.stream(job.spec.seed, "content"), hashes + table["hash"])
-    by_place = draws.keys(draws.stream(job.spec.seed, "pieces"), first_piece + np.arange(len(table)))
-    records["key"] = np.where(job.spec.dedup | (held_out & (source == "train")), by_content, by_place)
-    if job.spec.dedup:
+    by_content = draws.keys(draws.stream(settings.seed, "content"), hashes + table["hash"])
+    by_place = draws.keys(draws.stream(settings.seed, "pieces"), first_piece + np.arange(len(table)))
+    records["key"] = np.where(settings.dedup | (held_out & (source == "train")), by_content, by_place)
+    if settings.dedup:
         # An empty record takes the place of a held-out piece's copies in the training split.
         blanks = records[held_out]
         blanks["length"] = blanks["first"] = 0
@@ -99,20 +92,24 @@ def _tokenize_slice(
             buckets[chosen] = plan.buckets(split).start + records["key"][chosen] % np.uint64(len(plan.buckets(split)))
     order = np.lexsort((records["length"], records["key"], buckets))
     order = order[np.append(True, (np.diff(records["key"][order]) != 0) | (np.diff(buckets[order]) != 0))]
-    words, offsets = pack(job.coding, ids, records[order])
-    return words, offsets[np.searchsorted(buckets[order], np.arange(plan.bucket_count + 1))]
+    return records[order], buckets[order]
 
 
-def describe_pieces(id_offsets: Array, hashes: Array, first: Array) -> Array:
-    """Their records, keyed by number."""
+def as_one_block(coding: Coding, ids: Array, id_offsets: Array, first: Array) -> bytes:
+    """Return all pieces of a sample as one block, in their order, with each taken for a distinct document."""
+    return bytes(_as_words(coding, ids, _describe_pieces(id_offsets, np.arange(len(first)), first))[0].data)
+
+
+def _describe_pieces(id_offsets: Array, hashes: Array, first: Array) -> Array:
+    """Return a record for each piece, with its number as its key."""
     records = np.empty(len(hashes), _RECORD)
     records["start"], records["length"] = id_offsets[:-1], np.diff(id_offsets)
     records["key"], records["hash"], records["first"] = np.arange(len(hashes)), hashes, first
     return records
 
 
-def pack(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]:
-    """The records as words, and their offsets."""
+def _as_words(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]:
+    """Return the records as a block's words, and the offset of each."""
     offsets = offsets_of(records["length"] + _HEADER)
     words = np.empty(offsets[-1], coding.word_type)
     _pack(ids, records, words)
@@ -123,21 +120,21 @@ def _spill_name(chunk_name: str) -> str:
     return SPILL + chunk_name.removeprefix(TEXT)
 
 
-def is_spilled(job: Preparation, chunk_name: str) -> bool:
-    return job.scratch.exists(_spill_name(chunk_name))
+def is_spilled(scratch: Folder, chunk_name: str) -> bool:
+    return scratch.exists(_spill_name(chunk_name))
 
 
-def write_spill(job: Preparation, chunk_name: str, blocks: Blocks) -> None:
-    """A spill file is the byte offsets of its blocks, then the blocks."""
+def write_spill(scratch: Folder, chunk_name: str, blocks: Blocks) -> None:
+    """Store a chunk's spill file: the byte offsets of its blocks, and then the blocks."""
     offsets = blocks.offsets.sum(axis=0)
-    with job.scratch.writer(_spill_name(chunk_name)) as file:
+    with scratch.writer(_spill_name(chunk_name)) as file:
         file.write((offsets * blocks.words[0].itemsize + offsets.nbytes).astype("<i8").data)
         for bucket in range(len(offsets) - 1):
             file.writelines(blocks.parts(bucket))
 
 
-def read_spills(job: Preparation, plan: DatasetPlan, bucket: int) -> Iterator[bytes]:
-    scratch = job.scratch
+def read_spills(scratch: Folder, plan: DatasetPlan, bucket: int) -> Iterator[bytes]:
+    """Yield this bucket's block from each chunk's spill file."""
     for chunk_name in plan.chunks:
         with scratch.open(_spill_name(chunk_name)) as file:
             file.seek(8 * bucket)
@@ -147,6 +144,7 @@ def read_spills(job: Preparation, plan: DatasetPlan, bucket: int) -> Iterator[by
 
 
 def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
+    """Join a bucket's blocks, drop the pieces that came twice, and sort the rest by document."""
     joined = bytearray()
     for block in blocks:  # `join` would hold them twice.
         joined += block
@@ -158,7 +156,7 @@ def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
     records = records[order[np.argsort(records["hash"][order], kind="stable")]]
 
     tokens = np.empty_like(words)
-    line_offsets = np.zeros(_count(words, coding.vocab_size) + len(records) + 2, np.int32)
+    line_offsets = np.zeros(count_equal(words, coding.vocab_size) + len(records) + 2, np.int32)
     piece_offsets = np.zeros(len(records) + 1, np.int64)
     _unpack(words, records, coding.vocab_size, tokens, line_offsets, piece_offsets)
     line_offsets = line_offsets[: piece_offsets[-1] + 1]
@@ -171,19 +169,6 @@ def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:
         records["hash"][has_tokens],
         documents=int(records["first"].sum()),
     )
-
-
-def _count(words: Array, value: int) -> int:
-    """In parts, as comparing a whole bucket at once would take half its size again."""
-    return sum(int(np.count_nonzero(words[at : at + (1 << 18)] == value)) for at in range(0, len(words), 1 << 18))
-
-
-@inlined
-def copy_tokens(target: Array, at: Any, source: Array, start: Any, count: Any) -> None:
-    """Between arrays of any widths."""
-    into, taken = target[at:], source[start:]
-    for i in range(count):
-        into[i] = taken[i]
 
 
 @inlined
@@ -202,6 +187,7 @@ def _get(words: Array, at: Any, count: int) -> Any:
 
 @kernel
 def _pack(ids: Array, records: Array, words: Array) -> None:
+    """Write each of `records` [pieces] to `words` as its header and then its `ids`."""
     at = 0
     for record in records:
         _put(words, at + _KEY, 4, record["key"])
@@ -214,7 +200,7 @@ def _pack(ids: Array, records: Array, words: Array) -> None:
 
 @kernel
 def _find_records(words: Array, records: Array) -> int:
-    """Fill `records` from the headers, and return how many they are."""
+    """Fill `records` [pieces or more] from the headers in `words`, and return how many there are."""
     at, count = np.int64(0), 0
     while at < len(words):
         record = records[count]
@@ -230,7 +216,10 @@ def _find_records(words: Array, records: Array) -> int:
 def _unpack(
     words: Array, records: Array, line_end: int, tokens: Array, line_offsets: Array, piece_offsets: Array
 ) -> None:
-    """Copy the records to `tokens` without their markers. A line with no tokens is left out."""
+    """Copy the records' ids to `tokens` without line ends, and fill the offsets of lines and of pieces.
+
+    `line_offsets` is [lines + 1 or more] and `piece_offsets` [records + 1]. A line with no tokens is left out.
+    """
     written, lines = 0, 0
     for piece, record in enumerate(records):
         for word in words[record["start"] : record["start"] + record["length"]]:

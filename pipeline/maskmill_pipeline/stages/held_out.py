@@ -11,6 +11,7 @@ import numpy as np
 
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
+from maskmill.phrases import Phrase
 
 DEFAULT_FRACTION = 0.01
 DEFAULT_BYTES = 4 << 20
@@ -43,13 +44,13 @@ class LowestHashes:
 
     @property
     def distinct(self) -> int:
-        """Exact up to the sample's size, and within about 1% beyond it."""
+        """The number of distinct hashes: exact up to the sample's size, and within about 1% beyond it."""
         if len(self.hashes) < _KEPT:
             return len(self.hashes)
         return _KEPT * _HASHES // (int(self.hashes[-1]) + 1)
 
     def lowest(self, count: int) -> "HeldOut":
-        """The `count` lowest hashes of the corpus, estimated where the sample has fewer."""
+        """Hold out the `count` lowest hashes of the corpus. Where the sample has fewer, the result is estimated."""
         if count > len(self.hashes):
             return HeldOut(count * _HASHES // self.distinct, *(count * self.totals.mean(axis=0)).astype(int).tolist())
         return HeldOut(int(self.hashes[count - 1]) + 1, *self.totals[:count].sum(axis=0).tolist())
@@ -57,13 +58,15 @@ class LowestHashes:
 
 @dataclass(frozen=True)
 class HeldOut:
+    """A threshold for hashes, and how much text is below it."""
+
     below: int = 0
     documents: int = 0
     bytes: int = 0
 
 
 def choose_held_out(sample: LowestHashes, fraction: float | None, grouped: bool = False) -> HeldOut:
-    """Nothing is held out if the fraction is 0 or the corpus is too small."""
+    """Choose the threshold for a fraction. Nothing is held out if that is 0, or if the corpus is too small."""
     documents, sizes = np.cumsum(sample.totals, axis=0).T
     count = round(sample.distinct * (DEFAULT_FRACTION if fraction is None else fraction))
     if fraction is None:
@@ -83,13 +86,13 @@ def choose_held_out(sample: LowestHashes, fraction: float | None, grouped: bool 
 
 
 def named_records(groups: LowestHashes, names: Sequence[str]) -> HeldOut:
-    """The reader gave each of these its number as its group, and all other text a far higher one."""
+    """Hold out the FASTA records with these names, whose groups the reader numbered from 0, far below all others."""
     numbers = {name: number for number, name in enumerate(names)}
     if missing := [name for name, number in numbers.items() if number not in groups.hashes]:
         raise InputError(
-            f"--eval-records: no FASTA record with bases is named {', '.join(missing)}. Give the first word after a "
-            "header's >, in its own case."
+            Phrase("{eval_records}: no FASTA record with bases is named {}.", ", ".join(missing)),
+            "Give the first word after a header's >, in its own case.",
         )
     if len(groups.hashes) == len(numbers):
-        raise InputError("--eval-records names every record. Leave some for training.")
+        raise InputError(Phrase("{eval_records} names every record."), "Leave some for training.")
     return groups.lowest(len(numbers))

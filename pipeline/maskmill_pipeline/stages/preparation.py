@@ -1,96 +1,84 @@
-"""One run of `prepare`: what the driver checked and stored, as every worker sees it."""
+"""One call of `prepare`, with its spec resolved into the settings of each stage."""
 
-import hashlib
-import os
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict
-
-from maskmill.data.manifest import WORK_FOLDER
-from maskmill.specs.data import PrepareSpec
-from maskmill.storage import absolute, folder_at
-from maskmill.storage.folder import Folder, is_url
-from maskmill.storage.local_folder import LocalFolder
-from maskmill.system import environment
-from maskmill.tokenizer.info import TokenizerInfo
-from maskmill_pipeline.corpus.formats.choices import Choice
-from maskmill_pipeline.corpus.reading import Purpose, Reader
+from maskmill import __version__
+from maskmill.data.fit import needs_word_marks
+from maskmill.specs import Spec
+from maskmill.specs.data import CorpusSettings, ExampleSettings, PrepareSpec
+from maskmill.specs.runners import RunnerSettings
+from maskmill.storage import absolute
+from maskmill.tokenizer.base import Tokenizer
+from maskmill_pipeline.corpus.reading import Purpose
 from maskmill_pipeline.corpus.text.dna import DnaOptions
-from maskmill_pipeline.tokenizing.documents import LinePolicy
+from maskmill_pipeline.stages.exchange import ExchangeSettings
+from maskmill_pipeline.stages.folders import Folders
+from maskmill_pipeline.stages.plan import PlanSettings
+from maskmill_pipeline.stages.scan import PairRules, ScanSettings
+from maskmill_pipeline.tokenizing.documents import Coding, LinePolicy
 
-# What the scratch folder holds.
-ATTEMPT, JOB, INPUTS, SPLITS, LOG = "attempt.json", "job.json", "inputs.json", "splits.json", "pipeline.log"
-TEXT, SCANNED, SPILL, FAILURE, DATAFLOW = "text", "scanned", "spill", "failure.json", "dataflow.json"
+_Group = TypeVar("_Group", bound=Spec)
 
 
 @dataclass(frozen=True)
-class Coding:
-    """How tokens travel from Tokenize to Build."""
+class Preparation:
+    """What every worker is told. It travels in the Beam graph, so the tokenizer and the files' list are in scratch."""
 
-    vocab_size: int
-    has_marks: bool  # On the tokens that continue a word, or in DNA on those of repeats.
-
-    @property
-    def word_type(self) -> str:
-        return "<u2" if self.vocab_size * (1 + self.has_marks) < 1 << 16 else "<u4"
-
-
-class Destination(BaseModel):
-    """The folders that a spec's job writes to."""
-
-    model_config = ConfigDict(frozen=True)
-
-    spec: PrepareSpec
-
-    @property
-    def out(self) -> Folder:
-        return folder_at(self.spec.out)
-
-    @property
-    def work(self) -> Folder:
-        """What a follower reads: the plan, the receipts and the heartbeat."""
-        return self.out / WORK_FOLDER
-
-    @property
-    def scratch(self) -> Folder:
-        """The work folder, unless that is in a bucket and all workers are here: a spill is read in small parts."""
-        return self.own_cache if is_url(self.spec.out) and not self.spec.is_distributed else self.work
-
-    @property
-    def own_cache(self) -> LocalFolder:
-        key = hashlib.sha256(os.fsencode(absolute(self.spec.out))).hexdigest()[:32]
-        return LocalFolder(environment.cache_folder() / "preparing" / key)
-
-
-class Preparation(Destination):
-    """It travels inside the Beam graph, so it stays small: the tokenizer and the list of files are in `scratch`."""
-
-    id: str
-    version: str
-    algorithm_version: int
-    tokenizer: TokenizerInfo
-    coding: Coding
-    line_policy: LinePolicy
+    folders: Folders
+    scan: ScanSettings
+    plan: PlanSettings
+    exchange: ExchangeSettings
+    examples: ExampleSettings  # Build's settings.
+    runner: RunnerSettings
+    held_out_inputs: list[str]
+    spills: bool
     workers: int
-    split_size: int
+    unit_size: int
     input_bytes: int
-    splits: int = 0
-    # Of a finished dataset in the output folder, which this job may not replace with another.
+    units: int = 0
+    # That of a finished dataset in the output folder, which may not be replaced with another.
     existing_fingerprint: str | None = None
     repairs: bool = False  # That dataset is damaged, so it is built again although it is the same.
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    version: str = __version__
 
     @property
     def width(self) -> int:
         """How many work items the graph starts with. Dask has that many tasks in each later stage too."""
-        is_undivided = self.splits * self.split_size < self.input_bytes  # As compressed files are, which also grow.
-        return max(self.splits, 3 * self.input_bytes // self.split_size * (is_undivided and self.spec.is_distributed))
+        is_undivided = self.units * self.unit_size < self.input_bytes  # As compressed files are, which also grow.
+        if is_undivided and self.runner.is_distributed:
+            return max(self.units, 3 * self.input_bytes // self.unit_size)
+        return self.units
 
-    def reader(self, choice: Choice) -> Reader:
-        spec, size = self.spec, self.tokenizer.kmer_size
-        window = (spec.max_seq_length - 2) * (size or 0) * (spec.recipe == "dna")
-        dna = DnaOptions(window, spec.repeat_weight != 1, spec.eval_records)
-        return Reader(spec, choice, Purpose(size, spec.split_by, dna, self.line_policy.keep_layout))
 
-    def split_of(self, source: int) -> str:
-        """Sources are numbered through the inputs, then the held-out ones."""
-        return "train" if source < len(self.spec.inputs) else "eval"
+def resolve(
+    spec: PrepareSpec, tokenizer: Tokenizer, algorithm_version: int, workers: int, unit_size: int, input_bytes: int
+) -> Preparation:
+    """Decide all that follows from the spec and the tokenizer."""
+    examples, has_repeats = _part_of(spec, ExampleSettings), spec.repeat_weight != 1
+    coding = Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer) or has_repeats)
+    lines = LinePolicy.of(spec, tokenizer, algorithm_version)
+    window = (spec.max_seq_length - 2) * (tokenizer.kmer_size or 0) if spec.traits.tiles_kmers else 0
+    dna = DnaOptions(window, has_repeats, spec.eval_records)
+    purpose = Purpose(tokenizer.kmer_size, spec.split_by, dna, lines.keep_layout)
+    pairs = PairRules(spec.max_seq_length, spec.split_sentences) if spec.traits.has_pairs else None
+    return Preparation(
+        folders=Folders(absolute(spec.out) if spec.is_distributed else spec.out, spec.is_distributed),
+        scan=ScanSettings(_part_of(spec, CorpusSettings), purpose, spec.is_grouped, pairs),
+        plan=PlanSettings(examples, tokenizer.info, coding, lines, algorithm_version, spec.max_skipped),
+        exchange=ExchangeSettings(coding, lines, spec.seed, spec.dedup, spec.is_grouped),
+        examples=examples,
+        runner=_part_of(spec, RunnerSettings),
+        held_out_inputs=spec.eval_input,
+        spills=spec.spills,
+        workers=workers,
+        unit_size=unit_size,
+        input_bytes=input_bytes,
+    )
+
+
+def _part_of(spec: Spec, group: type[_Group]) -> _Group:
+    """Return one group of a spec's settings. They are valid already, and their recipe's defaults are filled in."""
+    return cast(_Group, group.model_construct(**{name: getattr(spec, name) for name in group.model_fields}))

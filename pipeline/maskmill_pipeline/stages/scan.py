@@ -8,23 +8,24 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from maskmill.numeric.arrays import Array, offsets_of
-from maskmill.specs.data import ExampleSettings
+from maskmill.specs.data import CorpusSettings
 from maskmill.storage.folder import Folder
 from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import Span, WorkUnit
-from maskmill_pipeline.corpus.reading import Reader
+from maskmill_pipeline.corpus.formats.choices import Choice
+from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.text.pieces import PIECE, PIECE_OVERHEAD, Pieces
 from maskmill_pipeline.corpus.text.sentences import have_several_sentences
+from maskmill_pipeline.stages.folders import SCANNED, TEXT
 from maskmill_pipeline.stages.held_out import LowestHashes
-from maskmill_pipeline.stages.preparation import SCANNED, TEXT, Preparation
 
-# The corpus's digest is a polynomial in this over its documents' hashes, so that those of splits combine.
+# The corpus's digest is a polynomial in this over its documents' hashes, so that the digests of units combine.
 _DIGEST_BASE = 0x9E3779B97F4A7C15
 _MODULUS = 1 << 64
 _BYTES_A_TOKEN = 5
@@ -32,14 +33,32 @@ _READERS = 16
 _SLICE_BYTES = 2 << 20
 
 
+class PairRules(NamedTuple):
+    """What decides whether a document can give a true pair."""
+
+    max_seq_length: int
+    split_sentences: bool
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    corpus: CorpusSettings
+    purpose: Purpose
+    is_grouped: bool
+    pairs: PairRules | None
+
+    def reader(self, choice: Choice) -> Reader:
+        return Reader(self.corpus, choice, self.purpose)
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """Stored text, about a split's worth, and after it the table of its pieces."""
+    """A scratch file: about one unit's worth of text, and after it the table of its pieces."""
 
     name: str
     pieces: int
     bytes: int
-    open_document_hash: int = 0  # Of a document that goes on in the next chunk.
+    open_document_hash: int = 0  # That of a document that goes on in the next chunk.
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class ScannedUnit:
+    """What Scan found in one unit of work."""
+
     source: int
     tally: Tally
     chunks: list[Chunk]
@@ -86,75 +107,82 @@ _SCANNED_UNIT = TypeAdapter(ScannedUnit)
 class Census:
     """What the corpus holds."""
 
-    splits: list[ScannedUnit]
+    units: list[ScannedUnit]
     lowest: dict[str, LowestHashes]  # Of the "train" sources' documents and "groups", and the "eval" sources'.
 
 
-def scan(job: Preparation, index: int, split: WorkUnit, advance: Callable[[int], None]) -> None:
-    """A split's census is stored after its text, so one that has it is done."""
-    if job.scratch.exists(name := _census_name(index)):
-        advance(sum(span.end - span.start for span in split.spans))
+def scan(
+    settings: ScanSettings,
+    scratch: Folder,
+    index: int,
+    unit: WorkUnit,
+    chunk_size: int,
+    advance: Callable[[int], None],
+) -> None:
+    """Store a unit's text and then its census. A unit that has a census is done, and is not read again."""
+    if scratch.exists(name := _census_name(index)):
+        advance(sum(span.end - span.start for span in unit.spans))
         return
-    reader = job.reader(split.choice)
-    writer = _store_text(job, index, reader, split.spans, advance)
-    if damaged := reader.faults.damaged:  # Some of their text has been stored, so the split is read again.
-        reader = job.reader(split.choice)
-        for span in split.spans:
+
+    def store(reader: Reader, spans: Sequence[Span], advance: Callable[[int], None]) -> _ChunkWriter:
+        with contextlib.ExitStack() as open_chunk:
+            writer = _ChunkWriter(settings, scratch, f"{TEXT}/{index:06}", chunk_size, open_chunk)
+            for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in spans):
+                writer.add(pieces)
+            writer.flush()
+        return writer
+
+    reader = settings.reader(unit.choice)
+    writer = store(reader, unit.spans, advance)
+    if damaged := reader.faults.damaged:  # Some of their text has been stored, so the unit is read again.
+        reader = settings.reader(unit.choice)
+        for span in unit.spans:
             if span.path in damaged:
                 reader.faults.losses.seen["file bytes"] += span.end
                 reader.faults.lose_file(span.path, span.end, damaged[span.path])
-        sound = [span for span in split.spans if span.path not in damaged]
-        writer = _store_text(job, index, reader, sound, lambda _: None)
-    scanned = ScannedUnit(split.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
-    lowest = {job.split_of(split.source): writer.documents, "groups": writer.groups}
+        writer = store(reader, [span for span in unit.spans if span.path not in damaged], lambda _: None)
+    scanned = ScannedUnit(unit.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
+    split = "train" if unit.source < len(settings.corpus.inputs) else "eval"
+    lowest = {split: writer.documents, "groups": writer.groups}
     arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
-    with job.scratch.writer(name) as file:
+    with scratch.writer(name) as file:
         np.savez(file, split=np.frombuffer(_SCANNED_UNIT.dump_json(scanned), np.uint8), **arrays)
-
-
-def _store_text(
-    job: Preparation, index: int, reader: Reader, spans: Sequence[Span], advance: Callable[[int], None]
-) -> "_ChunkWriter":
-    with contextlib.ExitStack() as open_chunk:
-        writer = _ChunkWriter(job, f"{TEXT}/{index:06}", open_chunk)
-        for pieces in itertools.chain.from_iterable(reader.read(span, advance) for span in spans):
-            writer.add(pieces)
-        writer.flush()
-    return writer
 
 
 def _census_name(index: int) -> str:
     return f"{SCANNED}/{index:06}"
 
 
-def read_census(job: Preparation) -> Census:
-    """From storage and not through the graph, where a runner would hold all splits' samples at once."""
-    census, scratch = Census([], {}), job.scratch
+def read_census(scratch: Folder, units: int) -> Census:
+    """Read and merge the units' censuses. In the graph, a runner would hold all their samples at once."""
+    census = Census([], {})
     with ThreadPoolExecutor(_READERS) as pool:
-        for first in range(0, job.splits, _READERS):
-            for content in pool.map(scratch.read, map(_census_name, range(first, min(first + _READERS, job.splits)))):
+        for first in range(0, units, _READERS):
+            for content in pool.map(scratch.read, map(_census_name, range(first, min(first + _READERS, units)))):
                 with np.load(io.BytesIO(content)) as stored:
-                    census.splits.append(_SCANNED_UNIT.validate_json(stored["split"].tobytes()))
+                    census.units.append(_SCANNED_UNIT.validate_json(stored["split"].tobytes()))
                     for side in (key.split()[0] for key in stored if key.endswith(" hashes")):
                         lowest = LowestHashes(stored[f"{side} hashes"], stored[f"{side} totals"])
                         census.lowest[side] = census.lowest.get(side, LowestHashes()).merge(lowest)
     return census
 
 
-def pairable_bytes(pieces: Pieces, settings: ExampleSettings) -> int:
-    """Those of pieces that can give a true pair. One sentence can too, if it is so long that it will be cut."""
-    if not settings.traits.has_pairs:
+def pairable_bytes(pieces: Pieces, rules: PairRules | None) -> int:
+    """Return the bytes in pieces that can give a true pair: several sentences, or one so long that it will be cut."""
+    if not rules:
         return 0
     sizes = pieces.table["bytes"]
-    several = have_several_sentences(pieces.text, offsets_of(sizes), settings.split_sentences)
-    return int(sizes[several | (sizes > _BYTES_A_TOKEN * settings.max_seq_length)].sum())
+    several = have_several_sentences(pieces.text, offsets_of(sizes), rules.split_sentences)
+    return int(sizes[several | (sizes > _BYTES_A_TOKEN * rules.max_seq_length)].sum())
 
 
 class _ChunkWriter:
-    """One compressed file or one huge document may fill many chunks, which are then tokenized in parallel."""
+    """Stores pieces in chunks. A compressed file or a huge document may fill many, to be tokenized in parallel."""
 
-    def __init__(self, job: Preparation, prefix: str, open_chunk: contextlib.ExitStack) -> None:
-        self._scratch, self._prefix, self._size, self._spec = job.scratch, prefix, job.split_size, job.spec
+    def __init__(
+        self, settings: ScanSettings, scratch: Folder, prefix: str, size: int, open_chunk: contextlib.ExitStack
+    ) -> None:
+        self._settings, self._scratch, self._prefix, self._size = settings, scratch, prefix, size
         self._open_chunk = open_chunk
         self._file: BinaryIO | None = None
         self._tables: list[Array] = []
@@ -166,9 +194,9 @@ class _ChunkWriter:
 
     def add(self, pieces: Pieces) -> None:
         weight = len(pieces.text) + PIECE_OVERHEAD * len(pieces.table)
-        if self._weight + weight > 1.25 * self._size:  # With slack, so that a usual split is one chunk.
+        if self._weight + weight > 1.25 * self._size:  # With slack, so that a usual unit is one chunk.
             self.flush()
-        self.tally += Tally(lines=pieces.lines, pairable_bytes=pairable_bytes(pieces, self._spec))
+        self.tally += Tally(lines=pieces.lines, pairable_bytes=pairable_bytes(pieces, self._settings.pairs))
         if weight:
             self._file = self._file or self._open_chunk.enter_context(self._scratch.writer(self._name))
             self._file.write(pieces.text.data)
@@ -199,12 +227,12 @@ class _ChunkWriter:
         digest, sizes = int(((finished["hash"] ^ finished["group"]) * powers).sum()), finished["document_bytes"]
         self.tally += Tally(len(finished), len(table), 0, size, digest, 0, int(sizes.max(initial=0)))
         self.documents = self.documents.merge(LowestHashes.of(finished["hash"], sizes))
-        if self._spec.is_grouped:
+        if self._settings.is_grouped:
             self.groups = self.groups.merge(LowestHashes.of(finished["group"], sizes))
 
 
 def read_chunk(scratch: Folder, chunk: Chunk) -> Iterator[tuple[Array, Array, Array]]:
-    """In slices, so that a larger split takes no more memory: text, its pieces, and their whole documents' hashes."""
+    """Yield a chunk's text, its pieces and their whole documents' hashes, in slices that bound the memory."""
     with scratch.open(chunk.name) as file:
         file.seek(chunk.bytes)
         table = np.frombuffer(file.read(), PIECE)

@@ -1,138 +1,162 @@
-"""What each step of the graph does with a key and its values. Any of them may run twice, even at the same moment."""
+"""The steps of the graph, in order. Each takes a key and its values, and hands one stage its own settings.
 
-import functools
+Any of them may run twice, even at the same moment.
+"""
+
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-
-from pydantic import TypeAdapter
 
 from maskmill import __version__
 from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill.data.unfinished import PLAN, Receipt
 from maskmill.errors import InputError
-from maskmill.events import Notice
+from maskmill.events import BUILDING, Listener, Notice
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.advice import corpus_warnings
-from maskmill_pipeline.corpus.files import Input, WorkUnit
-from maskmill_pipeline.stages import exchange, reporting
+from maskmill_pipeline.corpus.files import INPUT_LIST, UNIT_LIST, WorkUnit
+from maskmill_pipeline.recipes.bucket import Bucket
+from maskmill_pipeline.stages import exchange
 from maskmill_pipeline.stages.build import build_shards
 from maskmill_pipeline.stages.commit import commit, store_plan
+from maskmill_pipeline.stages.folders import INPUTS, UNITS
 from maskmill_pipeline.stages.plan import DatasetPlan, PlacedChunk, make_plan, place_chunks
-from maskmill_pipeline.stages.preparation import INPUTS, SPLITS, Preparation
+from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.stages.reporting import Advance
 from maskmill_pipeline.stages.scan import read_census, scan
 from maskmill_pipeline.tokenizing.documents import DocumentTokenizer
 
-_ALL = 0  # The key under which a stage's outputs meet, so that the next one waits for all of them.
+_ALL = 0  # The key under which a step's outputs meet, so that the next one waits for all of them.
+_BYTES_A_REPORT = 1 << 16  # Reporting each tiny file would cost about as much as reading it.
 
 
 class _Stored:
-    """What a worker reads once for a job."""
+    """What a worker reads from storage once for a preparation."""
 
-    def __init__(self, job: Preparation) -> None:
-        self._job, self._threads = job, threading.local()
-        if job.version != __version__:
-            raise InputError(f"A worker has maskmill {__version__}, and this command {job.version}. Install the same.")
-        if not job.scratch.exists(SPLITS):
-            raise InputError(f"A worker does not see {job.out}. Use a bucket, or a disk that all workers have.")
+    def __init__(self, preparation: Preparation) -> None:
+        self._folders, self._settings, self._threads = preparation.folders, preparation.exchange, threading.local()
+        if preparation.version != __version__:
+            raise InputError(
+                f"A worker has maskmill {__version__}, and this command {preparation.version}.", "Install the same."
+            )
+        if not self._folders.scratch.exists(UNITS):
+            raise InputError(
+                f"A worker does not see {self._folders.out}.", "Use a bucket, or a disk that all workers have."
+            )
 
     @cached_property
-    def splits(self) -> list[WorkUnit]:
-        return TypeAdapter(list[WorkUnit]).validate_json(self._job.scratch.read(SPLITS))
+    def units(self) -> list[WorkUnit]:
+        return UNIT_LIST.validate_json(self._folders.scratch.read(UNITS))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(str(self._job.scratch / TOKENIZER_FOLDER))
+        return load_tokenizer(str(self._folders.scratch / TOKENIZER_FOLDER))
 
     @cached_property
     def plan(self) -> DatasetPlan:
-        return DatasetPlan.model_validate_json(self._job.work.read(PLAN))
+        return DatasetPlan.model_validate_json(self._folders.work.read(PLAN))
 
-    def encoder(self) -> DocumentTokenizer:
-        own = vars(self._threads)
-        if "encoder" not in own:
-            job = self._job
-            own["encoder"] = DocumentTokenizer(self.tokenizer, job.spec, job.line_policy, job.coding.has_marks)
-        encoder: DocumentTokenizer = own["encoder"]
-        return encoder
+    def tokenize(self, placed: PlacedChunk) -> exchange.Blocks:
+        """Tokenize a chunk with this thread's own engine."""
+        own, settings = vars(self._threads), self._settings
+        if "documents" not in own:
+            own["documents"] = DocumentTokenizer(self.tokenizer, settings.lines, settings.coding)
+        return exchange.tokenize(settings, self._folders.scratch, self.plan, placed, own["documents"])
 
-    def drop_encoders(self) -> None:
+    def tokenized(self, amount: int) -> Advance:
+        return Advance("Tokenizing", amount, sum(source.bytes for source in self.plan.sources), "bytes")
+
+    def drop_engines(self) -> None:
         self._threads = threading.local()
 
 
-_latest: dict[str, _Stored] = {}
+_latest: dict[str, _Stored] = {}  # Beam unpickles a step's arguments again and again, so they cannot hold this.
 
 
-def _stored(job: Preparation) -> _Stored:
-    if not (stored := _latest.get(job.id)):
+def _stored(preparation: Preparation) -> _Stored:
+    if not (stored := _latest.get(preparation.id)):
         _latest.clear()
-        stored = _latest[job.id] = _Stored(job)
+        stored = _latest[preparation.id] = _Stored(preparation)
     return stored
 
 
-def scan_unit(job: Preparation, number: int, _: object) -> Iterator[tuple[int, None]]:
-    if number < job.splits:
-        advance = functools.partial(reporting.advance, job, "Reading", job.input_bytes, "bytes")
-        advance(0)
-        scan(job, number, _stored(job).splits[number], advance)
+def scan_unit(preparation: Preparation, send: Listener, number: int, _: object) -> Iterator[tuple[int, None]]:
+    unreported = 0
+
+    def advance(amount: int, at_least: int = _BYTES_A_REPORT) -> None:
+        nonlocal unreported
+        if (unreported := unreported + amount) >= at_least:
+            send(Advance("Reading", unreported, preparation.input_bytes, "bytes"))
+            unreported = 0
+
+    if number < preparation.units:
+        unit = _stored(preparation).units[number]
+        advance(0, at_least=0)
+        scan(preparation.scan, preparation.folders.scratch, number, unit, preparation.unit_size, advance)
+        advance(0, at_least=0)
     yield _ALL, None
 
 
-def plan_dataset(job: Preparation, *_: object) -> Iterator[tuple[int, PlacedChunk]]:
-    census = read_census(job)
-    plan = make_plan(job, TypeAdapter(list[Input]).validate_json(job.scratch.read(INPUTS)), census)
-    store_plan(job, plan)
-    for warning in () if job.spec.is_distributed else corpus_warnings(job.spec, plan):
-        reporting.send(Notice(warning, warning=True))
-    yield from enumerate(place_chunks(job, census))
+def plan_dataset(preparation: Preparation, send: Listener, *_: object) -> Iterator[tuple[int, PlacedChunk]]:
+    scratch = preparation.folders.scratch
+    census, inputs = read_census(scratch, preparation.units), INPUT_LIST.validate_json(scratch.read(INPUTS))
+    plan = make_plan(preparation.plan, inputs, census)
+    store_plan(preparation.folders, plan, preparation.existing_fingerprint, preparation.repairs)
+    for warning in corpus_warnings(plan):
+        send(Notice(warning, warning=True))
+    yield from enumerate(place_chunks(inputs, census))
 
 
-def _tokenized(job: Preparation, amount: int) -> None:
-    reporting.advance(job, "Tokenizing", sum(source.bytes for source in _stored(job).plan.sources), "bytes", amount)
-
-
-def spill_chunk(job: Preparation, _: int, chunks: Iterable[PlacedChunk]) -> Iterator[tuple[int, None]]:
-    stored, placed = _stored(job), next(iter(chunks))
-    _tokenized(job, 0)
+def spill_chunk(
+    preparation: Preparation, send: Listener, _: int, chunks: Iterable[PlacedChunk]
+) -> Iterator[tuple[int, None]]:
+    stored, placed, scratch = _stored(preparation), next(iter(chunks)), preparation.folders.scratch
+    send(stored.tokenized(0))
     try:
-        if not exchange.is_spilled(job, placed.chunk.name):
-            exchange.write_spill(job, placed.chunk.name, exchange.tokenize(job, stored.plan, placed, stored.encoder()))
+        if not exchange.is_spilled(scratch, placed.chunk.name):
+            exchange.write_spill(scratch, placed.chunk.name, stored.tokenize(placed))
     except FileNotFoundError:
-        if not exchange.is_spilled(job, placed.chunk.name):  # Else a twin of ours has done it meanwhile.
+        if not exchange.is_spilled(scratch, placed.chunk.name):  # Else a second copy of this step has just done it.
             raise
-    job.scratch.remove(placed.chunk.name)  # The spills and the shards need the room.
-    _tokenized(job, placed.chunk.bytes)
+    scratch.remove(placed.chunk.name)  # The spills and the shards need the room.
+    send(stored.tokenized(placed.chunk.bytes))
     yield _ALL, None
 
 
-def shuffle_chunk(job: Preparation, number: int, chunks: Iterable[PlacedChunk]) -> Iterator[tuple[int, bytes]]:
-    stored, placed = _stored(job), next(iter(chunks))
-    _tokenized(job, 0)
-    if number == 0:  # Also the buckets that get nothing, so that Build can say what is wrong with them.
+def shuffle_chunk(
+    preparation: Preparation, send: Listener, number: int, chunks: Iterable[PlacedChunk]
+) -> Iterator[tuple[int, bytes]]:
+    stored, placed = _stored(preparation), next(iter(chunks))
+    send(stored.tokenized(0))
+    if number == 0:  # Name the buckets that get nothing too, so that Build can say what is wrong with them.
         yield from ((bucket, b"") for bucket in range(stored.plan.bucket_count))
-    yield from exchange.tokenize(job, stored.plan, placed, stored.encoder()).by_bucket()
-    _tokenized(job, placed.chunk.bytes)
+    yield from stored.tokenize(placed).by_bucket()
+    send(stored.tokenized(placed.chunk.bytes))
 
 
-def list_buckets(job: Preparation, *_: object) -> Iterator[tuple[int, None]]:
-    yield from ((bucket, None) for bucket in range(_stored(job).plan.bucket_count))
+def list_buckets(preparation: Preparation, *_: object) -> Iterator[tuple[int, None]]:
+    yield from ((bucket, None) for bucket in range(_stored(preparation).plan.bucket_count))
 
 
-def build_bucket(job: Preparation, number: int, blocks: Iterable[bytes]) -> Iterator[tuple[int, Receipt]]:
-    (stored := _stored(job)).drop_encoders()
-    plan = stored.plan
-    total = sum(len(split.shards) for split in plan.splits.values())
-    reporting.advance(job, "Building", total, "shards", 0)
+def build_bucket(
+    preparation: Preparation, send: Listener, number: int, blocks: Iterable[bytes]
+) -> Iterator[tuple[int, Receipt]]:
+    (stored := _stored(preparation)).drop_engines()
+    plan, folders, coding = stored.plan, preparation.folders, preparation.exchange.coding
+    send(Advance(BUILDING, 0, plan.shard_count, "shards"))
 
-    def bucket() -> exchange.Bucket:
-        return exchange.open_bucket(job.coding, exchange.read_spills(job, plan, number) if job.spec.spills else blocks)
+    def bucket() -> Bucket:
+        own = exchange.read_spills(folders.scratch, plan, number) if preparation.spills else blocks
+        return exchange.open_bucket(coding, own)
 
-    for receipt in build_shards(job, plan, stored.tokenizer, number, bucket):
-        reporting.advance(job, "Building", total, "shards", 1)
+    for receipt in build_shards(preparation.examples, coding, folders, plan, stored.tokenizer, number, bucket):
+        send(Advance(BUILDING, 1, plan.shard_count, "shards"))
         yield _ALL, receipt
 
 
-def commit_dataset(job: Preparation, _: int, receipts: Iterable[Receipt]) -> Iterator[tuple[int, None]]:
-    commit(job, _stored(job).plan, receipts)
+def commit_dataset(
+    preparation: Preparation, send: Listener, _: int, receipts: Iterable[Receipt]
+) -> Iterator[tuple[int, None]]:
+    commit(preparation.folders, _stored(preparation).plan, receipts)
     yield _ALL, None

@@ -1,6 +1,6 @@
 """Text to token ids, equal to those of `tokenizers`.
 
-An encoder takes uint8 text, the offsets of its pieces, and cuts: offsets where a sentence ends inside a line. It
+An engine takes uint8 text, the offsets of its pieces, and cuts: offsets where a sentence ends inside a line. It
 returns int32 ids and the pieces' offsets in them. With V for the vocabulary's size, V stands at each LF and cut,
 and where word starts are marked, a token that continues a word is its id + V + 1. So is a repeat in DNA.
 """
@@ -21,7 +21,10 @@ class Engine(Protocol):
 
 
 def make_engine(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = False) -> Engine:
-    """An encoder keeps state, so each thread needs its own. With `whole_pieces`, line ends inside one are text."""
+    """Return the fastest engine that is right for the tokenizer. It keeps state, so each thread needs its own.
+
+    With `marks` it marks continuations or repeats, and with `whole_pieces` line ends inside a piece are text.
+    """
     if tokenizer.kmer_size:
         return KmerEngine(tokenizer, marks)
     if WordPieceEngine.supports(tokenizer) and not marks:

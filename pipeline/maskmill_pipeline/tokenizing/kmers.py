@@ -1,4 +1,4 @@
-"""DNA's k-mers, overlapping or not, from the runs of bases that `corpus.dna` gives."""
+"""DNA's k-mers, overlapping or not, from the runs of bases that `corpus.text.dna` gives."""
 
 import itertools
 
@@ -18,7 +18,8 @@ class KmerEngine:
     def __init__(self, tokenizer: Tokenizer, mark_repeats: bool = False) -> None:
         assert tokenizer.kmer_size
         self._size, self._line_end = tokenizer.kmer_size, tokenizer.vocab_size
-        self._stride, self._mark = self._size if tokenizer.takes_raw_dna else 1, (self._line_end + 1) * mark_repeats
+        self._stride = self._size if tokenizer.takes_raw_dna else 1
+        self._mark = self._line_end + 1 if mark_repeats else 0
         kmers = map("".join, itertools.product(_BASES, repeat=self._size))
         self._ids = np.array([tokenizer.vocabulary[kmer] for kmer in kmers], np.int32)
 
@@ -40,7 +41,10 @@ def _encode(
     ids: Array,
     id_offsets: Array,
 ) -> None:
-    """`kmer_ids` [4 ** size] is indexed by a k-mer read in base 4. One that is half lower-case or more gets `mark`."""
+    """Write the k-mers of `text` (uint8) to `ids`, and fill `id_offsets` [pieces + 1].
+
+    `kmer_ids` [4 ** size] is indexed by a k-mer read in base 4. One that is half lower-case or more gets `mark`.
+    """
     written = 0
     for piece in range(len(offsets) - 1):
         kmer, lacking, lower, start = 0, size, 0, offsets[piece]

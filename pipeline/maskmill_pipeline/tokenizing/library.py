@@ -24,7 +24,7 @@ class LibraryEngine:
 
     @cached_property
     def _backend(self) -> tokenizers.Tokenizer:
-        """A model such as Unigram would still find "</s>" in text, so special tokens get unmatchable names."""
+        """The tokenizer with its special tokens renamed, as a model such as Unigram would find "</s>" in text."""
         definition, special = copy.copy(self._tokenizer.definition), self._tokenizer.control_ids
         model = definition["model"] = copy.copy(definition["model"])
         if model["type"] == "BPE":  # Its merges name tokens, and none of them makes a special one.
@@ -57,7 +57,7 @@ class LibraryEngine:
         return np.concatenate(encoded), offsets_of(np.concatenate(lengths))
 
     def _encode_batch(self, text: Array, offsets: Array, cuts: Array) -> tuple[Array, Array]:
-        """A line is encoded whole, and only then cut, so that a cut changes no id."""
+        """Encode each line whole and only then mark its cuts, so that a cut changes no id."""
         bounds = np.unique(offsets) if self._whole_pieces else np.union1d(offsets, np.flatnonzero(text == LF) + 1)
         ended = text[bounds[1:] - 1] == LF
         data, spans = text.tobytes(), zip(bounds[:-1].tolist(), (bounds[1:] - ended).tolist(), strict=True)
@@ -82,7 +82,7 @@ class LibraryEngine:
 def _tokens_before(
     text: Array, bounds: Array, cuts: Array, lines: Array, encodings: Sequence[tokenizers.Encoding]
 ) -> Array:
-    """For each cut, the tokens of its line that start before it."""
+    """Return for each cut how many tokens of its line start before it."""
     characters = offsets_of(text & 0xC0 != 0x80)
     positions = characters[cuts] - characters[bounds[lines]]
     counts = np.empty(len(cuts), np.int64)

@@ -13,13 +13,13 @@ from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import inlined, kernel
 
 ROOT, NONE = 0, -1
-MOST_BYTES = 1 << 22  # Entries of so many bytes always fit. More do if they share their beginnings.
+MOST_BYTES = 1 << 22  # Entries of so many bytes in all always fit. More fit if they share their beginnings.
 _MOST_SLOTS = 1 << 23  # So that a parent and a byte fit in 32 bits.
 _MOST_NODES = _MOST_SLOTS // 8 * 7
 
 
 def build_trie(entries: Sequence[str]) -> Array:
-    """An entry's token is its index. Empty ones are left out. Raises OverflowError if they do not fit."""
+    """Return a trie in which each entry's token is its index, without empty ones. Too many raise OverflowError."""
     data = np.frombuffer("".join(entries).encode(), np.uint8)
     edges = np.full((min(1 << (len(data) + 64).bit_length(), _MOST_SLOTS), 2), NONE, np.int32)
     if not _insert_all(edges, data, offsets_of(np.fromiter(map(len, map(str.encode, entries)), np.int64))):
@@ -34,7 +34,7 @@ def _label(node: Any, byte: Any) -> Any:
 
 @inlined
 def _slot(edges: Array, label: Any) -> Any:
-    """Where this edge is, or the free slot where it would be."""
+    """Return where this edge is, or the free slot where it would be."""
     last = np.uint64(len(edges) - 1)
     slot = (np.uint64(label) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & last
     while edges[slot, 0] != label and edges[slot, 0] != NONE:
@@ -44,7 +44,7 @@ def _slot(edges: Array, label: Any) -> Any:
 
 @kernel
 def node_of(edges: Array, prefix: Array) -> int:
-    """The node after these bytes, which is added if it is new."""
+    """Return the node after these bytes, and add it if it is new."""
     node = ROOT
     for byte in prefix:
         slot = _slot(edges, _label(node, byte))
@@ -55,7 +55,7 @@ def node_of(edges: Array, prefix: Array) -> int:
 
 @kernel
 def _insert_all(edges: Array, data: Array, offsets: Array) -> bool:
-    """Returns False as soon as the table is too full."""
+    """Add the entries in `data` (uint8) at `offsets` [entries + 1]. Return False once the table is too full."""
     nodes = 0
     for token in range(len(offsets) - 1):
         node = ROOT
@@ -73,7 +73,7 @@ def _insert_all(edges: Array, data: Array, offsets: Array) -> bool:
 
 @inlined
 def longest_match(edges: Array, node: Any, text: Array, start: Any, stop: Any) -> tuple[Any, Any]:
-    """The longest token below `node` that `text[start:stop]` begins with, and its end; or NONE and `start`."""
+    """Return the longest token below `node` that `text[start:stop]` begins with and its end, or NONE and `start`."""
     token, end = NONE, start
     for at in range(start, stop):
         slot = _slot(edges, _label(node, text[np.uint64(at)]))

@@ -1,4 +1,4 @@
-"""Finding the characters that an encoder has yet to ask `tokenizers` about."""
+"""Finding the characters that an engine has yet to ask `tokenizers` about."""
 
 import numpy as np
 
@@ -11,13 +11,14 @@ UNSEEN = 0
 
 
 def unseen_characters(text: Array, kinds: Array) -> str:
-    """Those beyond ASCII whose entry in `kinds` [CODE_POINTS] is UNSEEN, once each."""
+    """Return, once each, the characters beyond ASCII whose entry in `kinds` [CODE_POINTS] is UNSEEN."""
     codes = np.empty(min(len(text), CODE_POINTS), "<u4")
     return codes[: _list_unseen(text, kinds, codes)].tobytes().decode("utf-32-le")
 
 
 @kernel
 def _list_unseen(text: Array, kinds: Array, codes: Array) -> int:
+    """Write the unseen code points of `text` (uint8) to `codes`, and return how many there are."""
     at, count = 0, 0
     while at < len(text):
         if at + 8 <= len(text) and not load_uint64(text, at) & np.uint64(0x8080808080808080):

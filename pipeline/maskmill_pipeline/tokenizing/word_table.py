@@ -4,7 +4,7 @@ An entry is one cache line: 32 bytes of the word, seven int32 tokens, then size 
 takes it from whichever was there. Slots get their entries in the order of first use, so a small text touches little
 memory and common words lie together.
 
-The table is larger than the processor's cache. So an encoder lists a batch of words, has `locate` start fetching all
+The table is larger than the processor's cache. So an engine lists a batch of words, has `locate` start fetching all
 their entries, and only then calls `recall` for each.
 """
 
@@ -74,7 +74,7 @@ def locate(table: WordTable, text: Array, words: Any) -> None:
 
 @inlined
 def recall(table: WordTable, text: Array, word: Any, ids: Array, at: Any) -> Any:
-    """Write the tokens of a word of the batch to `ids[at:]`. Returns how many they are, or -1 if it is not here."""
+    """Write the tokens of a word of the batch to `ids[at:]`. Return how many they are, or -1 if it is not here."""
     start, size, slot = table.starts[word], table.ends[word] - table.starts[word], table.slots[word]
     if slot == _NO_SLOT:
         return -1

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill_pipeline.corpus.foreign import refuse_known_signature
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format
 from maskmill_pipeline.corpus.formats.json_records import Json
@@ -11,7 +12,7 @@ from maskmill_pipeline.corpus.formats.parquet import Parquet
 from maskmill_pipeline.corpus.formats.plain import Fasta, PlainText
 from maskmill_pipeline.corpus.formats.tables.reader import Csv, Tsv
 
-# By the names that --input-format takes.
+# By the choices of `CorpusSettings.input_format`.
 FORMATS: dict[str, Format] = {
     "text": PlainText(),
     "jsonl": Json(),
@@ -49,7 +50,9 @@ def format_of(file: CorpusFile) -> Format:
         return _PLAIN
     for each in FORMATS.values():
         if each.magic and head.startswith(each.magic.decode()):
-            raise InputError(f"{file.name} is {each.title}. Unpack it if it is packed, and leave --input-format out.")
+            raise InputError(
+                f"{file.name} is {each.title}.", Phrase("Unpack it if it is packed, and leave {input_format} out.")
+            )
     file.text.require_text()
     by_name = format_of_name(file.name)
     by_opening = (each for each in FORMATS.values() if each.opening and re.match(each.opening, head))

@@ -16,6 +16,8 @@ _MAGIC_BYTES = 128
 
 
 class CorpusFile:
+    """An open file, with its first bytes (`magic`), the settings for reading it, and the count of its faults."""
+
     def __init__(self, raw: BinaryIO, settings: CorpusSettings, faults: Faults) -> None:
         self.raw, self.name, self.settings, self.faults = raw, str(raw.name), settings, faults
         self.magic = raw.read(_MAGIC_BYTES)
@@ -24,7 +26,7 @@ class CorpusFile:
 
     @property
     def text(self) -> Decoder:
-        """Made on first use. `cached_property` would take one lock for all workers."""
+        """The file's decoder, made on first use. `cached_property` would take one lock for all workers."""
         self._text = self._text or Decoder(self.raw, self.settings.encoding, self.faults)
         return self._text
 
@@ -48,12 +50,12 @@ class Request:
 
     choice: Choice
     group_field: str | None
-    owned: range  # Of the file's bytes.
+    owned: range  # The span's range of the file's bytes.
     reach: Callable[[int], None]  # Is told roughly where in the file the reading is.
 
 
 class Format:
-    """A format without fields is read as one stream of text. The others yield records."""
+    """A format of corpus files. One without fields is read as a stream of text, and the others yield records."""
 
     title: str
     suffixes: tuple[str, ...] = ()
@@ -64,19 +66,23 @@ class Format:
     is_dna = False
 
     def can_start_anywhere(self, file: CorpusFile) -> bool:
-        """Whether reading can begin at any document's start, without what comes before."""
+        """Return whether reading can begin at any document's start, without what comes before."""
         return False
 
     def is_divisible(self, file: CorpusFile) -> bool:
-        """Whether several workers can share the file."""
+        """Return whether several workers can share the file."""
         return self.can_start_anywhere(file)
 
     def check(self, file: CorpusFile) -> None:
         """Refuse a file that only looks like this format."""
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
-        """Look at the file's start. `so_far` is what the input's earlier files have settled."""
+        """Return the first values of each field, from which the text's is chosen.
+
+        `so_far` is what the input's earlier files have settled.
+        """
         return Glimpse()
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
+        """Yield the requested records in batches (see `records.batched`), and give broken ones to `file.faults`."""
         raise NotImplementedError

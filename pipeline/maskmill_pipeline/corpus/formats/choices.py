@@ -10,7 +10,7 @@ class TableShape:
     separator: str
     columns: tuple[str, ...]  # A column without a name goes by its number.
     has_header: bool
-    first_line: int = 0  # Of the header, or of the data if there is none. Lines above it are titles.
+    first_line: int = 0  # Where the header is, or else the first row. Lines above it are titles.
 
     @property
     def is_one_column(self) -> bool:
@@ -21,7 +21,7 @@ class TableShape:
 class Choice:
     text_fields: tuple[str, ...] = ()  # Several only if the input's files have different fields.
     header_names: tuple[str, ...] = ()  # A table's header is the row that has one of these.
-    headerless: TableShape | None = None  # That of the tables which have no such row.
+    headerless: TableShape | None = None  # The shape of the tables which have no such row.
     quoting: bool = True
     spaces_after_quotes: bool = False
     unpacking_bytes: int = 0  # The memory that unpacking one file may take.

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase, Setting
 
 SAMPLE_RECORDS = 200
 USUAL_NAMES = ("text", "content", "body", "document", "article", "sentence", "sentences", "sequence", "seq")
@@ -31,9 +32,11 @@ def field_named(fields: Collection[str], name: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def required_field(path: str, fields: Collection[str], name: str, flag: str) -> str:
+def required_field(path: str, fields: Collection[str], name: str, setting: str) -> str:
     if (found := field_named(fields, name)) is None:
-        raise InputError(f"{path} has no field {name!r}. Give {flag} one of {listing(fields)}.")
+        raise InputError(
+            f"{path} has no field {name!r}.", Phrase("Give {} one of {}.", Setting(setting), listing(fields))
+        )
     return found
 
 
@@ -44,12 +47,13 @@ def chosen_field(path: str, fields: Collection[str], chosen: Sequence[str]) -> s
             return found
     raise InputError(
         f"{path} has no field {listing(chosen) or 'that is known'}, which holds the text in the other files of its "
-        f"input. Its fields are {listing(fields)}. Give it as an input of its own, or leave it out."
+        f"input. Its fields are {listing(fields)}.",
+        "Give it as an input of its own, or leave it out.",
     )
 
 
 def is_prose(value: Any) -> bool:
-    """Whether it is several words, a long run of an unspaced script, or DNA, and so no date, id or address."""
+    """Return whether a value is several words, a long run of an unspaced script, or DNA, and so no date or id."""
     text = " ".join(map(str, value[:8])) if isinstance(value, list) else value
     if not isinstance(text, str) or len(text := text[:400].strip()) < 12:
         return False
@@ -69,7 +73,9 @@ def obvious_field(path: str, samples: Samples) -> str:
         if len(candidates) == 1:
             _refuse_title_as_stand_in(path, candidates[0], samples)
             return candidates[0]
-    raise InputError(f"{path}: no field is plainly the text. Name it with --text-field: {listing(samples)}.")
+    raise InputError(
+        f"{path}: no field is plainly the text.", Phrase("Name it with {text_field}: {}.", listing(samples))
+    )
 
 
 def _nested_text(prose: Sequence[str]) -> list[str]:
@@ -82,6 +88,6 @@ def _refuse_title_as_stand_in(path: str, field: str, samples: Samples) -> None:
     empty = [name for name, values in samples.items() if values and all(value in (None, "") for value in values)]
     if empty and plain_name(field.rpartition(".")[2]) in _TITLE_NAMES:
         raise InputError(
-            f"{path}: the text may be in {listing(empty)}, which is empty in the first records, or in {field!r}. "
-            "Name it with --text-field."
+            f"{path}: the text may be in {listing(empty)}, which is empty in the first records, or in {field!r}.",
+            Phrase("Name it with {text_field}."),
         )

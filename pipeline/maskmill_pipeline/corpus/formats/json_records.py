@@ -55,15 +55,15 @@ def _fields(file: CorpusFile, request: Request, first: Any) -> tuple[str, str | 
     chosen, group = request.choice.text_fields, request.group_field
     if len(chosen) == 1 and isinstance(first, dict) and chosen[0] in first and (not group or group in first):
         return chosen[0], group
-    with open_file(file.name) as raw:  # From the file's start, so that all splits of it agree.
+    with open_file(file.name) as raw:  # From the file's start, so that all spans of it agree.
         names = _samples(file.from_start(raw), chosen)
     if not names:
         raise BrokenRecordError("the record has no fields")
-    return chosen_field(file.name, names, chosen), group and required_field(file.name, names, group, "--split-by")
+    return chosen_field(file.name, names, chosen), group and required_field(file.name, names, group, "split_by")
 
 
 def _texts_in(record: Any, field: str, group: str | None, walk: JsonWalk, file: CorpusFile) -> Iterator[Record]:
-    """One value holds many records if the field lies inside an array."""
+    """Yield the records in one value, which are many if the field lies inside an array."""
     texts = _values_at(record, field)
     groups = _values_at(record, group) if group else [None]
     if len(groups) != len(texts):

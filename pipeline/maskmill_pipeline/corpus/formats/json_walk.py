@@ -18,11 +18,11 @@ _FIRST_KEY = re.compile(rf"\{{\s*({_KEY})")
 _LINE_END, _UNINDENTED_OBJECT = re.compile(r"[\r\n]"), re.compile(r"[\r\n](?=\{)")
 _REST_OF_LINE = re.compile(r"[ \t,]*([\r\n]|\Z)")
 _FURTHER_LINE, _FURTHER_OBJECT = re.compile(r"[\r\n]\s*\S"), re.compile(r"[^,\[\s][ \t]*[\r\n]+\{")
-_OVERLAP = 4096  # Of one window with the next, so that no match is lost between them.
+_OVERLAP = 4096  # Characters that a window shares with the next, so that no match is lost between them.
 
 
 class _MalformedError(Exception):
-    """Its message is the cause."""
+    """A value is not valid JSON. The message says why."""
 
 
 class _OversizedError(Exception):
@@ -40,7 +40,7 @@ class JsonWalk:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder, self._blocks, self._parse = decoder, decoder.texts(), json.JSONDecoder().raw_decode
         self._text, self._at, self._start = "", 0, 0  # A window, the next character, and the last record's first.
-        self._lines_before = 0  # Of the window.
+        self._lines_before = 0  # The lines before the window.
         self._has_given_up = False
 
     def __str__(self) -> str:

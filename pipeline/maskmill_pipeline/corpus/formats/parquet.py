@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
+from maskmill.phrases import Phrase
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
 from maskmill_pipeline.corpus.formats.choices import Choice
@@ -31,15 +32,15 @@ class Parquet(Format):
         return True
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
-        """Values are read only if the names leave the choice open, as other columns may be images or vectors."""
+        """Return the columns. Values are read only if the names leave the choice open, as some may be huge."""
         samples: dict[str, list[Any]] = {}
         with _noting_damage(file):
             table = _Table(file)
             if filled := [index for index, group in enumerate(table.groups) if group.num_rows]:
                 samples = {field.name: ["?"] if _is_text(field.type) else [] for field in table.fields}
             texts = [name for name, values in samples.items() if values]
-            for name in texts if not file.settings.text_field and "text" not in samples and len(texts) > 1 else ():
-                samples[name] = _first_values(table, filled[0], name)
+            if not file.settings.text_field and "text" not in samples and len(texts) > 1:
+                samples |= {name: _first_values(table, filled[0], name) for name in texts}
         return Glimpse(samples)
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
@@ -51,7 +52,7 @@ class Parquet(Format):
             return
         names = [field.name for field in table.fields]
         text = chosen_field(file.name, names, request.choice.text_fields)
-        group_field = request.group_field and required_field(file.name, names, request.group_field, "--split-by")
+        group_field = request.group_field and required_field(file.name, names, request.group_field, "split_by")
         end = 0
         for index, group in enumerate(table.groups):
             row, end = end, end + group.num_rows
@@ -67,6 +68,7 @@ class Parquet(Format):
 
 @contextlib.contextmanager
 def _noting_damage(file: CorpusFile, lost_bytes: int = 0, counts: bool = False) -> Iterator[None]:
+    """Stop at Arrow's errors, or when skipping count `lost_bytes`, and with `counts` the file too."""
     try:
         yield
     except (pa.ArrowException, OSError) as error:
@@ -75,8 +77,10 @@ def _noting_damage(file: CorpusFile, lost_bytes: int = 0, counts: bool = False) 
         cause = f"is damaged or cut off ({str(error).splitlines()[0].rstrip('.')})"
         if not file.faults.skip:
             raise InputError(
-                f"{file.name} {cause}. Copy or download it again, or pass --on-error skip to leave out what cannot "
-                "be read."
+                f"{file.name} {cause}.",
+                Phrase(
+                    "Copy or download it again, or pass {on_error} to leave out what cannot be read.", on_error="skip"
+                ),
             ) from None
         file.faults.counts["cut_off_files"] += counts
         file.faults.lose("file bytes", lost_bytes, f"it {cause}")

@@ -50,7 +50,7 @@ _OPEN_NAME = re.compile(rb">[ \t]*\S{0,1000}\Z")
 
 @dataclass(frozen=True)
 class DnaOptions:
-    window_bases: int = 0  # Of an example whose k-mers do not overlap; 0 if they do.
+    window_bases: int = 0  # The bases in an example whose k-mers do not overlap, and 0 if they do.
     keep_case: bool = False
     held_out: Sequence[str] = ()  # The names of records. Each is a group, numbered from 0.
 
@@ -61,7 +61,7 @@ class NotDnaError(Exception):
 
 
 class DnaCleaner:
-    """As `LineCleaner`. Each line of its output is a document, unless the whole file is one."""
+    """Normalises one stream, as `LineCleaner` does text. Each line is a document, unless the whole file is one."""
 
     def __init__(
         self, kmer_size: int, documents: str, faults: Faults, fasta: bool, options: DnaOptions, by_record: bool = False
@@ -74,7 +74,7 @@ class DnaCleaner:
         self._state[["stride", "line_bases", "case_bit"]] = (
             kmer_size if window else 1,
             line_bases,
-            0x20 * options.keep_case,
+            0x20 if options.keep_case else 0,
         )
         self._held_out = {name.encode(): group for group, name in enumerate(options.held_out)}
         self._has_groups, self._group, self._open_name = by_record or bool(options.held_out), NOT_HELD_OUT, b""
@@ -97,7 +97,7 @@ class DnaCleaner:
         return Text(data, ends, lines)
 
     def _group_of(self, block: bytes, header: int) -> int:
-        """By the record's name, so that a chromosome is one group in all genomes that have it."""
+        """Return a header's group. It goes by the name, so that a chromosome is one group in all genomes."""
         found = _NAME.match(block, header)
         name = found[1] if found else b""
         return self._held_out.get(name, NOT_HELD_OUT) if self._held_out else int(draws.stream("record", name.hex()))
@@ -113,7 +113,7 @@ class DnaCleaner:
         return Text(data, ends[:0] if self._one_document else ends, len(ends), groups)
 
     def _clean(self, block: bytes, final: bool) -> tuple[Array, Array, Array]:
-        """The runs, their ends, and for each header its offset and the runs before it."""
+        """Return the finished runs, their ends, and for each header its offset and the runs before it."""
         raw, state = np.frombuffer(block + b"\n" * final, np.uint8), self._state[0]
         held = len(self._open_run)
         out = np.empty(held + len(raw) + 2 * _LONGEST_WORD * (2 + len(raw) // LINE_KMERS), np.uint8)
@@ -142,6 +142,7 @@ class DnaCleaner:
 
 @inlined
 def _end_run(state: Any, out: Array, ends: Array) -> None:
+    """End the open run with a line end, or drop it if it is shorter than k."""
     length = state["written"] - state["run_start"]
     if length >= state["k"]:
         state["leftover_bases"] += length % state["stride"]
@@ -155,6 +156,7 @@ def _end_run(state: Any, out: Array, ends: Array) -> None:
 
 @inlined
 def _add(state: Any, kind: Any, out: Array, ends: Array) -> None:
+    """Append a base to the open run. An ambiguous base ends the run, and so does a full line."""
     if kind == _AMBIGUOUS:
         state["ambiguous_bases"] += 1
         _end_run(state, out, ends)
@@ -170,7 +172,10 @@ def _add(state: Any, kind: Any, out: Array, ends: Array) -> None:
 
 @inlined
 def _end_word(state: Any, out: Array, ends: Array) -> bool:
-    """A line's first word was added as it came. A later one must be the next k-mer, and adds its last base."""
+    """End a word in a line of k-mers, and return whether it overlaps the word before.
+
+    A line's first word was added as it came. A later one adds only its last base.
+    """
     size, word, last_word = state["size"], state["word"], state["last_word"]
     if size and state["last_size"]:
         if size != state["last_size"] or size > _LONGEST_WORD:
@@ -187,7 +192,10 @@ def _end_word(state: Any, out: Array, ends: Array) -> bool:
 
 @kernel
 def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, headers: Array) -> int:
-    """Append runs to `out` and their ends to `ends`. Returns the offset of a fault that stops the job, or -1."""
+    """Append the runs in `raw` to `out` (both uint8), their ends to `ends`, and fill `headers` [count, 2].
+
+    Return the offset of a fault that stops the job, or -1. `states` [1] carries over from block to block.
+    """
     state = states[0]
     for at in range(len(raw)):
         kind, valid = _KINDS[raw[at]], True

@@ -28,7 +28,7 @@ class Text:
     data: Array
     document_ends: Array
     lines: int
-    groups: Array | None = None  # uint64, of each document that ends here
+    groups: Array | None = None  # uint64: the group of each document that ends here
 
 
 class InvalidUtf8Error(Exception):
@@ -82,7 +82,7 @@ class LineCleaner:
 
 @inlined
 def _find_line_end(raw: Array, at: Any) -> tuple[Any, bool]:
-    """The next LF or CR, or else the end of the last whole character; and whether the text up to it is valid."""
+    """Return the next LF or CR, or else the last whole character's end, and whether the text up to it is valid."""
     while at < len(raw):
         while at + 8 <= len(raw):
             word = load_uint64(raw, at)
@@ -119,7 +119,7 @@ def _strip(raw: Array, start: Any, end: Any, leading: bool) -> tuple[Any, Any]:
 
 @inlined
 def _line_breaks(raw: Array, at: Any, final: bool) -> tuple[Any, Any]:
-    """How many line ends start here (0 if the next block decides), and the offset after them.
+    """Return how many line ends start here (0 if the next block decides), and the offset after them.
 
     CRs before an LF belong to it: converting a Windows file twice gives CR CR LF.
     """
@@ -145,7 +145,11 @@ def _clean(
     out: Array,
     ends: Array,
 ) -> tuple[Any, Any, int, bool]:
-    """Returns the bytes used (or the offset of invalid ones), bytes in `out`, entries in `ends`, and validity."""
+    """Normalise `raw` into `out` (both uint8), and list where documents end in `ends`. `state` [3] carries over.
+
+    Return the bytes used (or the offset of invalid ones), the bytes in `out`, the entries in `ends`, and whether the
+    text is valid.
+    """
     if keep_layout:
         return _copy_with_layout(raw, final, (end_at_line, end_at_blank, end_at_finish), state, out, ends)
     return _copy_stripped_lines(raw, final, (end_at_line, end_at_blank, end_at_finish), state, out, ends)
@@ -155,6 +159,7 @@ def _clean(
 def _copy_stripped_lines(
     raw: Array, final: bool, end_at: tuple[bool, bool, bool], state: Array, out: Array, ends: Array
 ) -> tuple[Any, Any, int, bool]:
+    """Do `_clean`'s work, with each line stripped and the blank ones left out."""
     end_at_line, end_at_blank, end_at_finish = end_at
     at, written, documents = np.int64(0), np.int64(0), 0
     while True:
@@ -186,7 +191,7 @@ def _copy_stripped_lines(
 
 @inlined
 def _skip_gap(raw: Array, at: Any) -> tuple[Any, Any, Any]:
-    """Pass over white space. Returns its end, the start of its last line, and the line ends in it."""
+    """Pass over white space. Return its end, the start of its last line, and the line ends in it."""
     line_start, breaks = at, 0
     while at < len(raw):
         if raw[at] == LF or raw[at] == CR:
@@ -202,7 +207,7 @@ def _skip_gap(raw: Array, at: Any) -> tuple[Any, Any, Any]:
 
 @inlined
 def _copy_gap(raw: Array, at: Any, stop: Any, out: Array, written: Any) -> Any:
-    """Copy white space with each line end as one LF, and without byte-order marks. Returns its end in `out`."""
+    """Copy white space with each line end as one LF, and without byte-order marks. Return its end in `out`."""
     while at < stop:
         if raw[at] == CR:
             count, at = _line_breaks(raw, at, True)
@@ -221,7 +226,7 @@ def _copy_gap(raw: Array, at: Any, stop: Any, out: Array, written: Any) -> Any:
 def _copy_with_layout(
     raw: Array, final: bool, end_at: tuple[bool, bool, bool], state: Array, out: Array, ends: Array
 ) -> tuple[Any, Any, int, bool]:
-    """White space is written only once more text of the same document is seen to follow it."""
+    """Do `_clean`'s work and keep the layout. White space is written once more of its document is seen to follow."""
     end_at_line, end_at_blank, end_at_finish = end_at
     at, written, documents = np.int64(0), np.int64(0), 0
     while True:

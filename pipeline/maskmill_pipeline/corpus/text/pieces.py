@@ -14,7 +14,7 @@ from maskmill.numeric.kernels import kernel, load_uint64
 from maskmill_pipeline.corpus.text.lines import LF, Text
 from maskmill_pipeline.corpus.text.utf8 import is_continuation
 
-# A document of up to twice this stays whole. A longer one is cut every half to whole of it.
+# A document of up to twice this stays whole. A longer one is cut into pieces of half of this to all of it.
 PIECE_BYTES = 1 << 16
 # What a piece costs in memory beside its text, so that a corpus of tiny documents is bounded too.
 PIECE_OVERHEAD = 32
@@ -34,8 +34,9 @@ class Pieces:
 
 
 class PieceCutter:
+    """Cuts one stream of text. `as_documents` makes each piece a document, and `group` is the default group."""
+
     def __init__(self, as_documents: bool = False, group: int = 0) -> None:
-        """`as_documents` makes each piece a document. `group` is that of text that brings none of its own."""
         self._as_documents, self._group = as_documents, group
         self._open_text = np.empty(0, np.uint8)
         self._next = np.zeros(1, PIECE)  # The open document's progress.
@@ -54,6 +55,7 @@ class PieceCutter:
 
 @kernel
 def _hash(data: Array, start: Any, end: Any, seed: Any) -> Any:
+    """Return a 64-bit hash of `data[start:end]` (uint8) that goes on from `seed`."""
     value = mix(seed + np.uint64(end - start))
     while start + 8 <= end:
         value = mix(value ^ load_uint64(data, start))
@@ -66,7 +68,7 @@ def _hash(data: Array, start: Any, end: Any, seed: Any) -> Any:
 
 @kernel
 def _cut_point(data: Array, start: Any) -> Any:
-    """The last line end in the second half of a piece's room; or else a space; or else between characters."""
+    """Return where a piece ends: at the last line end in its room's second half, or a space, or a character."""
     for separator in (LF, 0x20, 0x09):
         for at in range(start + PIECE_BYTES - 1, start + PIECE_BYTES // 2, -1):
             if data[at] == separator:
@@ -81,7 +83,10 @@ def _cut_point(data: Array, start: Any) -> Any:
 def _cut(
     data: Array, document_ends: Array, groups: Array, as_documents: bool, upcoming: Array, table: Array
 ) -> tuple[int, Any]:
-    """Fill `table` with each piece whose end is certain. Returns how many, and the bytes that they cover."""
+    """Fill `table` (PIECE) with each piece of `data` whose end is certain. Return their count and their bytes.
+
+    `groups` is [document ends + 1], and `upcoming` (PIECE [1]) carries the open document over.
+    """
     state = upcoming[0]
     start: Any = np.int64(0)
     count, document = 0, 0

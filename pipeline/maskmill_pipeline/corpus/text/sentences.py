@@ -33,13 +33,13 @@ _ABBREVIATION_KEYS = np.array([int.from_bytes(word.encode(), "big") for word in 
 
 
 def find_cuts(text: Array, offsets: Array) -> Array:
-    """The ascending offsets at which a sentence ends and the line goes on. Each piece is looked at alone."""
+    """Return the ascending offsets at which a sentence ends and the line goes on. Each piece is looked at alone."""
     cuts = np.empty(len(text) // 3 + 1, np.int64)
     return cuts[: _find_cuts(text, offsets, cuts)].copy()
 
 
 def have_several_sentences(text: Array, offsets: Array, split_lines: bool) -> Array:
-    """For each piece."""
+    """Return for each piece whether it has several lines, or with `split_lines` several sentences."""
     found = np.empty(len(offsets) - 1, np.bool_)
     _have_several(text, offsets, split_lines, found)
     return found
@@ -47,7 +47,7 @@ def have_several_sentences(text: Array, offsets: Array, split_lines: bool) -> Ar
 
 @inlined
 def _character(text: Array, at: Any, stop: Any) -> tuple[Any, Any, Any]:
-    """Its kind, its code point and its end. Past the piece's end is a line end."""
+    """Return the kind, the code point and the end of the character at `at`. Past the piece's end is a line end."""
     if at >= stop:
         return _OTHER, LF, at
     code, size = read_character(text, at)
@@ -56,7 +56,7 @@ def _character(text: Array, at: Any, stop: Any) -> tuple[Any, Any, Any]:
 
 @inlined
 def _is_abbreviation(text: Array, start: Any, period: Any) -> bool:
-    """Whether the word before this period is listed, an initial, dotted as in "U.S", or a number as in "3. Mai"."""
+    """Return whether the word before a period is listed, an initial, dotted ("U.S") or an ordinal ("3. Mai")."""
     key, letters, digits, at = np.uint64(0), 0, 0, period
     while at > start and period - at < 8 and text[at - 1] not in (0x20, LF, 0x28):
         at -= 1
@@ -76,7 +76,7 @@ def _is_abbreviation(text: Array, start: Any, period: Any) -> bool:
 
 @kernel
 def _cut_after(text: Array, start: Any, at: Any, stop: Any) -> tuple[bool, Any]:
-    """Whether a sentence ends with the character at `at`, and where its stops and closing marks end."""
+    """Return whether a sentence ends with the character at `at`, and where its stops and closing marks end."""
     kind, code, end = _character(text, at, stop)
     if kind < _SPACED_STOP:
         return False, end
@@ -111,6 +111,7 @@ def _next_cut(text: Array, start: Any, at: Any, stop: Any) -> Any:
 
 @kernel
 def _find_cuts(text: Array, offsets: Array, cuts: Array) -> int:
+    """Fill `cuts` for `text` (uint8) with `offsets` [pieces + 1], and return how many there are."""
     count = 0
     for piece in range(len(offsets) - 1):
         start, stop = offsets[piece], offsets[piece + 1]
@@ -124,6 +125,7 @@ def _find_cuts(text: Array, offsets: Array, cuts: Array) -> int:
 
 @kernel
 def _have_several(text: Array, offsets: Array, split_lines: bool, found: Array) -> None:
+    """Fill `found` (bool [pieces]) for `text` (uint8) with `offsets` [pieces + 1]."""
     for piece in range(len(found)):
         start, stop = offsets[piece], offsets[piece + 1]
         line_end = start

@@ -15,7 +15,7 @@ def is_continuation(byte: Any) -> bool:
 
 @inlined
 def read_character(text: Array, at: Any) -> tuple[Any, int]:
-    """The code point at this offset of valid text, and its size in bytes."""
+    """Return the code point at this offset of valid text, and its size in bytes."""
     first = np.int64(text[at])
     if first < 0x80:
         return first, 1
@@ -30,7 +30,7 @@ def read_character(text: Array, at: Any) -> tuple[Any, int]:
 
 @inlined
 def checked_size(data: Array, at: Any) -> int:
-    """The size of the multi-byte character here: 0 if `data` ends inside it, -1 if it is not valid."""
+    """Return the size of the multi-byte character here: 0 if `data` ends inside it, and -1 if it is not valid."""
     first = data[at]
     if not 0xC2 <= first <= 0xF4:
         return -1
@@ -48,7 +48,7 @@ def checked_size(data: Array, at: Any) -> int:
 
 @inlined
 def is_space(code: Any) -> bool:
-    """As `str.isspace`, and the byte-order mark that joining files leaves at the start of a line."""
+    """Return whether it is white space to `str.isspace`, or the byte-order mark that joining files leaves behind."""
     if code < 0x80:
         return bool(0x09 <= code <= 0x0D or 0x1C <= code <= 0x20)
     return bool(

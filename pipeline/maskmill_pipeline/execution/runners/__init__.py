@@ -1,21 +1,18 @@
-"""Running the graph: on this machine's threads, on Dask, on Dataflow, or through a portable runner."""
+"""The table of runners. Each loads much of Beam, so only the one that is asked for is imported."""
 
-from typing import TYPE_CHECKING
+import pkgutil
 
-if TYPE_CHECKING:
-    from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.execution.runners.base import Runner
+
+# By the names of `maskmill.specs.runners.RUNNERS`.
+RUNNER_CLASSES = {
+    "DirectRunner": "direct:Direct",
+    "DaskRunner": "dask:Dask",
+    "DataflowRunner": "dataflow:OnDataflow",
+    **dict.fromkeys(("FlinkRunner", "SparkRunner", "PortableRunner"), "portable:Portable"),
+}
 
 
-class Runner:
-    """It lives in a process of its own, which ends with the job."""
-
-    outlives_us = False  # Whether the job goes on when that process has gone.
-
-    def __init__(self, job: "Preparation") -> None:
-        self.job = job
-
-    def run(self) -> None:
-        raise NotImplementedError
-
-    def cancel(self) -> None:
-        """Called from another thread, for work that the end of the process would not stop."""
+def runner_class(name: str) -> type[Runner]:
+    found: type[Runner] = pkgutil.resolve_name(f"{__name__}.{RUNNER_CLASSES[name]}")
+    return found

@@ -14,19 +14,19 @@ from dask.sizeof import sizeof
 
 from maskmill.errors import UnreachableError
 from maskmill_pipeline.execution.graph import build_graph
-from maskmill_pipeline.execution.runners import Runner
-from maskmill_pipeline.execution.runners.remote import beam_options, watching
+from maskmill_pipeline.execution.runners.base import Runner
+from maskmill_pipeline.execution.runners.remote import beam_options, remote_reporter, watching
 
 _ONE_ITEM_A_TASK = {"dask_partition_size": 1}
 _beams_apply = transform_evaluator.apply_dofn_to_bundle
 
-# Or Dask takes a block of tokens for a few bytes, and never spills it. Workers import this with `_apply`.
+# Without this, Dask takes a block of tokens for a few bytes, and never spills it. Workers import this with `_apply`.
 sizeof.register(WindowedValue, lambda element: sizeof(element.value))
 
 
 @functools.cache
 def _keep_returning_memory() -> None:
-    """glibc keeps what spilled blocks took. Dask would count that, pause the worker, and wait for ever."""
+    """Make glibc give back what spilled blocks took. Dask would count that, pause the worker, and wait for ever."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         threading.Thread(target=_trim_each_second, args=[trim], daemon=True).start()
 
@@ -38,7 +38,7 @@ def _trim_each_second(trim: Any) -> None:
 
 
 def _apply(items: Any, arguments: Any, keywords: Any, receivers: Any) -> Any:
-    """Beam keeps a bundle's outputs in the task, where Dask can neither spill nor free them."""
+    """Run a bundle and forget its outputs. Beam keeps them in the task, where Dask cannot spill or free them."""
     _keep_returning_memory()
     try:
         return _beams_apply(items, arguments, keywords, receivers)
@@ -49,21 +49,23 @@ def _apply(items: Any, arguments: Any, keywords: Any, receivers: Any) -> Any:
 class Dask(Runner):
     def run(self) -> None:
         transform_evaluator.apply_dofn_to_bundle = _apply
-        options = beam_options(self.job, _ONE_ITEM_A_TASK)
+        options = beam_options(self.preparation.runner, _ONE_ITEM_A_TASK)
         settings = options.get_all_options()
         if not (settings["address"] or settings["scheduler_file"]):
-            options = beam_options(self.job, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()})
+            options = beam_options(
+                self.preparation.runner, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()}
+            )
         pipeline = beam.Pipeline(DaskRunner(), options)
-        build_graph(pipeline, self.job)
-        with watching(self.job):
+        build_graph(pipeline, self.preparation, remote_reporter(self.preparation.folders))
+        with watching(self.preparation, self.channel):
             try:
                 result = pipeline.run()
             except OSError as error:
-                raise UnreachableError(f"Dask does not answer ({error}). Check dask_client_address.") from None
+                raise UnreachableError(f"Dask does not answer ({error}).", "Check dask_client_address.") from None
             result.wait_until_finish()
 
     def _own_cluster(self) -> str:
         from dask.distributed import LocalCluster
 
-        self._cluster = LocalCluster(n_workers=self.job.workers, threads_per_worker=1, dashboard_address=None)
+        self._cluster = LocalCluster(n_workers=self.preparation.workers, threads_per_worker=1, dashboard_address=None)
         return str(self._cluster.scheduler_address)

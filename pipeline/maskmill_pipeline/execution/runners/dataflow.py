@@ -8,23 +8,24 @@ from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError, UnreachableError
 from maskmill.events import Notice, RunnerJob
 from maskmill.interop.dataflow import Dataflow
+from maskmill.system.children import Channel
 from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.execution.graph import build_graph
-from maskmill_pipeline.execution.runners import Runner
-from maskmill_pipeline.execution.runners.remote import Watcher, beam_options
+from maskmill_pipeline.execution.runners.base import Runner
+from maskmill_pipeline.execution.runners.remote import Watcher, beam_options, remote_reporter
 from maskmill_pipeline.execution.runners.shipping import shipping_options
-from maskmill_pipeline.stages import reporting
-from maskmill_pipeline.stages.preparation import DATAFLOW, FAILURE, Preparation
+from maskmill_pipeline.stages.folders import DATAFLOW, FAILURE
+from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
 _LONGEST_PAUSE, _PATIENCE = 15, 900
 
 
 class OnDataflow(Runner):
-    outlives_us = True
-
-    def __init__(self, job: Preparation) -> None:
-        super().__init__(job)
-        self._service = Dataflow.of(job.spec, str(job.out))
+    def __init__(self, preparation: Preparation, channel: Channel) -> None:
+        super().__init__(preparation, channel)
+        self._folders = preparation.folders
+        self._service = Dataflow.of(preparation.runner, str(self._folders.out))
         self._submitting = threading.Lock()  # A job that is on its way can be cancelled only once it is there.
         self._told: RunnerJob | None = None
 
@@ -34,9 +35,9 @@ class OnDataflow(Runner):
             if found.state != "cancelling":
                 return self._require_success(self._follow(found))
             self._wait_for_end(found)
-        self.job.work.remove(FAILURE)
+        self._folders.work.remove(FAILURE)
         with self._submitting:
-            self.job.work.put(DATAFLOW, self._service.model_dump_json().encode())
+            self._folders.work.put(DATAFLOW, self._service.model_dump_json().encode())
             submitted = self._service.job(self._submit())
         self._tell(submitted, "Submitted Dataflow's job")
         return self._require_success(self._follow(submitted))
@@ -51,25 +52,25 @@ class OnDataflow(Runner):
         from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
         from google.api_core.exceptions import ClientError
 
-        spec = self.job.spec
+        spec = self.preparation.runner
         place = {"project": spec.project, "region": spec.region, "temp_location": spec.temp_location}
         # A bundle is a worker's thread, and Beam's default of a dozen would each hold a bucket.
         ours = {"job_name": self._service.name, "number_of_worker_harness_threads": 1}
         with scratch_folder() as scratch:
-            options = beam_options(self.job, {**place, **ours, **shipping_options(spec, scratch)})
+            options = beam_options(spec, {**place, **ours, **shipping_options(self.preparation, scratch)})
             try:
                 pipeline = beam.Pipeline(DataflowRunner(), options)
-                build_graph(pipeline, self.job)
+                build_graph(pipeline, self.preparation, remote_reporter(self._folders))
                 return str(pipeline.run().job_id())
             except (ValueError, ClientError) as error:
                 cause = " ".join(str(error).split()).rstrip(".")
-                raise InputError(f"The job was not submitted: {cause}. Check the runner's options.") from None
+                raise InputError(f"The job was not submitted: {cause}.", "Check the runner's options.") from None
 
     def _follow(self, found: RunnerJob) -> RunnerJob:
-        watcher = Watcher(self.job)
+        watcher = Watcher(self.preparation, self.channel.send)
         try:
             return self._wait_for_end(found, watcher)
-        except (InputError, reporting.AlreadyPreparedError):
+        except (InputError, AlreadyPreparedError):
             with contextlib.suppress(MaskmillError):  # Dataflow would try the bundle three times more.
                 self.cancel()
             raise
@@ -83,7 +84,9 @@ class OnDataflow(Runner):
                 found, answered = self._service.job(found.id), time.monotonic()
             except UnreachableError as error:
                 if time.monotonic() - answered > _PATIENCE:
-                    raise UnreachableError(f"{error} Its job goes on, and the same command attaches to it.") from None
+                    raise UnreachableError(
+                        error.message, "Its job goes on, and the same command attaches to it."
+                    ) from None
             if found != self._told:
                 self._tell(found, "Dataflow's job")
         if watcher:
@@ -92,13 +95,15 @@ class OnDataflow(Runner):
 
     def _require_success(self, ended: RunnerJob) -> None:
         if ended.state == "failed":
-            raise MaskmillError(f"Dataflow's job has failed: {self._service.last_error(ended.id)}. See {ended.url}")
-        if ended.state != "succeeded" or not self.job.out.exists(MANIFEST):
             raise MaskmillError(
-                f"Dataflow's job was {ended.state} before the dataset was whole. The same command goes on."
+                f"Dataflow's job has failed: {self._service.last_error(ended.id)}.", f"See {ended.url}"
+            )
+        if ended.state != "succeeded" or not self._folders.out.exists(MANIFEST):
+            raise MaskmillError(
+                f"Dataflow's job was {ended.state} before the dataset was whole.", "The same command goes on."
             )
 
     def _tell(self, found: RunnerJob, opening: str) -> None:
         link = "" if self._told and self._told.id == found.id else f" {found.url}"
-        reporting.send(Notice(f"{opening} {found.id}: {found.state}.{link}", runner_job=found))
+        self.channel.send(Notice(f"{opening} {found.id}: {found.state}.{link}", runner_job=found))
         self._told = found

@@ -8,14 +8,17 @@ import importlib
 import sys
 from typing import Any
 
-from maskmill_pipeline.execution.runners import Runner
+from maskmill.system.children import Channel
+from maskmill_pipeline.execution.runners.base import Runner
 from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.stages.reporting import Reporter
 
 # Beam loads these for connectors wherever they are installed, which takes as long as loading Beam itself.
 _UNUSED_BY_US = ("pandas", "pymongo", "google.auth", "google.api_core", "google.cloud", "boto3", "botocore", "dill")
 
 
 def import_beam_alone() -> None:
+    """Import Beam with the libraries of its connectors hidden from it."""
     hidden = [name for name in _UNUSED_BY_US if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
@@ -37,13 +40,15 @@ def new_pipeline(workers: int) -> Any:
 
 
 class Direct(Runner):
-    def __init__(self, job: Preparation) -> None:
+    """Builds the graph when it is made, so that this overlaps with the command's checks."""
+
+    def __init__(self, preparation: Preparation, channel: Channel) -> None:
         import_beam_alone()
         from maskmill_pipeline.execution.graph import build_graph
 
-        super().__init__(job)
-        self._pipeline = new_pipeline(job.workers)
-        build_graph(self._pipeline, job)
+        super().__init__(preparation, channel)
+        self._pipeline = new_pipeline(preparation.workers)
+        build_graph(self._pipeline, preparation, Reporter(channel.send, channel.fail))
 
     def run(self) -> None:
         self._pipeline.run().wait_until_finish()

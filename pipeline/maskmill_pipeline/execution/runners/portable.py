@@ -7,8 +7,8 @@ import apache_beam as beam
 from maskmill.errors import MaskmillError
 from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.execution.graph import build_graph
-from maskmill_pipeline.execution.runners import Runner
-from maskmill_pipeline.execution.runners.remote import beam_options, watching
+from maskmill_pipeline.execution.runners.base import Runner
+from maskmill_pipeline.execution.runners.remote import beam_options, remote_reporter, watching
 from maskmill_pipeline.execution.runners.shipping import shipping_options
 
 
@@ -17,13 +17,15 @@ class Portable(Runner):
 
     def run(self) -> None:
         with scratch_folder() as scratch:
-            options = beam_options(self.job, shipping_options(self.job.spec, scratch), known_only=False)
-            pipeline = beam.Pipeline(self.job.spec.runner, options)
-            build_graph(pipeline, self.job)
-            with watching(self.job, self.cancel):
+            options = beam_options(
+                self.preparation.runner, shipping_options(self.preparation, scratch), known_only=False
+            )
+            pipeline = beam.Pipeline(self.preparation.runner.runner, options)
+            build_graph(pipeline, self.preparation, remote_reporter(self.preparation.folders))
+            with watching(self.preparation, self.channel, self.cancel):
                 self._result = pipeline.run()
                 if (state := self._result.wait_until_finish()) != "DONE":
-                    raise MaskmillError(f"The runner's job has ended as {state}. Run the same command to go on.")
+                    raise MaskmillError(f"The runner's job has ended as {state}.", "Run the same command to go on.")
 
     def cancel(self) -> None:
         if self._result:

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,37 +12,47 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from maskmill.data.unfinished import PLAN, RECEIPTS
 from maskmill.errors import InputError, MaskmillError
-from maskmill.events import Notice, Progress
-from maskmill.specs.runners import parse_options
+from maskmill.events import BUILDING, Listener, Notice, Progress, ignore
+from maskmill.phrases import Phrase
+from maskmill.specs.runners import RunnerSettings, parse_options
+from maskmill.system.children import Channel
 from maskmill_pipeline.advice import corpus_warnings
-from maskmill_pipeline.stages import reporting
+from maskmill_pipeline.stages.folders import SCANNED, Folders
 from maskmill_pipeline.stages.plan import DatasetPlan
-from maskmill_pipeline.stages.preparation import SCANNED, Preparation
+from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.stages.reporting import Reporter, raise_stored_failure, store_failure
 
 
-def beam_options(job: Preparation, defaults: Mapping[str, object], known_only: bool = True) -> Any:
-    """`defaults` are flags too. A portable runner has options that only its job server knows."""
-    given = parse_options(job.spec.runner_options)
+def remote_reporter(folders: Folders) -> Reporter:
+    """Return the reporter of a worker elsewhere, whose progress the Watcher reads from its files."""
+    return Reporter(ignore, functools.partial(store_failure, folders))
+
+
+def beam_options(settings: RunnerSettings, defaults: Mapping[str, object], known_only: bool = True) -> Any:
+    """Return Beam's options: the user's over `defaults`. Without `known_only`, a job server's own pass too."""
+    given = parse_options(settings.runner_options)
     pairs = [*((name, value) for name, value in defaults.items() if name not in dict(given)), *given]
     parser = _parser_of_all()
     known = [flag.removeprefix("--") for flag in parser._option_string_actions]
-    for name, _ in given if known_only else ():
-        if name not in known:
+    for name, _ in given:
+        if known_only and name not in known:
             close = difflib.get_close_matches(name, known, n=1)
-            raise InputError(
-                f"--runner-options: Beam has no {name}. {f'Did you mean {close[0]}?' if close else 'Remove it.'}"
-            )
+            fix = f"Did you mean {close[0]}?" if close else "Remove it."
+            raise InputError(Phrase("{runner_options}: Beam has no {}.", name), fix)
     flags = [f"--{name}" if value is None else f"--{name}={value}" for name, value in pairs]
     parser.parse_known_args(flags)
     return PipelineOptions([*flags, "--no_pipeline_type_check"])
 
 
 def _parser_of_all() -> Any:
+    """Return a parser of all Beam's options that raises our error, where Beam's would end the process."""
     from apache_beam.options.pipeline_options import _BeamArgumentParser
 
     class Parser(_BeamArgumentParser):  # type: ignore[misc]
         def error(self, message: str) -> None:
-            raise InputError(f"--runner-options: {message.replace('--', '')}. Correct it.")
+            raise InputError(
+                Phrase("{runner_options}: {}.", message.replace("--", "")), "Correct it."
+            )  # Beam's flags.
 
     parser = Parser(allow_abbrev=False, conflict_handler="resolve")
     for group in PipelineOptions.__subclasses__():
@@ -50,50 +61,51 @@ def _parser_of_all() -> Any:
 
 
 class Watcher:
-    def __init__(self, job: Preparation) -> None:
-        self._job = job
+    """Reports progress from the files that remote workers leave."""
+
+    def __init__(self, preparation: Preparation, send: Listener) -> None:
+        self._preparation, self._folders, self._send = preparation, preparation.folders, send
         self._shards = 0
 
     def look(self) -> None:
-        """Raises the failure that a worker has stored."""
-        job = self._job
-        reporting.raise_stored_failure(job)
-        if not self._shards and job.work.exists(PLAN):
-            plan = DatasetPlan.model_validate_json(job.work.read(PLAN))
-            self._shards = sum(len(split.shards) for split in plan.splits.values())
-            reporting.send(Progress("Reading", job.input_bytes, job.input_bytes, "bytes"))
-            for warning in corpus_warnings(job.spec, plan):
-                reporting.send(Notice(warning, warning=True))
+        """Report how far the workers are, or raise the failure that one has stored."""
+        raise_stored_failure(self._folders)
+        total = self._preparation.input_bytes
+        if not self._shards and self._folders.work.exists(PLAN):
+            plan = DatasetPlan.model_validate_json(self._folders.work.read(PLAN))
+            self._shards = plan.shard_count
+            self._send(Progress("Reading", total, total, "bytes"))
+            for warning in corpus_warnings(plan):
+                self._send(Notice(warning, warning=True))
         if self._shards:
             done = sum(self._count(f"{RECEIPTS}/{split}") for split in ("eval", "train"))
-            reporting.send(Progress("Building", min(done, self._shards), self._shards, "shards"))
+            self._send(Progress(BUILDING, min(done, self._shards), self._shards, "shards"))
         else:
-            done = job.input_bytes * self._count(SCANNED) // job.splits
-            reporting.send(Progress("Reading", done, job.input_bytes, "bytes"))
+            self._send(Progress("Reading", total * self._count(SCANNED) // self._preparation.units, total, "bytes"))
 
     def _count(self, folder: str) -> int:
-        return sum(not name.startswith(".") for name in (self._job.work / folder).names())
+        return sum(not name.startswith(".") for name in (self._folders.work / folder).names())
 
     def pause_after_look(self) -> float:
-        """Long listings are made seldom."""
+        """Look, and return the seconds until the next look, which are many if the listing took long."""
         started = time.monotonic()
         self.look()
         return max(1.0, 20 * (time.monotonic() - started))
 
 
 @contextlib.contextmanager
-def watching(job: Preparation, cancel: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """A failure that no retry can mend ends the job at once."""
-    watcher, done = Watcher(job), threading.Event()
+def watching(preparation: Preparation, channel: Channel, cancel: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Watch the workers in a thread. A failure that no retry can mend cancels the job and ends this process."""
+    watcher, done = Watcher(preparation, channel.send), threading.Event()
 
     def keep_looking() -> None:
-        with reporting.watch():
-            try:
-                while not done.wait(watcher.pause_after_look()):
-                    pass
-            except Exception:
+        try:
+            while not done.wait(watcher.pause_after_look()):
+                pass
+        except Exception as error:
+            with contextlib.suppress(Exception):
                 cancel()
-                raise
+            channel.fail(error)
 
     (thread := threading.Thread(target=keep_looking, daemon=True)).start()
     try:
@@ -101,7 +113,7 @@ def watching(job: Preparation, cancel: Callable[[], None] = lambda: None) -> Ite
     except MaskmillError:
         raise
     except Exception:
-        reporting.raise_stored_failure(job)
+        raise_stored_failure(preparation.folders)
         raise
     finally:
         done.set()

@@ -9,21 +9,21 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import maskmill
-import maskmill_pipeline
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.storage.folder import is_url
 from maskmill.storage.object_store import plain_url
+from maskmill_pipeline.stages.preparation import Preparation
 
 _OWN_IMAGE = {"sdk_container_image", "environment_config", "environment_options"}
 _FILESYSTEMS = {"s3": "s3fs", "gs": "gcsfs"}
 
 
-def shipping_options(spec: "maskmill.PrepareSpec", folder: Path) -> dict[str, str]:
-    if _has_our_code(spec):
+def shipping_options(preparation: Preparation, folder: Path) -> dict[str, str]:
+    """Return the options that give workers our code, as a wheel in `folder` unless their image has it."""
+    if _has_our_code(preparation.runner):
         return {"sdk_location": "container"}
-    schemes = {
-        plain_url(name).partition(":")[0] for name in filter(is_url, (*spec.inputs, *spec.eval_input, spec.out))
-    }
+    names = (*preparation.scan.corpus.inputs, *preparation.held_out_inputs, preparation.folders.location)
+    schemes = {plain_url(name).partition(":")[0] for name in filter(is_url, names)}
     return {"extra_package": str(build_wheel(folder, [_FILESYSTEMS[scheme] for scheme in schemes - {"hf"}]))}
 
 
@@ -33,7 +33,7 @@ def _has_our_code(spec: RunnerSettings) -> bool:
 
 
 def build_wheel(folder: Path, further: list[str]) -> Path:
-    """It asks for the versions that are installed here, as another Arrow could write other bytes."""
+    """Write the wheel. It asks for the versions that are installed here, as another Arrow could write other bytes."""
     needed = [each.name for each in map(Requirement, requires("maskmill") or ()) if not each.marker]
     stem = f"maskmill-{maskmill.__version__}"
     metadata = ["Metadata-Version: 2.1", "Name: maskmill", f"Version: {maskmill.__version__}"]
@@ -42,7 +42,7 @@ def build_wheel(folder: Path, further: list[str]) -> Path:
         f"{stem}.dist-info/METADATA": "\n".join([*metadata, ""]).encode(),
         f"{stem}.dist-info/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    for root in (Path(package.__path__[0]) for package in (maskmill, maskmill_pipeline)):
+    for root in (Path(maskmill.__path__[0]), Path(__file__).parents[2]):
         files |= {str(path.relative_to(root.parent)): path.read_bytes() for path in sorted(root.rglob("*.py"))}
     listing = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in files.items()]
     files[f"{stem}.dist-info/RECORD"] = "".join([*listing, f"{stem}.dist-info/RECORD,,\n"]).encode()

@@ -70,14 +70,14 @@ class ByteLevelEngine:
             added=build_trie([added.get(index, "") for index in range(max(added, default=0) + 1)]),
             starts_added=np.isin(np.arange(256), [ord(content[0]) for content in added.values()]),
             line_end=tokenizer.vocab_size,
-            mark=(tokenizer.vocab_size + 1) * mark_words,
+            mark=tokenizer.vocab_size + 1 if mark_words else 0,
             whole_pieces=whole_pieces,
         )
         # The bytes of text that an id stands for, with or without a mark.
         self._sizes = np.tile(np.array([*map(len, tokenizer.tokens), 1], np.int32), 2)
 
     def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]:
-        """A cut never follows whitespace, whose tokens the library places in a way of its own."""
+        """Encode by the kernel, but by the library where NFC changes a piece. No cut may follow white space."""
         self._characters.learn(unseen_characters(text[offsets[0] : offsets[-1]], self._model.kinds))
         if not self._has_nfc or not (changed := changed_by_nfc(text, offsets)).any():
             return self._encode_as_it_is(text, offsets, cuts)
@@ -100,7 +100,7 @@ class ByteLevelEngine:
 
 
 def _are_plain(added_tokens: list[dict[str, Any]]) -> bool:
-    """Whether one search for the leftmost, longest ordinary token finds what the library does.
+    """Return whether one search for the leftmost, longest ordinary token finds what the library does.
 
     It searches the raw text for some tokens and the normalised text for the rest. A special token is left as text,
     but hides those that overlap it in its own search.
@@ -120,6 +120,7 @@ def _are_plain(added_tokens: list[dict[str, Any]]) -> bool:
 def _encode_pieces(
     text: Array, offsets: Array, model: _Model, table: WordTable, room: Array, ids: Array, id_offsets: Array
 ) -> None:
+    """Encode `text` (uint8) into `ids`. `offsets` and `id_offsets` are [pieces + 1], and `room` is for merging."""
     for piece in range(len(offsets) - 1):
         at, stop, written = offsets[piece], offsets[piece + 1], id_offsets[piece]
         while at < stop:
@@ -143,7 +144,7 @@ def _line_end(text: Array, at: Any, stop: Any) -> Any:
 
 @inlined
 def _next_added(text: Array, start: Any, stop: Any, model: _Model) -> tuple[Any, Any, Any]:
-    """The start, end and id of the first added token, or NONE at `stop`."""
+    """Return the start, the end and the id of the first added token, or NONE at `stop`."""
     for at in range(start, stop):
         if model.starts_added[text[np.uint64(at)]]:
             token, end = longest_match(model.added, ROOT, text, at, stop)

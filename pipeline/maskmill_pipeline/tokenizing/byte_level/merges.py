@@ -25,7 +25,7 @@ class Merges(NamedTuple):
 
 
 def merges_of(model: dict[str, Any]) -> Merges:
-    """From the "model" of a tokenizer.json."""
+    """Return the merges in the "model" of a tokenizer.json."""
     ids = model["vocab"]
     pairs = np.array([ids[token] for pair in model["merges"] for token in pair], np.int32).reshape(-1, 2)
     ranks = np.full((2 << len(pairs).bit_length(), 3), (_FREE, _FREE, _NO_MERGE), np.int32)
@@ -40,7 +40,7 @@ def room_to_merge(longest_word: int) -> Array:
 
 @inlined
 def _slot(ranks: Array, left: Any, right: Any) -> Any:
-    """Where this pair is, or the free slot where it would be."""
+    """Return where this pair is, or the free slot where it would be."""
     last = np.uint64(len(ranks) - 1)
     slot = (np.uint64(np.int64(left) << 32 | right) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & last
     while ranks[slot, 0] != _FREE and (ranks[slot, 0] != left or ranks[slot, 1] != right):
@@ -50,6 +50,7 @@ def _slot(ranks: Array, left: Any, right: Any) -> Any:
 
 @kernel
 def _insert_all(ranks: Array, pairs: Array) -> None:
+    """Add `pairs` [merges, 2] to the hash table `ranks`, each with its index as its rank."""
     for rank in range(len(pairs)):
         entry = ranks[_slot(ranks, pairs[rank, 0], pairs[rank, 1])]
         entry[0], entry[1], entry[2] = pairs[rank, 0], pairs[rank, 1], rank
@@ -57,7 +58,7 @@ def _insert_all(ranks: Array, pairs: Array) -> None:
 
 @inlined
 def _rank(ranks: Array, tokens: Array, left: Any, right: Any) -> Any:
-    """Of the tokens at two places in a word, the second of which may be its end."""
+    """Return the rank of the tokens at two places in a word. The second place may be the word's end."""
     return ranks[_slot(ranks, tokens[left], tokens[right]), 2] if right < len(tokens) else _NO_MERGE
 
 
@@ -73,7 +74,7 @@ def _set_rank(tree: Array, place: Any, rank: Any) -> None:
 
 @kernel
 def merge_word(word: Array, merges: Merges, room: Array, out: Array) -> int:
-    """Write the tokens of a word (uint8 [size]) to the start of `out` [size or more]. Returns how many they are.
+    """Write the tokens of a word (uint8 [size]) to the start of `out` [size or more]. Return how many they are.
 
     A token stays at the place of its first byte, linked to its neighbours. Each has a leaf, rank << 32 | place, in a
     binary tree of minima. The root is then the next merge, and a long word does not take quadratic time.

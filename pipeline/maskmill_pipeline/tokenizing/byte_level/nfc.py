@@ -10,7 +10,7 @@ _NFC = tokenizers.normalizers.NFC()
 
 
 def changed_by_nfc(text: Array, offsets: Array) -> Array:
-    """For each piece. ASCII is never changed, moved or joined to what is before it, so most of it need not be seen."""
+    """Return for each piece whether NFC changes it. Only what is not ASCII, and the character before, can change."""
     excerpts, bounds = np.empty(len(text) + 1, np.uint8), np.zeros(len(offsets), np.int64)
     _excerpt(text, offsets, excerpts, bounds)
     changed = np.zeros(len(offsets) - 1, np.bool_)
@@ -22,7 +22,7 @@ def changed_by_nfc(text: Array, offsets: Array) -> Array:
 
 @kernel
 def _excerpt(text: Array, offsets: Array, excerpts: Array, bounds: Array) -> None:
-    """Keep of each piece the runs of characters beyond ASCII, each with the character before it."""
+    """Copy each piece's runs beyond ASCII, with the character before, to `excerpts`. Fill `bounds` [pieces + 1]."""
     written = 0
     for piece in range(len(offsets) - 1):
         last = offsets[piece + 1] - 1

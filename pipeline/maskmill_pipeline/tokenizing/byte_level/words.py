@@ -22,7 +22,7 @@ _LONG_ENDINGS = tuple(int.from_bytes(ending, "big") for ending in (b"re", b"ve",
 
 
 class CharacterKinds:
-    """We ask `tokenizers` which run a character joins, so our Unicode version is always the same as its own."""
+    """Which run each character joins. We ask `tokenizers`, so our Unicode version is always the same as its own."""
 
     def __init__(self) -> None:
         self._split = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
@@ -37,7 +37,7 @@ class CharacterKinds:
 
 @inlined
 def word_end(text: Array, start: Any, stop: Any, kinds: Array) -> Any:
-    """Of the first word in `text[start:stop]`."""
+    """Return the end of the first word in `text[start:stop]`."""
     if text[start] == _APOSTROPHE:
         if start + 1 < stop and text[start + 1] in _SHORT_ENDINGS:
             return start + 2

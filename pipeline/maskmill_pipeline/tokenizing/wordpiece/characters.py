@@ -42,7 +42,7 @@ class Characters:
             self.forms[ord(character), : 1 + len(form)] = (len(form), *form)
 
     def _only_sets_apart(self, characters: str) -> bool:
-        """Whether the normalizer just puts spaces round each, and the pre-tokenizer leaves them all as they are."""
+        """Return whether the normalizer just puts spaces round each, and the pre-tokenizer leaves them as they are."""
         is_spaced = self._backend.normalizer.normalize_str(characters) == f" {'  '.join(characters)} "
         words = [word for word, _ in self._backend.pre_tokenizer.pre_tokenize_str(characters)]
         return is_spaced and words == [characters]
@@ -57,7 +57,7 @@ class Characters:
                 kind, form = IN_WORD, word[1:-1]
             case _:
                 return IRREGULAR, b""
-        # The encoder counts on at most one token for each byte of text.
+        # The engine counts on at most one token for each byte of text.
         grows = len(form) > len(character.encode()) or len(form.encode()) > LONGEST_FORM
         if grows or (self._reorders_marks and any(map(_can_be_reordered, form))):
             return IRREGULAR, b""
@@ -69,6 +69,6 @@ def words_of(backend: tokenizers.Tokenizer, text: str) -> list[str]:
 
 
 def _can_be_reordered(character: str) -> bool:
-    """Whether NFD moves it past the mark of the highest combining class, or the lowest past it."""
+    """Return whether NFD moves it past the mark of the highest combining class, or the lowest past it."""
     probe = f"\u0345{character}\u0334"
     return bool(_NFD.normalize_str(probe) != probe)

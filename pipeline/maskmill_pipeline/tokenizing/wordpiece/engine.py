@@ -53,7 +53,7 @@ class WordPieceEngine:
         self._table = empty_table(slot_bits)
 
     def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]:
-        """A cut is next to a space or a punctuation mark, where BERT ends a word anyway."""
+        """Encode the text between cuts on its own. That changes no id, as BERT ends a word at each cut anyway."""
         if len(text) < BLOCK_BYTES:
             text = np.pad(text, (0, BLOCK_BYTES))
         places = np.searchsorted(offsets, cuts)
@@ -76,7 +76,7 @@ class WordPieceEngine:
         return ids[: id_offsets[-1]], id_offsets[~is_cut]
 
     def _encode_with_library(self, text: Array) -> Array:
-        """`LibraryEngine` would give the same ids, from a second copy of the vocabulary for each thread."""
+        """Encode a part slowly. A `LibraryEngine` would need a second copy of the vocabulary in each thread."""
         lines = self._backend.encode_batch_fast(text.tobytes().decode().split("\n"), add_special_tokens=False)
         return np.array([index for line in lines for index in (*line.ids, self._model.line_end)][:-1], np.int32)
 
@@ -92,7 +92,10 @@ def _encode_parts(
     ids: Array,
     id_offsets: Array,
 ) -> int:
-    """Encode from part `first` on. Returns the part with an unseen or irregular character, or -1 at the end."""
+    """Encode `text` (uint8) into `ids` from part `first` on. `offsets`, `is_cut` and `id_offsets` are [parts + 1].
+
+    Return the first part that has an unseen or irregular character, or -1 at the end.
+    """
     for part in range(first, len(offsets) - 1):
         at, stop, written = offsets[part], offsets[part + 1], id_offsets[part]
         while at < stop:
@@ -115,7 +118,7 @@ def _encode_parts(
 def _encode_new_word(raw: Array, model: _Model, ids: Array, at: Any) -> Any:
     """Write the tokens of a raw word (uint8), which may be several to BERT, to `ids[at:]`.
 
-    Returns how many they are, or -1 if it has an unseen or irregular character.
+    Return how many they are, or -1 if it has an unseen or irregular character.
     """
     if raw[0] == LF:
         ids[at] = model.line_end

@@ -25,7 +25,7 @@ _building = threading.Lock()
 
 
 def word_pieces_of(tokenizer: Tokenizer) -> WordPieces | None:
-    """None if the vocabulary is too large for a trie. It is only read, so all of a tokenizer's encoders share it."""
+    """Return the tokenizer's trie, which all its engines share, or None if the vocabulary is too large for one."""
     with _building:
         if tokenizer not in _built:
             _built[tokenizer] = _build(tokenizer)

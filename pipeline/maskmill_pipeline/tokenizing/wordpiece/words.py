@@ -18,7 +18,7 @@ _ALONE = ((LF, LF), tuple(b"!/"), tuple(b":@"), tuple(b"[`"), tuple(b"{~"))  # F
 
 @inlined
 def find_words(text: Array, at: Any, stop: Any, starts: Array, ends: Array) -> tuple[Any, Any]:
-    """List the first raw words of `text[at:stop]`. Returns how many they are, and where to go on.
+    """List the first raw words of `text[at:stop]`. Return how many they are, and where to go on.
 
     `text` has BLOCK_BYTES or more, and `starts` and `ends` have room for more words than that.
     """
@@ -37,7 +37,7 @@ def find_words(text: Array, at: Any, stop: Any, starts: Array, ends: Array) -> t
 
 @inlined
 def _classify(text: Array, at: Any, stop: Any) -> tuple[Any, Any]:
-    """A bit for each byte of the block at `at`: whether it is in a word, and whether in a run. From `stop` none is."""
+    """Return two masks with a bit for each byte of the block at `at` up to `stop`: in a word, and in a run."""
     loaded = min(at, len(text) - BLOCK_BYTES)
     words, alone = ~bytes_between(text, loaded, _SPACE, _SPACE), 0
     for first, last in _ALONE:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill_pipeline.corpus.decoding import Place
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
 from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
@@ -14,7 +15,7 @@ from maskmill_pipeline.corpus.formats.tables.shape import TableHead, column_name
 from maskmill_pipeline.corpus.records import Record, Records, batched, group_of
 
 _HEAD_LINES, _HEAD_CHARACTERS = 5000, 1 << 20
-_WRONG_QUOTE = 'a quote is not closed, or one inside a text is not doubled (""); --no-quoting takes all quotes as text'
+_WRONG_QUOTE = 'a quote is not closed, or one inside a text is not doubled ("")'
 
 
 class Csv(Format):
@@ -54,8 +55,8 @@ class Csv(Format):
             return shape
         expected = f"a header with {listing(choice.header_names)}" if choice.header_names else "the same columns"
         raise InputError(
-            f"{file.name} does not have {expected}, as the other tables of its input have. Give it as an input of its "
-            "own, or leave it out."
+            f"{file.name} does not have {expected}, as the other tables of its input have.",
+            "Give it as an input of its own, or leave it out.",
         )
 
     def _texts(self, file: CorpusFile, request: Request) -> Iterator[Record]:
@@ -68,13 +69,13 @@ class Csv(Format):
             return
         columns = shape.columns
         text_at = columns.index(chosen_field(file.name, columns, choice.text_fields))
-        group_at = columns.index(required_field(file.name, columns, group, "--split-by")) if group else text_at
+        group_at = columns.index(required_field(file.name, columns, group, "split_by")) if group else text_at
         for line, cells, own_lines in itertools.chain([first], rows):
             try:
                 if cells is None:
                     if sum(map(len, own_lines)) > RECORD_LIMIT and not file.faults.skip:
                         raise too_large(f"{Place(file.text, line)} (unless a quote there is never closed)")
-                    raise BrokenRecordError(_WRONG_QUOTE)
+                    raise BrokenRecordError(_WRONG_QUOTE, Phrase("{quoting} takes all quotes as text.", quoting=False))
                 if len(cells) <= max(text_at, group_at) or "".join(cells[len(columns) :]).strip():
                     raise BrokenRecordError(
                         f"the row has {len(cells)} field(s) and the table {len(columns)}; a text with a separator or "
@@ -106,7 +107,7 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
 def _data_rows(
     lines: Iterator[str], shape: TableShape, dialect: Dialect
 ) -> Iterator[tuple[int, list[str] | None, list[str]]]:
-    """Leave out the header, also where joining files has repeated it."""
+    """Return the rows without the header, also where joining files has repeated it."""
     rows = rows_of(lines, dialect, shape.first_line)
     if not shape.has_header:
         return rows

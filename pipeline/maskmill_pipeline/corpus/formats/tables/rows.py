@@ -92,7 +92,7 @@ def quote_signs(lines: Iterable[str], shape: TableShape) -> Counter[str]:
 
 
 def _are_rows(lines: Sequence[str], shape: TableShape) -> bool:
-    """Whether each line has all columns, and one of them holds a short key in all, as ids and labels are."""
+    """Return whether each line has all columns, and one column holds a short key in all, as ids and labels do."""
     rows = [line.rstrip("\r\n").split(shape.separator) for line in lines]
     if shape.is_one_column or any(len(row) != len(shape.columns) for row in rows):
         return False

@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from maskmill.errors import InputError
-from maskmill.specs.data import ONE_COLUMN
+from maskmill.phrases import Phrase, Setting
+from maskmill.specs.data import ONE_COLUMN, SEPARATOR_NAMES
 from maskmill_pipeline.corpus.formats.choices import TableShape
 from maskmill_pipeline.corpus.formats.fields import is_prose, plain_name
 from maskmill_pipeline.corpus.formats.tables.rows import Dialect, rows_of
@@ -26,8 +27,9 @@ class _Row(NamedTuple):
 
 
 class TableHead:
+    """The first lines of a table, and the separators to try on them, the likeliest first."""
+
     def __init__(self, path: str, lines: Sequence[str], separators: Sequence[str]) -> None:
-        """`separators` are those to try, the likeliest first."""
         self._path, self._lines, self._start = path, lines, 0
         if stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0] if lines else ""):  # Excel's own note.
             separators, self._start = [stated[1]], 1
@@ -35,7 +37,7 @@ class TableHead:
         self._parsed: dict[str, list[_Row]] = {}
 
     def _rows(self, separator: str) -> list[_Row]:
-        """A row with a wrong quote is split plainly, as it is not yet known what quotes mean."""
+        """Return the first rows. One with a wrong quote is split plainly, as what quotes mean is not yet known."""
         if separator not in self._parsed:
             rows = itertools.islice(rows_of(self._lines, Dialect(separator), self._start), _ROWS)
             plain = Dialect(separator, strict=False)
@@ -82,7 +84,8 @@ class TableHead:
         if has_header is None and (has_header := _is_header(rows[0].cells, [row.cells for row in rows[1:]])) is None:
             raise InputError(
                 f"{self._path}, line {rows[0].line + 1}: {self._lines[rows[0].line].strip()[:80]!r} may be a header "
-                "or the first row. Say which with --header or --no-header."
+                "or the first row.",
+                Phrase("Say which with {} or {}.", Setting("header", True), Setting("header", False)),
             )
         numbers = tuple(str(at + 1) for at in range(len(rows[0].cells)))
         return TableShape(separator, column_names(rows[0].cells) if has_header else numbers, has_header, rows[0].line)
@@ -112,13 +115,14 @@ class TableHead:
 
     def _two_readings(self, separator: str) -> InputError:
         shown = "tab" if separator == "\t" else f"'{separator}'"
+        name = next((name for name, each in SEPARATOR_NAMES.items() if each == separator), separator)
         return InputError(
-            f"{self._path}: each line may be one text, or columns with {shown} between them. Say which with "
-            f"--separator none or --separator {shown}."
+            f"{self._path}: each line may be one text, or columns with {shown} between them.",
+            Phrase("Say which with {separator} or {}.", Setting("separator", name), separator=ONE_COLUMN),
         )
 
     def _follows_a_key(self, separator: str) -> bool:
-        """Whether nearly every line starts with a single word and this separator, with no space after it."""
+        """Return whether nearly every line starts with one word and this separator, with no space after it."""
         lines = [line for line in self._lines[self._start :][:_ROWS] if line.strip()]
         keyed = sum(bool(re.match(rf'[^\s"]+{re.escape(separator)}\S', line)) for line in lines)
         return keyed > 0.8 * len(lines)
@@ -137,7 +141,7 @@ class TableHead:
 
 
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:
-    """A column with no name of its own goes by its number."""
+    """Return the names in a header's cells. A column with no name of its own goes by its number."""
     names = [cell.strip("\ufeff").strip() for cell in cells]
     while names and not names[-1]:
         names.pop()
@@ -154,19 +158,19 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _full_rows(rows: Sequence[_Row], width: int) -> list[_Row]:
-    """A title above the table may be padded to its width, but fills only the first cell."""
+    """Return the rows of this width, without titles, which may be padded to it but fill only their first cell."""
     return [row for row in rows if len(row.cells) == width and (width == 1 or _filled(row.cells[1:]))]
 
 
 def _names_groups(rows: Sequence[_Row]) -> bool:
-    """Whether the first row has gaps and stands just above a header, as the names of groups of columns do."""
+    """Return whether the first row has gaps and stands just above a header, as names of groups of columns do."""
     if len(rows) < 3 or _filled(rows[0].cells) >= _filled(rows[1].cells) or any(map(is_prose, rows[0].cells)):
         return False
     return bool(_is_header(rows[1].cells, [row.cells for row in rows[2:]]))
 
 
 def _are_titles(above: Sequence[_Row], header: _Row) -> bool:
-    """Titles, notes and names of groups of columns fill fewer cells than the header, or other ones."""
+    """Return whether the rows above a header are titles or notes, which fill fewer cells than it, or other ones."""
     if _filled(header.cells) == 1:
         return len(above) <= 3
     width = len(header.cells)
@@ -174,7 +178,7 @@ def _are_titles(above: Sequence[_Row], header: _Row) -> bool:
 
 
 def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
-    """Return None if the row could as well be data."""
+    """Return whether the first row is a header, or None if it could as well be data."""
     cells = [cell.strip() for cell in first]
     columns = [[row[at].strip() for row in rest] for at in range(len(cells))]
     if any(is_prose(cell) or cell.endswith((".", "。", "!")) for cell in cells):

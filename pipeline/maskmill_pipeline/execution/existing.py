@@ -1,60 +1,39 @@
-"""What may be written over in an output folder. We only ever delete files with names of our own."""
+"""What an output folder already holds: whether it may be written over, and whether its dataset is intact."""
 
-import re
-from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
 from maskmill.data.shards.tfrecord import index_path
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress
-from maskmill.phrases import flag_of
-from maskmill.specs.data import ExampleSettings, PrepareSpec
+from maskmill.phrases import Phrase, Setting, joined
+from maskmill.specs.data import ExampleSettings
 from maskmill.storage.folder import Folder
 from maskmill.tokenizer.info import TokenizerInfo
-
-_SPLITS = ("train", "eval")
-_SHARD_NAME = re.compile(r"part-\d+-of-\d+\.(parquet|tfrecord|tfrecord\.gz|hdf5)")
+from maskmill_pipeline.stages.plan import content_settings
 
 
-def content_settings(spec: ExampleSettings) -> dict[str, Any]:
-    """The resolved settings that decide a dataset's content."""
-    settings = spec.model_dump(mode="json", include=set(ExampleSettings.model_fields))
-    # Left out while unused, so that datasets that are older than these keep their fingerprints.
-    for name in ("eval_mask_prob", "reverse_complement", "repeat_weight", "eval_records"):
-        if settings[name] == ExampleSettings.model_fields[name].default and spec.recipe != "dna":
-            del settings[name]
-    return {**settings, "max_predictions": spec.prediction_cap}
-
-
-def protected_fingerprint(out: Folder, spec: PrepareSpec, tokenizer: TokenizerInfo) -> str | None:
-    """Refuse a folder that holds something else. Returns the fingerprint of a dataset that may be the same one."""
-    if spec.overwrite:
-        return None
+def protected_fingerprint(out: Folder, spec: ExampleSettings, tokenizer: TokenizerInfo) -> str | None:
+    """Refuse a folder that holds something else. Return the fingerprint of a dataset that may be the same one."""
     if out.exists(MANIFEST):
         try:
             existing = Manifest.read(out)
         except InputError:
             out.require_empty(overwrite=False)
         changes = [
-            f"{flag_of(name)} {existing.spec.get(name)}"
+            Phrase("no {}", Setting(name)) if existing.spec.get(name) is None else Setting(name, existing.spec[name])
             for name, value in content_settings(spec).items()
             if existing.spec.get(name) != value
         ]
         if changes or existing.tokenizer != tokenizer:
             raise InputError(
-                f"{out} holds a dataset made with {', '.join(changes) or 'another tokenizer'}. Choose another --out, "
-                "or pass --overwrite."
+                Phrase("{} holds a dataset made with {}.", out, joined(", ", changes) or "another tokenizer"),
+                Phrase("Choose another {out}, or pass {overwrite}.", overwrite=True),
             )
         return existing.fingerprint
-    unfinished = out.exists(WORK_FOLDER) and {name for name in out.names() if not name.endswith(".partial")} <= {
-        WORK_FOLDER,
-        TOKENIZER_FOLDER,
-        INDEX_FOLDER,
-        *_SPLITS,
-    }
+    ours = {WORK_FOLDER, TOKENIZER_FOLDER, INDEX_FOLDER, "train", "eval"}
+    unfinished = out.exists(WORK_FOLDER) and all(name in ours or name.endswith(".partial") for name in out.names())
     out.require_empty(overwrite=unfinished)
     return None
 
@@ -85,14 +64,3 @@ def first_damage(out: Folder, listener: Listener, by_checksum: bool) -> str | No
     finally:
         pool.shutdown(cancel_futures=True)
     return None
-
-
-def remove_shards(out: Folder, keep: Container[str]) -> None:
-    """Remove the shards and indexes of an earlier dataset or attempt."""
-    for split in _SPLITS:
-        for folder in (out / split, out / INDEX_FOLDER / split):
-            folder.remove_partials()
-            for name in folder.names():
-                shard = name.removesuffix(".offsets")
-                if _SHARD_NAME.fullmatch(shard) and f"{split}/{shard}" not in keep:
-                    folder.remove(name)

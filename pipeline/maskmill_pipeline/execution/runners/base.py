@@ -1,0 +1,17 @@
+"""What every runner has."""
+
+from maskmill.system.children import Channel
+from maskmill_pipeline.stages.preparation import Preparation
+
+
+class Runner:
+    """Runs the graph, from a process of its own that ends with it."""
+
+    def __init__(self, preparation: Preparation, channel: Channel) -> None:
+        self.preparation, self.channel = preparation, channel
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        """Stop the work that the end of this process would not stop. Another thread calls this."""

@@ -1,0 +1,40 @@
+"""The folders that `prepare` writes to, and the names of its scratch files."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+
+from maskmill.data.manifest import WORK_FOLDER
+from maskmill.storage import absolute, folder_at
+from maskmill.storage.folder import Folder, is_url
+from maskmill.storage.local_folder import LocalFolder
+from maskmill.system import environment
+
+ORIGIN, INPUTS, UNITS, LOG = "attempt.json", "inputs.json", "splits.json", "pipeline.log"
+TEXT, SCANNED, SPILL, FAILURE, DATAFLOW = "text", "scanned", "spill", "failure.json", "dataflow.json"
+
+
+@dataclass(frozen=True)
+class Folders:
+    location: str
+    is_distributed: bool
+
+    @property
+    def out(self) -> Folder:
+        return folder_at(self.location)
+
+    @property
+    def work(self) -> Folder:
+        """Holds what a following trainer reads: the plan, the receipts and the heartbeat."""
+        return self.out / WORK_FOLDER
+
+    @property
+    def scratch(self) -> Folder:
+        """The work folder, unless that is in a bucket and all workers are here: a spill is read in small parts."""
+        return self.own_cache if is_url(self.location) and not self.is_distributed else self.work
+
+    @property
+    def own_cache(self) -> LocalFolder:
+        """This dataset's folder in the machine's cache."""
+        key = hashlib.sha256(os.fsencode(absolute(self.location))).hexdigest()[:32]
+        return LocalFolder(environment.cache_folder() / "preparing" / key)
