@@ -96,11 +96,11 @@ def genome(tmp_path_factory):
     [
         ("bert", "bpe", "dynamic"),
         ("albert", "sentencepiece", "static"),
-        ("albert", "wordpiece", "dynamic"),
+        pytest.param("albert", "wordpiece", "dynamic", marks=pytest.mark.acceptance),
         ("roberta", "bpe", "dynamic"),
-        ("roberta", "bpe", "static"),
+        pytest.param("roberta", "bpe", "static", marks=pytest.mark.acceptance),
         ("dnabert", "dna3", "dynamic"),
-        ("dnabert", "dna3", "static"),
+        pytest.param("dnabert", "dna3", "static", marks=pytest.mark.acceptance),
     ],
 )
 def test_both_formats_agree_and_the_trainer_learns_with_no_flag(

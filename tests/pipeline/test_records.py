@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskmill import InputError
 from maskmill_pipeline.corpus.faults import RECORD_LIMIT
 from tests.corpora import pieces_of, read, read_batches, read_skipping
 from tests.refusals import refused
@@ -229,3 +230,17 @@ def test_a_group_is_the_same_in_every_format(tmp_path):
         groups("b.jsonl", as_jsonl([{"text": "a", "patient": None}]))
     with refused(r"has no fields.*--split-by file"):
         groups("a.txt", "Plain text.")
+
+
+@pytest.mark.parametrize("on_error", ["stop", "skip"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("ragged.csv", "sep=;\nab;\ncd\n"), ("blank-header.tsv", '"\rc " d')],
+)
+def test_what_fuzzing_found_is_read_or_refused(tmp_path, name, content, on_error):
+    (tmp_path / name).write_text(content, newline="")
+    try:
+        documents = read(tmp_path / name, on_error=on_error)
+    except InputError as error:
+        documents = [error.cause] if name in error.cause and error.fix else None
+    assert documents is not None

@@ -49,7 +49,6 @@ def settings(corpus, vocab, tmp_path):
     return {"inputs": inputs, "tokenizer": vocab, "format": "tfrecord", "split_size": "2kB", "shard_size": "10kB"}
 
 
-@pytest.mark.beam
 def test_each_stage_goes_on_where_it_was_and_a_damaged_shard_is_made_again(tmp_path, settings):
     run(tmp_path / "unbroken", **settings)
     out, work = tmp_path / "resumed", {}

@@ -80,7 +80,9 @@ def test_a_write_that_fails_names_the_file(start):
     assert "my data/.maskmill-work/text/000000-00000: File too large" in message
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.acceptance), signal.SIGKILL]
+)
 def test_the_worker_does_not_outlive_the_command(stuck, tmp_path, number):
     process, worker = stuck
     process.send_signal(number)

@@ -149,7 +149,7 @@ UNSPACED = lines("a1,The orchard, bare.", "b2,The bell", "c3,The pass, closed, a
         (
             "a.csv",
             lines(*(f"Well, {text}" for text in PLAIN)),
-            "--separator none or --separator ','",
+            "--separator none or --separator comma",
             {("separator", "none"): [f"Well, {text}" for text in PLAIN], ("separator", ","): PLAIN},
         ),
         ("a.csv", UNSPACED, "--separator none or", {("separator", "none"): UNSPACED.splitlines()}),

@@ -128,7 +128,7 @@ class Decoder:
             yield block
 
     def blocks(self) -> Iterator[bytes]:
-        """Yield UTF-8, which is not checked if the file is that already and a fault in it would stop the job."""
+        """Yield UTF-8, which is not checked if the file is that already and a fault in it would stop the reading."""
         if self.encoding == "utf-8" and not self.faults.skip:
             return self._raw_blocks()
         return (text.encode(errors="surrogatepass") for text in self.texts())

@@ -60,9 +60,9 @@ class Faults:
     damaged: dict[str, str] = field(default_factory=dict)  # The cause for each file of which nothing can be trusted.
 
     def broken(self, place: object, cause: object, size: int = 0) -> None:
-        """Count a broken record of `size` bytes, or stop the job.
+        """Count a broken record of `size` bytes, or stop the reading.
 
-        `place` is made a string only to stop the job, as finding a line's number may take a while.
+        `place` is made a string only to stop the reading, as finding a line's number may take a while.
         """
         if not self.skip:
             fix = Phrase("Repair it, or pass {on_error} to leave out what is broken.", on_error="skip")

@@ -80,7 +80,7 @@ def _look_at_input(item: Input, settings: CorpusSettings) -> list[_Look]:
     looks: list[_Look] = []
     for path in _sampled_files(item):
         with open_file(path) as raw:
-            file = CorpusFile(raw, settings, Faults(skip=True))  # The job itself will meet and place each fault.
+            file = CorpusFile(raw, settings, Faults(skip=True))  # Scan will meet and place each fault.
             kind = format_of(file)
             glimpse = kind.glimpse(file, _table_choice(looks))
             text = None if kind.magic else file.text

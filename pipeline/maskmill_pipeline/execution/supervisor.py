@@ -64,6 +64,6 @@ def _run_graph(preparation: Preparation, parent: Parent) -> None:
         os._exit(1)
 
     threading.Thread(target=cancel_when_told, daemon=True).start()
-    if not preparation.runner.runner_kind.on_google:  # There the job is to go on, and a later command attaches to it.
+    if not preparation.runner.runner_kind.on_google:  # Dataflow's job goes on, and a later command attaches to it.
         parent.when_gone = runner.cancel
     runner.run()

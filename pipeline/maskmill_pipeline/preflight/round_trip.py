@@ -1,4 +1,4 @@
-"""Reading a sample's examples back before every job, and comparing them with what `tokenizers` makes of its text."""
+"""Reading a sample's examples back before Scan starts, and comparing them with what `tokenizers` makes of its text."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _SAMPLE_BYTES, _MOST_TEXTS, _FEWEST_BYTES = 1 << 16, 256, 2048
 
 
 def check_round_trip(trial: Trial, pieces: Pieces) -> None:
-    """Stop the job if words would be glued, lost or invented on their way into examples."""
+    """Raise an error if words would be glued, lost or invented on their way into examples."""
     tokenizer, coding = trial.tokenizer, trial.settings.coding
     expected = {text: ids for text in _excerpts(pieces) if (ids := _expected_ids(trial, text))}
     if len(expected) < 1 + trial.has_pairs:

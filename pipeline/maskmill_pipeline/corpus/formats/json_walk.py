@@ -167,7 +167,7 @@ class JsonWalk:
         return self._text.count("\n", 0, end) or self._text.count("\r", 0, end)
 
     def _skip(self, error: Exception, next_record: re.Pattern[str]) -> None:
-        """Stop the job, or count the broken record and go on at the next. A sound one is never passed over."""
+        """Stop, or count the broken record and go on at the next. A sound one is never passed over."""
         if isinstance(error, _OversizedError):
             raise error
         self._decoder.faults.broken(self, error)

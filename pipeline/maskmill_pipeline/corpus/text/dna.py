@@ -194,7 +194,7 @@ def _end_word(state: Any, out: Array, ends: Array) -> bool:
 def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, headers: Array) -> int:
     """Append the runs in `raw` to `out` (both uint8), their ends to `ends`, and fill `headers` [count, 2].
 
-    Return the offset of a fault that stops the job, or -1. `states` [1] carries over from block to block.
+    Return the offset of a fault that stops the reading, or -1. `states` [1] carries over from block to block.
     """
     state = states[0]
     for at in range(len(raw)):

@@ -41,7 +41,8 @@ class TableHead:
         if separator not in self._parsed:
             rows = itertools.islice(rows_of(self._lines, Dialect(separator), self._start), _ROWS)
             plain = Dialect(separator, strict=False)
-            self._parsed[separator] = [_Row(line, cells or next(plain.parse(own[:1]))) for line, cells, own in rows]
+            found = (_Row(line, cells or next(plain.parse(own[:1]))) for line, cells, own in rows)
+            self._parsed[separator] = [row for row in found if _filled(row.cells)]
         return self._parsed[separator]
 
     def named(self, names: Collection[str]) -> TableShape | None:
@@ -143,7 +144,7 @@ class TableHead:
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:
     """Return the names in a header's cells. A column with no name of its own goes by its number."""
     names = [cell.strip("\ufeff").strip() for cell in cells]
-    while names and not names[-1]:
+    while len(names) > 1 and not names[-1]:
         names.pop()
     return tuple(name if name and name not in names[:at] else str(at + 1) for at, name in enumerate(names))
 
@@ -179,7 +180,7 @@ def _are_titles(above: Sequence[_Row], header: _Row) -> bool:
 
 def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
     """Return whether the first row is a header, or None if it could as well be data."""
-    cells = [cell.strip() for cell in first]
+    cells, rest = [cell.strip() for cell in first], [row for row in rest if len(row) == len(first)]
     columns = [[row[at].strip() for row in rest] for at in range(len(cells))]
     if any(is_prose(cell) or cell.endswith((".", "。", "!")) for cell in cells):
         return False
