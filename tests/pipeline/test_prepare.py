@@ -49,14 +49,13 @@ def reference(tmp_path_factory, vocab):
 @pytest.mark.parametrize(
     ("workers", "split_size", "exchange"),
     [
-        (2, "1KiB", "spill"),
+        pytest.param(2, "1KiB", "spill", marks=pytest.mark.beam),
         (3, "37kB", "spill"),
         (1, "37kB", "shuffle"),
-        (2, "500kB", "shuffle"),
+        pytest.param(2, "500kB", "shuffle", marks=pytest.mark.beam),
         (3, "1KiB", "shuffle"),
     ],
 )
-@pytest.mark.beam
 def test_bytes_do_not_depend_on_workers_splits_or_carrier(make, reference, workers, split_size, exchange):
     corpus, expected = reference
     made = make(corpus, workers=workers, split_size=split_size, exchange=exchange, **SETTINGS)

@@ -54,9 +54,11 @@ def test_refused_before_the_pipeline_starts(cli, vocab, corpus, tmp_path, monkey
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"cat\ndog\n\ncat\ndog\n", "is one document"), (b"cat\n\nd\xffg\n", "line 3 (byte 6)")],
+    [
+        pytest.param(b"cat\ndog\n\ncat\ndog\n", "is one document", marks=pytest.mark.beam),
+        (b"cat\n\nd\xffg\n", "line 3 (byte 6)"),
+    ],
 )
-@pytest.mark.beam
 def test_a_corpus_that_scan_refuses_does_not_cost_the_old_dataset(cli, vocab, existing, tmp_path, text, message):
     (tmp_path / "a.txt").write_bytes(text)
     before = files_of(existing)

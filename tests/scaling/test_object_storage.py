@@ -22,6 +22,7 @@ from tests import stores
 from tests.refusals import refused
 from tests.runs import QUICK, SHAPE, at_step, metrics_of, started, trained
 from tests.samples import files_of
+from tests.stages import running_on, this_process
 from tests.stores import objects_of, upload
 
 
@@ -194,7 +195,7 @@ def test_a_changed_object_is_named_and_the_finished_shards_of_an_unchanged_one_s
         if getattr(event, "stage", "") == "Building" and event.done > 2:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
+    with running_on(this_process), pytest.raises(KeyboardInterrupt):
         prepare(spec, stop)
     receipts = object_store.objects_under(f"{gs}/data/.maskmill-work/receipts")
     before = {name: object_store.describe(f"{gs}/data/{name.removesuffix('.json')}") for name in receipts}
