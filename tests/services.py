@@ -3,21 +3,29 @@
 import contextlib
 import hashlib
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
+from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 
 from benchmarks.postgresql import free_port
 from maskmill import __version__
+from maskmill.events import ignore
 from maskmill.storage.http import connect, patiently
 from maskmill_api import Client
 from maskmill_api.protocol import new_id
 from maskmill_api.service.context import Context
 from maskmill_api.service.server import listening
-from maskmill_api.settings import ServeSpec
+from maskmill_api.settings import ServeSpec, WorkerSpec
 from maskmill_api.store import tokens
+from maskmill_api.worker.loop import work
+from maskmill_cli.commands import COMMANDS
+from maskmill_cli.service.commands import child_functions
 
 VOCAB_JOB = {"kind": "vocab", "spec": {"inputs": ["corpus.txt"]}}
 
@@ -34,7 +42,7 @@ class Service:
     """In this process, on a real socket."""
 
     def __init__(self, stack, **settings):
-        self.context = Context(ServeSpec(port=0, **settings))
+        self.context = Context(ServeSpec(**{"port": 0, **settings}))
         self.url, self.data, self._stack = stack.enter_context(listening(self.context)), self.context.data.path, stack
         self.http, self.client = self.http_as(None), stack.enter_context(Client(self.url))
         (self.data / "corpus.txt").write_text("Some text.\n")
@@ -51,6 +59,28 @@ class Service:
 
     def log(self, job):
         return "\n".join(line.message for line in self.client.logs(job))
+
+    def work_until(self, condition):
+        """Be a worker that runs jobs in this process, so that none waits for PyTorch or Beam to load."""
+        stop = threading.Event()
+
+        def watch():
+            try:
+                until(condition, 240)
+            finally:
+                stop.set()
+
+        threading.Thread(target=watch, daemon=True).start()
+        spec = WorkerSpec(server=self.url, gpus="none", work_dir=self.context.data.own / "work")
+        with mock.patch("maskmill_api.worker.attempt.run_in_child", _run_in_this_process):
+            work(spec, child_functions(COMMANDS), None, stop, ignore)
+
+
+def _run_in_this_process(call, folder, environment, link, reporter, meanwhile):
+    with contextlib.chdir(folder), mock.patch.dict(os.environ, environment), contextlib.ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.callback(meanwhile)
+        return call(SimpleNamespace(channel=SimpleNamespace(send=reporter)))
 
 
 class Claimer:
@@ -110,6 +140,9 @@ class Cluster(contextlib.ExitStack):
         process = self.start("service", "serve", "--port", self.port, *flags, **options)
         self.wait_for_service()
         return process
+
+    def serve_in_this_process(self):
+        Service(self, data_dir=self.data, port=self.port)
 
     def wait_for_service(self):
         with connect(self.url, None) as http:

@@ -13,7 +13,7 @@ _MODULES = {"ApiError": "errors", "Client": "client", "Job": "schemas"}
 
 
 def __getattr__(name: str) -> Any:
-    """Loaded on first use, as every command imports this package for its settings."""
+    """Import a public name on first use, because every command imports this package for its settings."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

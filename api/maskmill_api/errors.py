@@ -1,15 +1,16 @@
-"""A request that the service refuses, on either side of the connection."""
+"""A request that the service refuses, on either side of the connection, and how a message is worded for a job."""
 
-import re
+from collections.abc import Mapping
 
 from maskmill.errors import MaskmillError
-from maskmill_api.schemas import SETTINGS
-
-_FIELDS = {name for settings in SETTINGS.values() for name in settings.model_fields}
+from maskmill.phrases import Phrase, Setting, as_key, phrase_of, worded
 
 
 class ApiError(MaskmillError):
-    """`status` is the HTTP status, and `field` the part of the request that is at fault, such as `spec.steps`."""
+    """The service refused a request.
+
+    `status` is the HTTP status, and `field` the part of the request that is at fault, such as `spec.steps`.
+    """
 
     def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(message)
@@ -17,11 +18,30 @@ class ApiError(MaskmillError):
         self.exit_status = 2 if status < 500 else 1
 
 
-def with_field_names(message: str) -> str:
-    """Our errors name flags, and a job's spec has keys."""
+class RefusalError(MaskmillError):
+    """What the service raises to refuse a request. The client gets it as an ApiError."""
 
-    def key(flag: re.Match[str]) -> str:
-        name = flag[2].replace("-", "_")
-        return flag[0] if name not in _FIELDS else f"{name}: false" if flag[1] else name
+    def __init__(self, status: int, cause: str, fix: str = "", *, field: str | None = None) -> None:
+        super().__init__(cause, fix)
+        self.status, self.field = status, field
 
-    return re.sub(r"(?<![\w-])--(no-)?([a-z][a-z0-9-]*)", key, message)
+
+def in_keys(message: str) -> str:
+    """Return a message with its settings spelled as the keys of a job's spec, which has none for its output."""
+    return worded(message, lambda setting: "the output" if setting.name == "out" else as_key(setting))
+
+
+def without_paths(message: str, names: Mapping[str, str]) -> Phrase:
+    """Return a message in which each private path, a key of `names`, has the name that users know it by."""
+
+    def hide(text: str) -> str:
+        for path in sorted(names, key=len, reverse=True):
+            text = text.replace(path, names[path])
+        return text
+
+    def hide_in(part: str | Setting) -> str | Setting:
+        if isinstance(part, str):
+            return hide(part)
+        return part if isinstance(part.value, int | None) else Setting(part.name, hide(str(part.value)))
+
+    return phrase_of(*map(hide_in, phrase_of(message).parts))

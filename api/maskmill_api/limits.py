@@ -9,4 +9,4 @@ PAGE, USUAL_PAGE = 1000, 100
 LOG_LINES, LOG_LINE_CHARACTERS = 10_000, 2000
 METRIC_LINES = 200_000
 EXAMPLES = 100
-LARGEST_NUMBER = 2**53  # That JSON's readers keep exact.
+LARGEST_NUMBER = 2**53  # The largest that every reader of JSON keeps exact.

@@ -7,14 +7,15 @@ from pydantic import BaseModel, Field
 
 from maskmill.events import RunnerJob
 from maskmill_api import limits
+from maskmill_api.kinds import KindName
 from maskmill_api.schemas import Body, Figures, JobProgress
-from maskmill_api.settings import Kind
+from maskmill_api.settings import Ability
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=0, le=limits.LARGEST_NUMBER)]
 Message = Annotated[str, Field(max_length=limits.LOG_LINE_CHARACTERS)]
 ID_PATTERN = r"^[0-9a-f]{12}$"
-# So that a report stays within the limit of a body.
+# These keep a report within the limit of a body.
 LOGS_IN_A_REPORT, METRICS_IN_A_REPORT = 50, 400
 
 
@@ -23,21 +24,23 @@ def new_id() -> str:
 
 
 class Offer(Body):
-    """A worker that asks for a job."""
+    """What a worker says about itself when it asks for a job."""
 
     id: str = Field(pattern=ID_PATTERN)
     name: Label
     version: Label
-    can: list[Literal["prepare", "train"]] = Field(max_length=2)
+    can: list[Ability] = Field(max_length=16)
     gpus: list[Label] = Field(max_length=1024)
     cores: int = Field(ge=1, le=1 << 20)
     shared_disk: bool = False
 
 
 class Assignment(BaseModel):
+    """The service's answer to an offer: an attempt at a job, which is the worker's until its lease runs out."""
+
     job: str
     attempt: int
-    kind: Kind
+    kind: KindName
     lease_seconds: float
 
 
@@ -48,6 +51,8 @@ class InputFile(BaseModel):
 
 
 class Inputs(BaseModel):
+    """What a worker needs to lay out a job's folder and start the job."""
+
     spec: dict[str, Any]  # It names each input by its path among `files`.
     files: list[InputFile]
     streamed: list[str]  # Datasets that are left out of `files`, as the trainer pulls them itself.
@@ -66,7 +71,10 @@ class NewMetricLine(BaseModel):
 
 
 class Report(Body):
-    """Renews the lease. A report that is sent again has the same `sequence`, and counts once."""
+    """News of a running job, which also renews its lease.
+
+    One that is sent again has the same `sequence`, and counts once.
+    """
 
     sequence: Count
     progress: JobProgress | None = None
@@ -76,7 +84,11 @@ class Report(Body):
 
 
 class Ending(Body):
-    """A job that is `returned` is queued again. So is an `interrupted` one, but only as often as a lost one."""
+    """How an attempt ended.
+
+    A job that is `returned` is queued again. So is an `interrupted` one, but only as often as one whose worker is
+    lost.
+    """
 
     outcome: Literal["succeeded", "failed", "returned", "interrupted"]
     result: dict[str, Any] | None = None

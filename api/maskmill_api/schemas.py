@@ -3,50 +3,46 @@
 import math
 import re
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
+from maskmill.errors import SettingError
 from maskmill.events import RunnerJob
-from maskmill.specs.data import PrepareSettings, VocabSettings
-from maskmill.specs.training import EvalSpec, TrainSettings
-from maskmill_api.settings import Kind, State
+from maskmill.phrases import Setting, shortened
+from maskmill.specs import Spec
+from maskmill_api.kinds import KINDS, JobKind, KindName
+from maskmill_api.settings import State
 
 Figures = dict[str, int | float | None]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-# Every field that holds a path, and what it is.
-ROLES = {
-    "inputs": "corpus",
-    "eval_input": "corpus",
-    "tokenizer": "tokenizer",
-    "dataset": "dataset",
-    "eval_datasets": "dataset",
-    "model": "config",
-    "branch_from": "branch",
-    "init_checkpoint": "checkpoint",
-    "checkpoint": "checkpoint",
-}
 _BAD_PART = re.compile(r"\.{0,2}|.*[\x00-\x1f\x7f\\\ud800-\udfff].*", re.DOTALL)
 _DEEPEST = 8
 
 
 def is_file_name(name: str) -> bool:
-    """Whether it is a relative path that stays inside its folder, and that a file system takes."""
+    """Return whether `name` is a relative path that stays inside its folder, and that a file system takes."""
     parts = name.split("/")
     fits = all(not _BAD_PART.fullmatch(part) and len(part.encode()) <= 200 for part in parts)
     return fits and len(parts) <= 16
 
 
 def _require_storable(value: Any, depth: int = 0) -> None:
+    """Refuse a value that JSON or a database could not give back."""
     if isinstance(value, str) and UNSTORABLE.search(value):
-        raise ValueError("a text holds a NUL or half a surrogate pair. Remove it")
+        raise SettingError("A text holds a NUL or half a surrogate pair.", "Remove it.")
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("a number is not finite. Give a real one")
+        raise SettingError("A number is not finite.", "Give a real one.")
     if depth > _DEEPEST:
-        raise ValueError(f"it is nested more than {_DEEPEST} deep. Flatten it")
-    for part in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _require_storable(part, depth + 1)
+        raise SettingError(f"It is nested more than {_DEEPEST} deep.", "Flatten it.")
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for part in value:
+            _require_storable(part, depth + 1)
 
 
 class Body(BaseModel):
@@ -61,39 +57,31 @@ class Body(BaseModel):
         return values
 
 
-class JobLabels(Body):
+class Submission(Body):
+    """A request for a job. Each kind has a subclass, which fixes `kind` and the type of `spec`."""
+
     name: str | None = Field(None, max_length=200, description="A name to know the job by.")
     priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first; among equals, the older.")
+    kind: str
+    spec: Spec
 
 
-class VocabJob(JobLabels):
-    kind: Literal["vocab"]
-    spec: VocabSettings
+def _submission_of(name: str, kind: JobKind) -> type[Submission]:
+    """Return the model of one kind's requests. Its schema has the kind's entry under `x-kind`, for the dashboard."""
+    shown = ("inputs", "delivery", "makes", "model_folder", "main_fields")
+    fields: dict[str, Any] = {"kind": Literal[name], "spec": kind.spec}
+    return create_model(
+        f"{name.title()}Job",
+        __base__=Submission,
+        __cls_kwargs__={"json_schema_extra": {"x-kind": {key: getattr(kind, key) for key in shown}}},
+        **fields,
+    )
 
 
-class PrepareJob(JobLabels):
-    kind: Literal["prepare"]
-    spec: PrepareSettings
-
-
-class TrainJob(JobLabels):
-    kind: Literal["train"]
-    spec: TrainSettings
-
-
-class EvalJob(JobLabels):
-    kind: Literal["eval"]
-    spec: EvalSpec
-
-
-Submission = Annotated[VocabJob | PrepareJob | TrainJob | EvalJob, Field(discriminator="kind")]
-JobSettings = VocabSettings | PrepareSettings | TrainSettings | EvalSpec
-SETTINGS: dict[str, type[JobSettings]] = {
-    "vocab": VocabSettings,
-    "prepare": PrepareSettings,
-    "train": TrainSettings,
-    "eval": EvalSpec,
-}
+if TYPE_CHECKING:
+    AnySubmission = Submission
+else:
+    AnySubmission = Annotated[reduce(or_, map(_submission_of, KINDS, KINDS.values())), Field(discriminator="kind")]
 
 
 class JobProgress(BaseModel):
@@ -104,10 +92,19 @@ class JobProgress(BaseModel):
     seconds_left: float | None = Field(None, allow_inf_nan=False, description="Of this stage.")
     metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
 
+    def __str__(self) -> str:
+        return f"{self.stage}, {self.done:,}/{self.total:,} {self.unit}"
+
 
 class Job(BaseModel):
+    """A job as it stood when the service answered. Ask for it again to see how it has gone on.
+
+    `state` is queued, running, succeeded, failed or cancelled. A running job has `progress`, one that succeeded has a
+    `result`, and one that failed has an `error`. Another job's spec names its output as `job:ID`.
+    """
+
     id: str
-    kind: Kind
+    kind: KindName
     name: str | None
     owner: str
     state: State
@@ -124,8 +121,21 @@ class Job(BaseModel):
     started_at: datetime | None
     finished_at: datetime | None
 
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        status: str = self.state
+        if self.error:
+            status += f": {shortened(self.error)}"
+        elif self.state == "running" and self.progress:
+            status += f": {self.progress}"
+        return f"<Job {self.id}, {self.kind}{name}, {status}>"
+
+    __str__ = __repr__
+
 
 class Page(BaseModel):
+    """A part of a listing."""
+
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page; null on the last.")
 
 
@@ -148,6 +158,8 @@ class MetricLine(BaseModel):
 
 
 class Tail(BaseModel):
+    """The next lines of a log or of metrics, to which more may be added."""
+
     next_cursor: str = Field(description="Pass it as `cursor` for what comes after, now or later.")
 
 
@@ -196,6 +208,8 @@ class DatasetPage(Page):
 
 
 class Piece(BaseModel):
+    """A stretch of an example's text, which is either all masked or not at all."""
+
     text: str = Field(description="As it was before masking, in whole characters.")
     shown: str | None = Field(description="What the model sees in its place; null unless it is to be predicted.")
 
@@ -225,10 +239,17 @@ class Worker(BaseModel):
 
 
 class Fault(BaseModel):
+    """What is wrong with one part of a request, such as `spec.steps`."""
+
     field: str
     message: str
 
 
 class Problem(BaseModel):
+    """The body of every refusal."""
+
     detail: str = Field(description="The cause and the fix.")
     errors: list[Fault] = []
+    parts: list[str | Setting] = Field(
+        [], description="The same in pieces, for a front end to word: text, and each setting as [key, value or null]."
+    )

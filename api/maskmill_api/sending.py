@@ -14,7 +14,7 @@ _CHUNK = 1 << 20
 
 
 def chunks_of(file: BinaryIO, size: int, on_bytes: Callable[[int], object]) -> Iterator[bytes]:
-    """No more than `size`, which is what the request announced, even if the file has grown."""
+    """Yield a file in chunks, but no more than the `size` that the request announced, even if the file has grown."""
     while size and (chunk := file.read(min(size, _CHUNK))):
         size -= len(chunk)
         on_bytes(len(chunk))
@@ -22,7 +22,7 @@ def chunks_of(file: BinaryIO, size: int, on_bytes: Callable[[int], object]) -> I
 
 
 class Form:
-    """multipart/form-data. An HTTP library would want all the files open at once."""
+    """A multipart/form-data body that opens one file at a time. An HTTP library would want them all open at once."""
 
     def __init__(self, paths: Sequence[str | os.PathLike[str]], on_bytes: Callable[[int], object]) -> None:
         boundary, files = uuid.uuid4().hex, files_to_upload(paths)
@@ -46,23 +46,27 @@ def _part_header(boundary: str, name: str) -> bytes:
 
 
 def files_to_upload(paths: Sequence[str | os.PathLike[str]]) -> dict[str, Path]:
-    """By the names that they get: their paths in a lone folder, or else in the deepest one that holds them all."""
+    """Return the files under `paths`, by the names that they get in an upload.
+
+    A name is the file's path inside a lone folder, or else inside the deepest folder that holds them all.
+    """
     given = [Path(os.path.normpath(local_path(os.fspath(path)).absolute())) for path in paths]
-    if not given or not all(map(Path.exists, given)):
-        raise InputError(
-            f"{next((path for path in given if not path.exists()), 'A file')} is not there. Check the path."
-        )
+    if not given:
+        raise InputError("There is nothing to upload.", "Name a file or a folder.")
+    if missing := next((path for path in given if not path.exists()), None):
+        raise InputError(f"{missing} is not there.", "Check the path.")
     is_lone_folder = len(given) == 1 and given[0].is_dir()
     base = given[0] if is_lone_folder else os.path.commonpath([path.parent for path in given])
     files = [file for path in given for file in (_visible_files(path) if path.is_dir() else [path])]
     found = {str(file.relative_to(base)): file for file in files}
     for name, file in found.items():
         if not (is_file_name(name) and file.is_file()):
-            raise InputError(f"{file} is no plain file, or its name cannot be sent. Rename it, or leave it out.")
+            raise InputError(f"{file} is no plain file, or its name cannot be sent.", "Rename it, or leave it out.")
     return found
 
 
 def _visible_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files under a folder that are not hidden. A link back to one of `ancestors` is not followed."""
     ancestors = (*ancestors, folder.resolve())
     for entry in sorted(folder.glob("[!.]*")):
         if not entry.is_dir():

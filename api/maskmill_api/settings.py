@@ -5,16 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
 
-from maskmill.phrases import flag_of
+from maskmill.errors import SettingError
+from maskmill.phrases import Phrase, Setting, joined
 from maskmill.specs import AnyCase, Location, Locations, Spec
 from maskmill.specs.runners import GOOGLE_SETTINGS, Runner, RunnerSettings
 from maskmill.system import environment
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
-Kind = Literal["vocab", "prepare", "train", "eval"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Role = Literal["user", "worker", "admin"]
 Ability = Annotated[Literal["prepare", "train"], AnyCase]
+GPU_ABILITY: Ability = "train"  # The one whose jobs run on GPUs.
 
 
 def server_address(given: str | None) -> str:
@@ -22,12 +23,16 @@ def server_address(given: str | None) -> str:
 
 
 class ServerSetting(Spec):
+    """Which service to talk to."""
+
     server: str | None = Field(
         None, description=f"The service. Default: ${environment.SERVER}, or else {DEFAULT_SERVER}."
     )
 
 
 class StoreSettings(Spec):
+    """Where the service keeps its files and its database."""
+
     data_dir: Location = Field("maskmill-data", description="Folder for uploads and outputs. Jobs may read from it.")
     database_url: str | None = Field(
         None,
@@ -37,6 +42,8 @@ class StoreSettings(Spec):
 
 
 class ServeSpec(RunnerSettings, StoreSettings):
+    """The settings of `serve`: where it listens, what jobs may read, and the runner that it offers them."""
+
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on. All but loopback needs tokens.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 for any free one.")
     worker: bool = Field(True, description="Run jobs in a built-in worker too.")
@@ -53,13 +60,17 @@ class ServeSpec(RunnerSettings, StoreSettings):
 
     @model_validator(mode="after")
     def _check_offer(self) -> Self:
-        needed = ("runner_out", *GOOGLE_SETTINGS * (self.runner_kind.on_google)) * self.is_distributed
-        if missing := [flag_of(name) for name in needed if not getattr(self, name)]:
-            raise ValueError(f"--runner {self.runner} needs {' and '.join(missing)}. Add that")
+        needed = ["runner_out"] if self.is_distributed else []
+        if self.runner_kind.on_google:
+            needed += GOOGLE_SETTINGS
+        if missing := [Setting(name) for name in needed if not getattr(self, name)]:
+            raise SettingError(Phrase("{runner} needs {}.", joined(" and ", missing), runner=self.runner), "Add that.")
         return self
 
 
 class WorkerSpec(ServerSetting):
+    """The settings of `worker`: which jobs it takes, and what it may use of this machine."""
+
     name: str | None = Field(None, min_length=1, max_length=200, description="Default: this machine's name.")
     can: list[Ability] = Field(
         [], description="prepare takes vocab jobs too, and train takes eval. Default: all that is installed."

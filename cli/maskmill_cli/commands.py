@@ -24,20 +24,31 @@ class Command(NamedTuple):
     summary: str
 
 
-def _loaded_on_use(module: str, name: str) -> Callable[[Any, Listener], Report]:
-    def function(spec: specs.Spec, listener: Listener) -> Report:
-        report: Report = getattr(import_module(f"maskmill_cli.{module}"), name)(spec, listener)
+def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
+    """Return the command that calls a function of `job_commands` with a client."""
+
+    def function(settings: ServerSetting, listener: Listener) -> Report:
+        from maskmill_api import Client
+        from maskmill_cli.service import job_commands
+
+        with Client(settings.server) as client:
+            report: Report = getattr(job_commands, name)(client, settings, listener)
         return report
 
-    return function
+    return Command(function, spec, summary)
 
 
-def _of_jobs(name: str, spec: type[specs.Spec], summary: str) -> Command:
-    return Command(_loaded_on_use("service.job_commands", name), spec, summary)
+def _running_jobs(function: Callable[..., Report], spec: type[specs.Spec], summary: str) -> Command:
+    """Return a command that is given this table, in which a worker finds the function of each kind of job."""
+    return Command(lambda settings, listener: function(settings, listener, COMMANDS), spec, summary)
 
 
 def _of_script(name: str, summary: str) -> Command:
-    return Command(_loaded_on_use(f"compat.{name}", "run"), OldCommandLine, summary)
+    def function(line: OldCommandLine, listener: Listener) -> Report:
+        report: Report = import_module(f"maskmill_cli.compat.{name}").run(line, listener)
+        return report
+
+    return Command(function, OldCommandLine, summary)
 
 
 GROUPS = {
@@ -59,12 +70,12 @@ COMMANDS = {
     "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
     "export": Command(model_commands.export, ExportSpec, "Write a checkpoint of any format as a Hugging Face folder."),
-    "serve": Command(service_commands.serve, ServeSpec, "Run the job service, with its dashboard and a worker."),
-    "worker": Command(service_commands.worker, WorkerSpec, "Run the service's jobs on this machine."),
-    "jobs submit vocab": _of_jobs("submit", job_specs.SubmitVocab, "Submit a vocab job."),
-    "jobs submit prepare": _of_jobs("submit", job_specs.SubmitPrepare, "Submit a prepare job."),
-    "jobs submit train": _of_jobs("submit", job_specs.SubmitTrain, "Submit a train job."),
-    "jobs submit eval": _of_jobs("submit", job_specs.SubmitEval, "Submit an eval job."),
+    "serve": _running_jobs(service_commands.serve, ServeSpec, "Run the job service, with its dashboard and a worker."),
+    "worker": _running_jobs(service_commands.worker, WorkerSpec, "Run the service's jobs on this machine."),
+    **{
+        f"jobs submit {kind}": _of_jobs("submit", spec, f"Submit a job that runs `{kind}`.")
+        for kind, spec in job_specs.SUBMIT_SPECS.items()
+    },
     "jobs list": _of_jobs("list_jobs", job_specs.JobListing, "List jobs, newest first."),
     "jobs show": _of_jobs("show", job_specs.OneJob, "Show a job."),
     "jobs wait": _of_jobs("wait", job_specs.Wait, "Follow a job to its end. The status is 0 if it succeeded."),

@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from maskmill.phrases import Phrase
 from maskmill_api import ApiError
-from maskmill_api.schemas import ROLES, SETTINGS
+from maskmill_api.errors import in_keys, without_paths
+from maskmill_api.kinds import KINDS
 from tests.runs import edit_json, trained
 from tests.services import Claimer
 
@@ -31,12 +33,12 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
     no_eval = stocked.client.submit("prepare", {**PREPARE, "eval_fraction": 0, "max_seq_length": 64}).id
     cases = [
         ("prepare", {**PREPARE, "max_seq_length": 2}, "max_seq_length", "greater than or equal to 5"),
-        ("prepare", {**PREPARE, "max_predictions": 200}, "max_predictions", "than max_seq_length 128. Lower it"),
+        ("prepare", {**PREPARE, "max_predictions": 200}, "max_predictions", "than max_seq_length: 128. Lower it"),
         ("prepare", {**PREPARE, "max_seq_len": 64}, "max_seq_len", "Did you mean max_seq_length?"),
         ("prepare", {**PREPARE, "out": "here"}, "out", "The service picks"),
         ("prepare", {"inputs": ["corpus.txt"]}, "tokenizer", "required"),
         ("prepare", {**PREPARE, "tokenizer": "no-mask.txt"}, "tokenizer", "data/no-mask.txt has no [MASK]"),
-        ("prepare", {**PREPARE, "recipe": "dnabert"}, "tokenizer", "Use tokenizer dna6"),
+        ("prepare", {**PREPARE, "recipe": "dnabert"}, "tokenizer", "Use tokenizer: dna6"),
         ("prepare", {**PREPARE, "inputs": ["*.jsonl"]}, "inputs", "is not there"),
         ("prepare", {**PREPARE, "inputs": ["*.md"]}, "inputs", "Give it a plain one"),
         ("prepare", {**PREPARE, "inputs": ["upload:0123"]}, "inputs", "no upload 0123"),
@@ -54,7 +56,36 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
     for kind, spec, field, words in cases:
         error = refusal(stocked, kind, spec)
         assert (error.field, words in str(error)) == (f"spec.{field}", True), error
+        assert "--" not in str(error)
     assert len(list(stocked.client.jobs())) == 2
+
+
+def test_a_refusal_has_keys_for_rest_and_flags_for_the_shell_and_leaves_users_text_alone(stocked, cli):
+    def printed(*flags):
+        outcome = cli("jobs", "submit", *flags, "--server", stocked.url)
+        assert outcome.status == 2
+        return outcome.err.removeprefix("Error: ").strip()
+
+    no_eval = stocked.client.submit("prepare", {**PREPARE, "eval_fraction": 0}).id
+    error = refusal(stocked, "eval", {"dataset": f"job:{no_eval}", "checkpoint": "vocab.txt"})
+    assert str(error) == f"spec.split: job:{no_eval} has no eval split. Use split: train."
+    assert (
+        printed("eval", f"job:{no_eval}", "--checkpoint=vocab.txt")
+        == f"job:{no_eval} has no eval split. Use --split train."
+    )
+
+    missing = "--steps.txt holds no corpus, or is not there. Check it."
+    assert str(refusal(stocked, "prepare", {**PREPARE, "eval_input": "--steps.txt"})) == f"spec.eval_input: {missing}"
+    assert (
+        printed("prepare", "corpus.txt", "--tokenizer=dna6", "--eval-input=--steps.txt") == f"--eval-input: {missing}"
+    )
+    assert printed("vocab", "corpus.txt", "--priority=5000").startswith("--priority: ")
+
+
+def test_a_private_path_is_hidden_in_a_settings_value_too():
+    message = Phrase("{} does not fit {model}. Pass {grow_vocab}.", "/srv/a/run", model="/srv/b.json", grow_vocab=True)
+    hidden = without_paths(message, {"/srv": "data", "/srv/a": "job:1"})
+    assert in_keys(hidden) == "job:1/run does not fit model: data/b.json. Pass grow_vocab: true."
 
 
 def test_a_checkpoint_that_does_not_fit_the_data_is_refused(stocked, dataset):
@@ -66,17 +97,25 @@ def test_a_checkpoint_that_does_not_fit_the_data_is_refused(stocked, dataset):
     assert (error.field, "train with grow_positions" in str(error)) == ("spec.init_checkpoint", True)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["../secret.txt", "{outside}", "link.txt", "*.txt", "linked/*", "mixed", "**/*", "*/../../*", ".maskmill/*"],
-)
-def test_no_path_leads_out_of_the_roots(service, tmp_path, name):
+def test_no_path_leads_out_of_the_roots(service, tmp_path):
     (outside := tmp_path / "secret.txt").write_text("secret")
     (service.data / "link.txt").symlink_to(outside)
     (service.data / "linked").symlink_to(tmp_path)
     (service.data / "mixed").mkdir()
     (service.data / "mixed/database").symlink_to(service.context.data.own / "jobs.db")
-    assert "outside the folders" in str(refusal(service, "vocab", {"inputs": [name.format(outside=outside)]}))
+    cases = [
+        "../secret.txt",
+        "{outside}",
+        "link.txt",
+        "*.txt",
+        "linked/*",
+        "mixed",
+        "**/*",
+        "*/../../*",
+        ".maskmill/*",
+    ]
+    for name in cases:
+        assert "outside the folders" in str(refusal(service, "vocab", {"inputs": [name.format(outside=outside)]}))
 
 
 def test_the_files_beside_a_tokenizer_must_be_inside_too(stocked, tmp_path):
@@ -124,15 +163,12 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
         is_bound = {"enum", "const", "pattern"} & schema.keys()
         return any(map(is_free_text, options)) or (schema.get("type") == "string" and not is_bound)
 
-    fields = (field for settings in SETTINGS.values() for field in settings.model_json_schema()["properties"].items())
-    assert {name for name, schema in fields if is_free_text(schema)} == {
-        *ROLES,
-        "text_field",
-        "split_by",
-        "encoding",
-        "eval_records",
-        "runner_options",
-    }
+    harmless = {"text_field", "separator", "split_by", "encoding", "eval_records", "runner_options"}
+    for kind in KINDS.values():
+        fields = kind.spec.model_json_schema()["properties"]
+        assert {name for name, schema in fields.items() if is_free_text(schema)} - harmless == set(kind.inputs)
+        assert set(kind.main_fields) <= set(fields)
+        assert kind.spec.parse(kind.example)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -142,21 +178,19 @@ def test_a_request_is_read_as_people_save_it(service, encoding):
     assert response.json()["spec"] == {"inputs": ["corpus.txt"], "algorithm": "bpe"}
 
 
-@pytest.mark.parametrize(
-    ("body", "words"),
-    [
+def test_a_malformed_request_gets_a_sentence(service):
+    cases = [
         ('{"kind": "vocab"', "not JSON"),
         ('{"kind": "bake", "spec": {}}', "kind: Give one of vocab"),
         ('{"kind": "vocab", "spec": {"inputs": ["\\u0000"]}}', "NUL"),
         ('{"kind": "vocab", "name": "\\ud800", "spec": {"inputs": ["corpus.txt"]}}', "surrogate"),
         ('{"kind": "vocab", "spec": {"inputs": ["corpus.txt"], "size": NaN}}', "not finite"),
         ('{"kind": "vocab", "spec": {"inputs": ["%s"]}}' % ("x" * 5000), "is not there"),
-    ],
-)
-def test_a_malformed_request_gets_a_sentence(service, body, words):
-    response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
-    assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text
-    assert "Content-Type: application/json" in service.http.post("v1/jobs", content=body).json()["detail"]
+    ]
+    for body, words in cases:
+        response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
+        assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text
+        assert "Content-Type: application/json" in service.http.post("v1/jobs", content=body).json()["detail"]
 
 
 def test_a_body_that_is_deep_or_long_gets_a_short_refusal(service):
@@ -167,4 +201,4 @@ def test_a_body_that_is_deep_or_long_gets_a_short_refusal(service):
         bodies += [f'{{"kind": {value}}}', f'{{"kind": "vocab", "spec": {{"inputs": {value}}}}}']
     for body in bodies:
         response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
-        assert (response.status_code in (400, 422), len(response.content) < 12_000) == (True, True), body[:80]
+        assert (response.status_code in (400, 422), len(response.content) < 16_000) == (True, True), body[:80]

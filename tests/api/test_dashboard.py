@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from maskmill.events import ignore
 from maskmill_api import Client
+from maskmill_api.kinds import KINDS
 from maskmill_cli.service.uploading import upload_inputs
 from tests.samples import as_text, numbered_documents
 from tests.services import VOCAB_JOB, Claimer
@@ -49,9 +50,14 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     page.fill("[name=name]", HTML)
     page.fill("[name=max_seq_length]", "2")
     page.get_by_role("button", name="Submit").click()
-    expect(page.locator("form .error")).to_contain_text("greater than or equal to 5")
+    expect(page.locator("[name=max_seq_length] + .fault")).to_contain_text("greater than or equal to 5")
     expect(page.locator("[name=max_seq_length]")).to_have_attribute("aria-invalid", "true")
     page.fill("[name=max_seq_length]", "48")
+    page.locator("[name=max_predictions]").evaluate("input => input.value = 99")  # It is folded away.
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator(".fault")).to_contain_text("max_predictions: 99 is more than max_seq_length: 48.")
+    expect(page.locator("[name=max_predictions]")).to_be_focused()
+    page.fill("[name=max_predictions]", "")
     page.select_option("[name=recipe]", "roberta")
     page.get_by_role("button", name="Submit").click()
 
@@ -83,7 +89,7 @@ def test_byte_level_examples_are_shown_as_their_text(cluster, page, tokenizer_pa
     cluster.serve()
     with Client(cluster.url) as client:
         paths = {"inputs": [str(tmp_path / "a.txt")], "tokenizer": str(tokenizer_paths["bpe"])}
-        spec = upload_inputs(client, paths, ignore)
+        spec = upload_inputs(client, KINDS["prepare"], paths, ignore)
         job = client.submit("prepare", {**spec, "recipe": "modernbert", "eval_fraction": 0})
     page.goto(f"{cluster.url}/#/jobs/{job.id}")
     expect(page.locator(".example mark").first).to_be_visible()

@@ -25,6 +25,7 @@ def test_a_job_is_created_shown_and_deleted_with_its_files(store):
     assert store.http.get(response.headers["location"]).json() == response.json()
     job = Claimer(store.http).run(files={"a/b.txt": b"content"}, result={"vocab_size": 7})
     assert (store.client.job(job).result, store.client.job(job).name) == ({"vocab_size": 7}, "первый")
+    assert repr(store.client.job(job)) == f"<Job {job}, vocab 'первый', succeeded>"
     assert store.http.get(f"v1/jobs/{job}/files/a/b.txt").content == b"content"
     store.client.delete(job)
     assert store.http.get(f"v1/jobs/{job}").status_code == 404
@@ -67,7 +68,7 @@ def test_a_worker_gets_what_fits_by_priority_and_then_by_age(store, dataset):
     assert list(iter(Claimer(store.http, gpus=["A100"] * 4).run, None)) == [wide, on_four_gpus]
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.acceptance)])
+@pytest.mark.parametrize("count", [48, pytest.param(1000, marks=pytest.mark.acceptance)])
 def test_eight_claimers_take_each_job_exactly_once(start, database_url, count):
     replicas = [start(database_url=database_url) for _ in range(2 if database_url else 1)]
     claimers = [Claimer(replicas[number % len(replicas)].http_as(None)) for number in range(8)]

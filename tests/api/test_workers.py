@@ -1,4 +1,4 @@
-"""Real jobs, with the service and its workers as processes of their own."""
+"""Real jobs, with workers as processes of their own."""
 
 import collections
 import contextlib
@@ -10,6 +10,7 @@ import socketserver
 import subprocess
 import threading
 
+import psutil
 import pytest
 
 from tests.runs import SHAPE
@@ -68,7 +69,7 @@ def test_from_a_corpus_to_a_model_with_curl_alone_and_the_bytes_cross_http(clust
     def submit(kind, **spec):
         return json.loads(curl("jobs", "--json", json.dumps({"kind": kind, "spec": spec})))["id"]
 
-    cluster.serve("--no-worker")
+    cluster.serve_in_this_process()
     with relay(cluster.port) as (url, seen):
         cluster.worker("preparer", "--can", "prepare", url=url), cluster.worker("trainer", "--can", "train", url=url)
         text = json.loads(curl("uploads", "-F", f"file=@{corpus}"))["ref"]
@@ -120,24 +121,26 @@ def test_serve_alone_is_a_working_system_for_the_jobs_commands(cluster, cli, cor
     assert "manifest.json" in cli("jobs", "files", prepared).out
     assert f"job:{prepared}" in cli("jobs", "datasets").out
 
-    (tmp_path / "bad.jsonl").write_text('{"text": "Fine."}\n{"text": \n')
-    upload = cli("jobs", "upload", tmp_path / "bad.jsonl").out.strip()
+    (tmp_path / "--steps.jsonl").write_text('{"text": "Fine."}\n{"text": \n')
+    upload = cli("jobs", "upload", tmp_path / "--steps.jsonl").out.strip()
     outcome = cli("jobs", "submit", "vocab", upload, "--wait")
-    assert (outcome.status, f"{upload}/bad.jsonl, line 2" in outcome.out) == (1, True), outcome
+    assert (outcome.status, f"{upload}/--steps.jsonl, line 2" in outcome.out) == (1, True), outcome
     (failed,) = cli("jobs", "list", "--state", "failed", "--json").json
-    assert (failed["attempt"], "on_error skip" in failed["error"]) == (1, True)
+    assert (failed["attempt"], "on_error: skip" in failed["error"]) == (1, True)
     assert cli("jobs", "retry", failed["id"]).status == cli("jobs", "cancel", failed["id"]).status == 0
     assert "Cancelled." in cli("jobs", "logs", failed["id"], "--follow").err
     assert cli("jobs", "delete", failed["id"]).status == cli("jobs", "delete", upload).status == 0
     assert (upload in cli("jobs", "uploads").out, cli("jobs", "show", failed["id"]).status) == (False, 2)
     assert "built-in" in cli("jobs", "workers").out
+    loaded = " ".join(area.path for area in psutil.Process(service.pid).memory_maps())
+    assert ("pydantic_core" in loaded, "libtorch" in loaded, "apache_beam" in loaded) == (True, False, False)
     service.terminate()
     assert service.wait(30) == 0
     assert "Traceback" not in cluster.log_of("service")
 
 
 def test_cancel_ends_the_whole_tree_and_a_kill_for_memory_is_named(stocked):
-    stocked.serve("--no-worker")
+    stocked.serve_in_this_process()
     worker, job = stocked.worker("worker"), train(stocked, **ENDLESS, processes=2)
     until(lambda: stocked.has_checkpoint(job) and stocked.client.job(job).progress.seconds_left)
     tree = tree_of(worker)
@@ -148,7 +151,11 @@ def test_cancel_ends_the_whole_tree_and_a_kill_for_memory_is_named(stocked):
     job = train(stocked, **ENDLESS)
     until(lambda: stocked.client.job(job).state == "running" and tree_of(worker))[0].kill()
     ended = stocked.client.wait(job, 30)
-    assert (ended.state, ended.attempt, "runs out of memory" in ended.error) == ("failed", 1, True)
+    assert (ended.state, ended.attempt, "ran out of memory. Lower micro_batch_size" in ended.error) == (
+        "failed",
+        1,
+        True,
+    )
 
 
 @pytest.mark.acceptance

@@ -7,6 +7,7 @@ import torch
 
 from maskmill_api.settings import WorkerSpec
 from maskmill_api.worker.abilities import offer_of
+from maskmill_cli.service.job import gpu_names
 from maskmill_trainer.data.loader import Loader
 from maskmill_trainer.data.prefetch import Prefetcher
 from maskmill_trainer.distributed.hardware import Hardware
@@ -107,4 +108,4 @@ def test_modernberts_gradients_are_those_of_the_cpu(precision):
 
 
 def test_a_worker_offers_the_gpus_that_it_is_given():
-    assert offer_of(WorkerSpec(can=["train"], gpus="0")).gpus == [torch.cuda.get_device_name(0)]
+    assert offer_of(WorkerSpec(can=["train"], gpus="0"), gpu_names).gpus == [torch.cuda.get_device_name(0)]

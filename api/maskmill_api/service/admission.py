@@ -11,23 +11,27 @@ from maskmill.errors import InputError
 from maskmill.events import ignore
 from maskmill.model_files.architecture import named_architecture
 from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
+from maskmill.specs import Spec
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_api.errors import ApiError
-from maskmill_api.schemas import JobSettings
+from maskmill_api.errors import RefusalError
+from maskmill_api.kinds import KINDS
 from maskmill_api.service.references import Reference, References
 from maskmill_api.service.runners import admit_runner
 from maskmill_api.settings import ServeSpec
+from maskmill_api.store.pages import AnyRow
 
 if TYPE_CHECKING:
     from maskmill.data.dataset import Dataset
 
 
-def admit(spec: JobSettings, references: References, offered: ServeSpec) -> None:
-    references.files()  # First: nothing is opened until it is known to lie inside the roots.
+def admit(spec: Spec, references: References, offered: ServeSpec) -> None:
+    """Refuse a job whose inputs are missing or outside the roots. For the specs below, look into the files too."""
+    references.files()  # This comes first: nothing is opened until it is known to lie inside the roots.
     if isinstance(spec, PrepareSettings):
         admit_runner(spec, references, offered)
         with references.blaming("tokenizer"):
@@ -35,13 +39,17 @@ def admit(spec: JobSettings, references: References, offered: ServeSpec) -> None
     elif isinstance(spec, TrainSettings):
         _admit_training(spec, references)
     elif isinstance(spec, EvalSpec):
-        (reference,) = references.each_of("dataset")
-        data = _shape(reference, references)
-        with references.blaming("split"):
-            split = spec.split if reference.is_pending else fit.split_to_score(spec, _opened(reference).manifest)
-            if split == "eval" and not data.has_held_out:
-                raise InputError(f"{spec.dataset} has no eval split. Score its train split.")
-        _require_fitting_checkpoint(references, "checkpoint", data)
+        _admit_scoring(spec, references)
+
+
+def _admit_scoring(spec: EvalSpec, references: References) -> None:
+    (reference,) = references.each_of("dataset")
+    data = _shape(reference, references)
+    with references.blaming("split"):
+        split = spec.split if reference.is_pending else fit.split_to_score(spec, _opened(reference).manifest)
+        if split == "eval" and not data.has_held_out:
+            raise InputError(f"{spec.dataset} has no eval split.", Phrase("Use {split}.", split="train"))
+    _require_fitting_checkpoint(references, "checkpoint", data)
 
 
 def _admit_training(spec: TrainSettings, references: References) -> None:
@@ -57,7 +65,7 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
         fit.require_dynamic(spec, shapes)
     with references.blaming("target_accuracy"):
         fit.require_held_out(spec, data)
-    if not spec.branch_from or "batch_size" in spec.model_fields_set:  # Else it is the parent's.
+    if not spec.branch_from or "batch_size" in spec.model_fields_set:  # A branch takes its parent's by default.
         with references.blaming("processes"):
             fit.require_examples_for(spec.processes or 1, spec.batch_size)
         if not any(reference.is_pending for reference in trained):
@@ -75,10 +83,12 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
 
 
 def _is_here(reference: Reference) -> bool:
+    """Return whether the service can open an input now, without the network."""
     return not (reference.is_pending or reference.is_hub or reference.url)
 
 
 def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSettings, Tokenizer | None]:
+    """Return the spec and the tokenizer as `prepare` will use them. The tokenizer is None unless it is here."""
     reference = references.of("tokenizer")
     if not (reference and _is_here(reference)):
         return spec, None
@@ -94,19 +104,21 @@ def _opened(reference: Reference) -> "Dataset":
 
 
 def _shape(reference: Reference, references: References) -> DataShape:
+    """Return the shape of a dataset, or the one that it will have once its job has made it."""
     with references.blaming(reference.field):
         if reference.maker and reference.is_pending:
-            return _expected_shape(PrepareSettings.parse(reference.maker.spec), references)
+            return _expected_shape(reference.maker, references)
         (dataset := _opened(reference)).require_shards()
         return DataShape.of(dataset.manifest, dataset.known_tokenizer)
 
 
-def _expected_shape(spec: PrepareSettings, references: References) -> DataShape:
+def _expected_shape(maker: AnyRow, references: References) -> DataShape:
+    spec = PrepareSettings.parse(maker.spec)
     try:
-        of_maker = references.for_another({"tokenizer": spec.tokenizer})
+        of_maker = references.for_another(KINDS[maker.kind], {"tokenizer": spec.tokenizer})
         of_maker.files()
         spec, tokenizer = _fitted(spec, of_maker)
-    except (ApiError, InputError):  # That job will say so.
+    except (RefusalError, InputError):  # It is for that job to fail, and to say why.
         tokenizer = None
     return DataShape.expected(spec, tokenizer)
 
@@ -114,13 +126,16 @@ def _expected_shape(spec: PrepareSettings, references: References) -> DataShape:
 def _require_fitting_checkpoint(
     references: References, field: str, data: DataShape, grow_vocab: bool = False, grow_positions: bool = False
 ) -> None:
+    """Refuse the checkpoint in `field` if it is here, and cannot take data of this shape."""
     reference, config = references.of(field), references.of("model")
     if not (reference and _is_here(reference)) or (config and not _is_here(config)):
         return
     with references.blaming(field):
         if config and not config.place:
-            raise InputError(f"{config.text} is a size, and trained weights have their own. Leave --model out.")
+            raise InputError(
+                f"{config.text} is a size, and trained weights have their own.", Phrase("Leave {model} out.")
+            )
         name = str(checkpoint_to_branch(reference.location)) if field == "branch_from" else reference.location
         checkpoint = Checkpoint(name, config.location if config else None)
-        _ = checkpoint.weights
+        _ = checkpoint.weights  # Looking for them refuses a folder that has none.
         checkpoint.fitted(data, ignore, grow_vocab, grow_positions)

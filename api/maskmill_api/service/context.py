@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from maskmill.errors import InputError
+from maskmill.phrases import Phrase
 from maskmill.storage.folder import local_path
 from maskmill.storage.object_store import plain_url
 from maskmill_api.service.roots import Roots
@@ -15,10 +16,12 @@ from maskmill_api.store.tokens import new_secret
 
 
 class Context:
+    """The service's settings, its database, its data folder, and the folders and buckets that jobs may read."""
+
     def __init__(self, spec: ServeSpec) -> None:
         further = [local_path(root).resolve() for root in spec.root]
         if missing := next((root for root in further if not root.is_dir()), None):
-            raise InputError(f"--root {missing} is not a folder. Check the path.")
+            raise InputError(Phrase("{root} is not a folder.", root=missing), "Check the path.")
         self.buckets = [plain_url(url) for url in spec.allow_url]
         self.spec, self.data = spec, DataFolder(spec.data_dir)
         self.roots = Roots(self.data, further)

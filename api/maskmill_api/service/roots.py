@@ -33,22 +33,25 @@ class Place:
         return str(self.mount / self.relative)
 
     def at(self, path: Path) -> "Place":
+        """Return the place of another path in the same folder."""
         return Place(self.mount, self.folder, path.relative_to(self.folder))
 
 
 class Roots:
+    """The data folder and the operator's further folders, by the names under which jobs see them."""
+
     def __init__(self, data: DataFolder, further: Sequence[Path]) -> None:
         self._data = data
         self.mounts = {"data": data.path, **{f"root-{number}": root for number, root in enumerate(further, 1)}}
 
     def place_of(self, text: str) -> Place:
-        """A relative path starts in the data folder."""
+        """Return the place that a path or a pattern names, or refuse it. A relative one starts in the data folder."""
         path = self._data.path / text
         fixed = next(part for part in (path, *path.parents) if not glob.has_magic(str(part)) or os.path.lexists(part))
         pattern = path.relative_to(fixed)
         # A link keeps its own name where it can, as that tells its format and which files go with it.
-        in_place = Path(os.path.realpath(fixed.parent), fixed.name)
-        for candidate in [in_place] * (fixed.name != "..") + [Path(os.path.realpath(fixed))]:
+        candidates = [] if fixed.name == ".." else [Path(os.path.realpath(fixed.parent), fixed.name)]
+        for candidate in [*candidates, Path(os.path.realpath(fixed))]:
             for mount, root in self.mounts.items():
                 if candidate.is_relative_to(root) and self._allows(fixed) and ".." not in pattern.parts:
                     return Place(mount, root, candidate.relative_to(root) / pattern)
@@ -59,28 +62,29 @@ class Roots:
         return not real.is_relative_to(self._data.own) and any(map(real.is_relative_to, self.mounts.values()))
 
     def checked(self, place: Place) -> Place:
-        """Uploads and outputs hold no links, as the service wrote them."""
+        """Return a place, or refuse it if it leads outside. Uploads and outputs cannot, as they hold no links."""
         if place.mount in self.mounts and not self._allows(place.path):
             raise _outside(place.name)
         return place
 
     def files(self, place: Place) -> Iterator[Place]:
-        """As the commands find them: a name before a pattern, folders in full, and nothing hidden."""
+        """Yield a place's files as the commands find them: a name before a pattern, whole folders, nothing hidden."""
         start = Place(place.mount, place.folder)
         for match in [self.checked(place)] if os.path.lexists(place.path) else self._matches(start, place.relative):
-            for folder in self._folders(match) if match.path.is_dir() else ():
-                yield from (entry for entry in self._entries(folder, "*") if entry.path.is_file())
-            if match.path.is_file():
+            if match.path.is_dir():
+                for folder in self._folders(match):
+                    yield from (entry for entry in self._entries(folder, "*") if entry.path.is_file())
+            elif match.path.is_file():
                 yield match
 
     def _entries(self, folder: Place, pattern: str) -> Iterator[Place]:
         for entry in sorted(folder.path.iterdir()):
-            if (pattern.startswith(".") or not entry.name.startswith(".")) and fnmatch.fnmatchcase(
-                entry.name, pattern
-            ):
+            is_visible = pattern.startswith(".") or not entry.name.startswith(".")
+            if is_visible and fnmatch.fnmatchcase(entry.name, pattern):
                 yield self.checked(folder.at(entry))
 
     def _folders(self, folder: Place, ancestors: tuple[Path, ...] = ()) -> Iterator[Place]:
+        """Yield a folder and all that are visible under it. A link back to one of `ancestors` is not followed."""
         if (real := folder.path.resolve()) not in ancestors and len(ancestors) < _DEEPEST:
             yield folder
             for entry in sorted(folder.path.iterdir()):
@@ -97,7 +101,5 @@ class Roots:
 
 
 def _outside(name: str) -> InputError:
-    return InputError(
-        f"{name} leads outside the folders that jobs may read. Upload it, or put it in the service's data folder or "
-        "in one given as --root."
-    )
+    fix = "Upload it, or put it in the service's data folder or in one that `maskmill serve` was given as --root."
+    return InputError(f"{name} leads outside the folders that jobs may read.", fix)

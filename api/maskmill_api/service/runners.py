@@ -1,4 +1,4 @@
-"""Jobs on the runner that the operator has set up: what they may choose, and that none outlives its cancelling."""
+"""Jobs on the remote runner that the operator has set up: what they may choose, and ending them when cancelled."""
 
 import contextlib
 import dataclasses
@@ -9,8 +9,10 @@ from sqlalchemy import select
 
 from maskmill.errors import InputError, MaskmillError
 from maskmill.interop.dataflow import Dataflow
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import PrepareSettings
 from maskmill.specs.runners import GOOGLE_SETTINGS, RUNNERS, RunnerSettings, parse_options
+from maskmill.storage.object_store import plain_url
 from maskmill_api.service.context import Context
 from maskmill_api.service.references import References
 from maskmill_api.settings import ServeSpec
@@ -19,48 +21,52 @@ from maskmill_api.store.database import now
 from maskmill_api.store.pages import AnyRow
 from maskmill_api.store.tables import jobs
 
-# Most of Beam's options name a host, an image or a program, and so are the operator's.
+# A job may set only these of Beam's options. Most others name a host, an image or a program.
 _JOBS_OPTIONS = ("num_workers", "max_num_workers", "machine_type", "disk_size_gb", "parallelism", "max_parallelism")
 
 
 def admit_runner(spec: PrepareSettings, references: References, offered: ServeSpec) -> None:
+    """Refuse a runner that the operator does not offer, options that are the operator's, and text out of its reach."""
     for name in GOOGLE_SETTINGS:
         with references.blaming(name):
             if getattr(spec, name):
-                raise InputError(f"The service has its own {name}. Leave it out.")
+                raise InputError(Phrase("The service has its own {}.", Setting(name)), "Leave it out.")
     if not spec.is_distributed:
         return
     with references.blaming("runner"):
         if spec.runner != offered.runner:
-            raise InputError(f"The service has no {spec.runner}. Leave it out, or have the service started with it.")
+            raise InputError(
+                f"The service has no {spec.runner}.", "Leave it out, or have the service started with it."
+            )
     allowed = [name for name in _JOBS_OPTIONS if name not in dict(parse_options(offered.runner_options))]
     with references.blaming("runner_options"):
         for name, value in parse_options(spec.runner_options):
             if name not in allowed or not re.fullmatch(r"\w[\w-]*", value or ""):
-                raise InputError(f"{name} is not a job's to set. Give NAME=VALUE for any of {', '.join(allowed)}.")
+                raise InputError(f"{name} is not a job's to set.", f"Give NAME=VALUE for any of {', '.join(allowed)}.")
     for reference in references.all:
         with references.blaming(reference.field):
             if reference.role == "corpus" and not reference.url:
-                raise InputError(f"{spec.runner}'s workers cannot see {reference.text}. Give the URL of a bucket.")
+                raise InputError(f"{spec.runner}'s workers cannot see {reference.text}.", "Give the URL of a bucket.")
 
 
 def remote_columns(job_id: str, spec: dict[str, Any], offered: ServeSpec) -> dict[str, Any]:
-    """Stored with the job, so that it can be found whatever the service's settings are later."""
+    """Return where a remote job's output and its job on Dataflow will be. It is empty for any other job.
+
+    They are stored with the job, so that they can be found whatever the service's settings are later.
+    """
     if "runner" not in spec or not RUNNERS[spec["runner"]].is_distributed:
         return {}
-    from maskmill.storage.object_store import plain_url
-
     location = plain_url(f"{offered.runner_out}/{job_id}")
     is_dataflow = offered.runner_kind.on_google
     return {"location": location, "dataflow": Dataflow.of(offered, location).model_dump() if is_dataflow else None}
 
 
 def remote_settings(job: AnyRow, offered: ServeSpec) -> dict[str, Any]:
-    """What the operator adds to the job's spec."""
+    """Return the operator's settings that are added to a remote job's spec when it starts."""
     if not job.location:
         return {}
     if job.spec["runner"] != offered.runner:
-        raise InputError(f"The service no longer has {job.spec['runner']}. Submit a new job.")
+        raise InputError(f"The service no longer has {job.spec['runner']}.", "Submit a new job.")
     options = [*job.spec.get("runner_options", []), *offered.runner_options]
     return {**offered.given(RunnerSettings), "runner_options": options, "out": job.location}
 
@@ -75,6 +81,7 @@ def settle(service: Context) -> None:
 
 
 def _settle(service: Context, job: AnyRow) -> None:
+    """Cancel a job's part on Dataflow if that still runs, record its state, and stop watching once it has ended."""
     dataflow = Dataflow.model_validate(job.dataflow)
     found = dataflow.active_job() or (dataflow.job(job.runner_job["id"]) if job.runner_job else None)
     if found and found.state in ("pending", "running") and job.state != "succeeded":

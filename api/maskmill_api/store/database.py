@@ -24,13 +24,15 @@ _LOCK_KEY = int.from_bytes(b"maskmill")
 
 
 def now(connection: Connection) -> float:
-    """Replicas go by the database's clock, as their own may differ."""
+    """Return the time by the database's clock, because those of the service's replicas may differ."""
     if connection.dialect.name == "sqlite":
         return time.time()
     return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
 
 
 class Database:
+    """The job database, which is brought up to the current format when it is opened."""
+
     def __init__(self, settings: StoreSettings) -> None:
         url = _address(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
@@ -42,7 +44,9 @@ class Database:
         except exc.DatabaseError as error:
             self.close()
             cause = str(error.orig).strip().splitlines()[0]
-            raise UnreachableError(f"The database {self} cannot be opened: {cause}. Check it, and its URL.") from None
+            raise UnreachableError(
+                f"The database {self} cannot be opened: {cause}.", "Check it, and its URL."
+            ) from None
 
     def __str__(self) -> str:
         return self.engine.url.set(query={}).render_as_string(hide_password=True)
@@ -51,13 +55,17 @@ class Database:
         self.engine.dispose()
 
     def read(self) -> Connection:
-        """Outside any transaction, so that it may be held while files are checked."""
+        """Return a connection outside any transaction, so that it may be held while files are checked."""
         connection = self.engine.connect()
         return connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextlib.contextmanager
     def write(self, across_jobs: bool = False) -> Iterator[Connection]:
-        """Transactions `across_jobs`, which follow one job's dependence on another, run one at a time."""
+        """Yield a connection in a transaction.
+
+        Transactions that are `across_jobs` follow one job's dependence on another. They run one at a time, so that
+        they cannot deadlock.
+        """
         with self._turn, self.engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -71,7 +79,7 @@ class Database:
         known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
         with self.write(across_jobs=True) as connection:
             if (version := MigrationContext.configure(connection).get_current_revision()) not in {None, *known}:
-                raise InputError(f"{self} has format {version}, which is newer than this maskmill. Upgrade it.")
+                raise InputError(f"{self} has format {version}, which is newer than this maskmill.", "Upgrade it.")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
@@ -85,7 +93,7 @@ def _address(settings: StoreSettings) -> URL:
             return url.set(drivername="postgresql+psycopg")
         if url.drivername == "sqlite" and url.database and Path(url.database).parent.is_dir():
             return url
-    raise InputError("The database URL is not one that we know. Write it as postgresql://USER:PASSWORD@HOST/NAME.")
+    raise InputError("The database URL is not one that we know.", "Write it as postgresql://USER:PASSWORD@HOST/NAME.")
 
 
 def _sqlite(url: URL) -> Engine:

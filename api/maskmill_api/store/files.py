@@ -9,7 +9,7 @@ from pathlib import Path
 
 from maskmill.storage.folder import local_path
 from maskmill.storage.local_folder import sync_folder
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError
 from maskmill_api.schemas import is_file_name
 
 _ABANDONED_SECONDS = 86_400
@@ -17,17 +17,22 @@ _ABANDONED_SECONDS = 86_400
 
 def require_file_name(name: str, field: str) -> str:
     if not is_file_name(name):
-        message = f"{name[:100]!r} cannot name a file. Use a plain name of up to 200 bytes, such as corpus.txt."
-        raise ApiError(422, message, field)
+        fix = "Use a plain name of up to 200 bytes, such as corpus.txt."
+        raise RefusalError(422, f"{name[:100]!r} cannot name a file.", fix, field=field)
     return name
 
 
 def remove(path: Path) -> None:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 class DataFolder:
+    """The service's files. `path` is the folder that jobs may read from, and `own` the hidden one inside it."""
+
     def __init__(self, location: str) -> None:
         self.path = local_path(location).resolve()
         self.own = self.path / ".maskmill"
@@ -44,7 +49,7 @@ class DataFolder:
 
     @contextlib.contextmanager
     def incoming(self) -> Iterator[Path]:
-        """A new path for bytes that do not count until `place` moves them."""
+        """Yield a new path for bytes that do not count until `place` moves them. What is left there is removed."""
         path = self.own / "incoming" / uuid.uuid4().hex
         try:
             yield path
@@ -52,13 +57,14 @@ class DataFolder:
             remove(path)
 
     def place(self, incoming: Path, target: Path) -> None:
+        """Move a received file or folder to where it counts, so that it survives a crash."""
         target.parent.mkdir(parents=True, exist_ok=True)
         incoming.replace(target)
         for parent in target.relative_to(self.own).parents:
             sync_folder(self.own / parent)
 
     def sweep(self) -> None:
-        """Clear what a killed service was receiving."""
+        """Remove what a killed service was receiving."""
         for path in (self.own / "incoming").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 touched = max(entry.stat().st_mtime for entry in (path, *path.rglob("*")))

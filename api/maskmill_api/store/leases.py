@@ -5,9 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError, in_keys
 from maskmill_api.protocol import Ending, Offer, Report
 from maskmill_api.schemas import Worker
+from maskmill_api.settings import GPU_ABILITY
 from maskmill_api.store import lifecycle, records
 from maskmill_api.store.database import now
 from maskmill_api.store.pages import AnyRow
@@ -18,10 +19,13 @@ _FORGOTTEN_SECONDS = 3600
 
 
 def claim(connection: Connection, offer: Offer, caller: Caller, lease_seconds: float) -> AnyRow | None:
+    """Give a worker the next job that fits it, as a new attempt. Return None if there is none."""
     time = now(connection)
     _note_presence(connection, offer, caller, time, lease_seconds)
     held = connection.execute(select(jobs).where(jobs.c.worker_id == offer.id)).first()
-    if held:  # It never got our answer; or it has given the job up without our hearing, and the lease will run out.
+    if held:
+        # A worker that has not reported never got our answer, so it gets the job again. One that has must have given
+        # the job up without our hearing of it, and waits for the lease to run out.
         return None if held.last_report else held
     if not (job := _next_for(connection, offer)):
         return None
@@ -42,20 +46,24 @@ def claim(connection: Connection, offer: Offer, caller: Caller, lease_seconds: f
 
 
 def _note_presence(connection: Connection, offer: Offer, caller: Caller, time: float, lease_seconds: float) -> None:
+    """Record that a worker is there. To spare the database, do so only a few times in a lease."""
     known = connection.execute(select(workers).where(workers.c.id == offer.id).with_for_update()).first()
     if not known:
         values = offer.model_dump(exclude={"version"})
         connection.execute(insert(workers).values(**values, owner=caller.name, seen_at=time))
     elif known.owner != caller.name:
-        raise ApiError(403, f"Worker {offer.id} came with another token. Start it again.")
+        raise RefusalError(403, f"Worker {offer.id} came with another token.", "Start it again.")
     elif time - known.seen_at > lease_seconds / 4:
         connection.execute(update(workers).where(workers.c.id == offer.id).values(seen_at=time))
 
 
 def _next_for(connection: Connection, offer: Offer) -> AnyRow | None:
-    """Each queue and count of processes is its own range of an index, so jobs that do not fit cost nothing."""
+    """Return the job that fits the worker and has the highest priority, and among equals the oldest.
+
+    Each queue and number of processes is its own range of an index, so jobs that do not fit cost nothing.
+    """
     room = {ability: len(offer.gpus) or offer.cores for ability in map(str, offer.can)}
-    if "train" in offer.can and offer.gpus:
+    if GPU_ABILITY in offer.can and offer.gpus:
         room["cuda"] = len(offer.gpus)
     heads = []
     for queue, most in room.items():
@@ -72,15 +80,19 @@ def _next_for(connection: Connection, offer: Offer) -> AnyRow | None:
 
 
 def held(connection: Connection, job_id: str, attempt: int, caller: Caller, lock: bool = True) -> AnyRow:
+    """Return a job, or refuse unless this attempt of this caller's still holds its lease."""
     query = select(jobs, workers.c.owner.label("holder"), workers.c.shared_disk).where(jobs.c.id == job_id)
     query = query.join(workers, workers.c.id == jobs.c.worker_id)
     job = connection.execute(query.with_for_update(of=jobs) if lock else query).first()
     if not job or (job.state, job.attempt, job.holder) != ("running", attempt, caller.name):
-        raise ApiError(409, f"Attempt {attempt} does not hold job {job_id}: it was cancelled, or given to another.")
+        raise RefusalError(
+            409, f"Attempt {attempt} does not hold job {job_id}: it was cancelled, or given to another."
+        )
     return job
 
 
 def take_report(connection: Connection, job: AnyRow, report: Report, lease_seconds: float) -> None:
+    """Renew a job's lease, and store what the report says unless it has been stored already."""
     renewed = {"lease_ends": now(connection) + lease_seconds}
     if report.sequence <= job.last_report:
         lifecycle.change(connection, job.id, **renewed)
@@ -94,6 +106,7 @@ def take_report(connection: Connection, job: AnyRow, report: Report, lease_secon
 
 
 def finish(connection: Connection, job: AnyRow, ending: Ending, max_retries: int) -> None:
+    """End a job, or queue it again, as its worker's ending says."""
     connection.execute(update(workers).where(workers.c.id == job.worker_id).values(seen_at=now(connection)))
     if ending.outcome == "succeeded":
         lifecycle.end(connection, job, "succeeded", result=ending.result or {})
@@ -110,12 +123,18 @@ def finish(connection: Connection, job: AnyRow, ending: Ending, max_retries: int
 def _queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any) -> None:
     try:
         lifecycle.queue_again(connection, job, reason, **values)
-    except ApiError as error:  # The job that it follows has failed.
+    except RefusalError as error:  # The job that it follows has failed.
         records.note(connection, job.id, reason, "warning")
-        lifecycle.end(connection, job, "failed", error=f"{error} This one then goes on from its last checkpoint.")
+        lifecycle.end(
+            connection,
+            job,
+            "failed",
+            error=f"{in_keys(error.message)} This one then goes on from its last checkpoint.",
+        )
 
 
 def _lose(connection: Connection, job: AnyRow, cause: str, max_retries: int) -> None:
+    """Queue a job again after losing an attempt, or fail it if that has happened too often."""
     if job.losses < max_retries:
         _queue_again(connection, job, f"{cause} The job is queued again.", losses=job.losses + 1)
     else:
@@ -124,6 +143,7 @@ def _lose(connection: Connection, job: AnyRow, cause: str, max_retries: int) -> 
 
 
 def expire(connection: Connection, max_retries: int) -> None:
+    """Take back the jobs whose leases have run out, and forget the workers that are long gone."""
     time = now(connection)
     overdue = select(jobs).where(jobs.c.state == "running", jobs.c.lease_ends < time)
     for job in connection.execute(overdue.with_for_update(skip_locked=True)).all():
@@ -138,6 +158,7 @@ def sign_off(connection: Connection, worker_id: str, caller: Caller) -> None:
 
 
 def listing(connection: Connection, caller: Caller, lease_seconds: float, limit: int) -> list[Worker]:
+    """Return the known workers. Of the jobs that they run, name only those that the caller may see."""
     seen_at = func.coalesce(jobs.c.lease_ends - lease_seconds, workers.c.seen_at).label("last_seen")
     query = select(workers, seen_at, jobs.c.id.label("job"), jobs.c.owner.label("job_owner"))
     query = query.outerjoin(jobs, jobs.c.worker_id == workers.c.id).order_by(workers.c.name, workers.c.id)

@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from maskmill.specs.training import TrainSettings
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError
+from maskmill_api.kinds import KINDS
 from maskmill_api.protocol import new_id
 from maskmill_api.schemas import UNFINISHED, Submission
 from maskmill_api.settings import State
@@ -23,25 +23,27 @@ _NOT_RUNNING = {"queue": None, "worker_id": None, "lease_ends": None, "has_shard
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> AnyRow:
+    """Set columns of a job, and return its new row."""
     return connection.execute(update(jobs).where(jobs.c.id == job_id).values(values).returning(jobs)).one()
 
 
 def submitted_with(connection: Connection, owner: str, key: str | None, digest: str) -> AnyRow | None:
+    """Return the job that this idempotency key made, if any. Refuse a key that came with another request."""
     if key is None:
         return None
     job = connection.execute(select(jobs).where(jobs.c.owner == owner, jobs.c.idempotency_key == key)).first()
     if job and job.request_digest != digest:
-        message = f"This Idempotency-Key made job {job.id}, from another request. Use a new key for a new job."
-        raise ApiError(422, message, "Idempotency-Key")
+        cause = f"This Idempotency-Key made job {job.id}, from another request."
+        raise RefusalError(422, cause, "Use a new key for a new job.", field="Idempotency-Key")
     return job
 
 
 def submit(
     connection: Connection, request: Submission, owner: str, refs: Collection[str], key: str | None, digest: str
 ) -> AnyRow:
-    """`refs` are the uploads and the jobs that it reads."""
+    """Queue a new job. `refs` name the uploads and the jobs that it reads."""
     spec = request.spec.model_dump(mode="json", exclude_unset=True)
-    needs = "cuda" if spec.get("device") == "cuda" else "train" if request.kind in ("train", "eval") else "prepare"
+    needs = "cuda" if spec.get("device") == "cuda" else KINDS[request.kind].needs
     waiting_for = _unfinished_among(connection, refs)
     values = {
         **request.model_dump(exclude={"spec"}),
@@ -54,7 +56,7 @@ def submit(
         "needs": needs,
         "processes": spec.get("processes") or 1,
         "waiting_for": waiting_for,
-        "queue": needs if _can_start(connection, spec, waiting_for) else None,
+        "queue": needs if _can_start(connection, request.kind, spec, waiting_for) else None,
         "created_at": now(connection),
     }
     job = connection.execute(insert(jobs).returning(jobs), values).one()
@@ -63,49 +65,49 @@ def submit(
     return job
 
 
-def _can_start(connection: Connection, spec: Mapping[str, Any], waiting_for: Sequence[str]) -> bool:
+def _can_start(connection: Connection, kind: str, spec: Mapping[str, Any], waiting_for: Sequence[str]) -> bool:
+    """Return whether a job waits for nothing, or only for a dataset that it can follow and that has shards."""
     if not waiting_for:
         return True
-    if len(waiting_for) > 1 or not _can_follow(spec, waiting_for[0]):
+    maker, *others = waiting_for
+    if others or spec.get("dataset") != f"job:{maker}" or json.dumps(spec).count(maker) > 1:
         return False
-    return bool(connection.scalar(select(jobs.c.has_shards).where(jobs.c.id == waiting_for[0])))
-
-
-def _can_follow(spec: Mapping[str, Any], maker: str) -> bool:
-    """Whether it is a run that needs only that job's first shards to start."""
-    if spec.get("dataset") != f"job:{maker}" or "checkpoint" in spec or json.dumps(spec).count(maker) > 1:
-        return False
-    return TrainSettings.parse(spec).can_stream
+    has_shards = connection.scalar(select(jobs.c.has_shards).where(jobs.c.id == maker))
+    return bool(has_shards) and KINDS[kind].can_follow(KINDS[kind].spec.parse(spec))
 
 
 def _update_readers(connection: Connection, maker: str, has_succeeded: bool = False) -> None:
+    """Decide again which of the jobs that read the output of the job `maker` can be claimed."""
     for reader in unfinished_readers(connection, f"job:{maker}"):
         waiting_for = [other for other in reader.waiting_for if other != maker or not has_succeeded]
-        is_ready = reader.state == "queued" and _can_start(connection, reader.spec, waiting_for)
+        is_ready = reader.state == "queued" and _can_start(connection, reader.kind, reader.spec, waiting_for)
         change(connection, reader.id, waiting_for=waiting_for, queue=reader.needs if is_ready else None)
 
 
 def offer_shards(connection: Connection, job: AnyRow) -> None:
+    """Record that a job's first shards can be read, so that the jobs that can follow it may start."""
     change(connection, job.id, has_shards=True)
     _update_readers(connection, job.id)
 
 
 def _unfinished_among(connection: Connection, refs: Collection[str]) -> list[str]:
+    """Return the ids of the jobs in `refs` that are yet to succeed. Refuse an input that is gone or has failed."""
     waiting_for = []
     for ref in sorted(refs):
         source, _, row_id = ref.partition(":")
         table = jobs if source == "job" else uploads
         row = connection.execute(select(table).where(table.c.id == row_id)).first()
         if row is None:
-            raise ApiError(409, f"Its input {ref} has been deleted. Submit a new job.")
+            raise RefusalError(409, f"Its input {ref} has been deleted.", "Submit a new job.")
         if source == "job" and row.state in ("failed", "cancelled"):
-            raise ApiError(409, f"{describe_loss_of(row)} Retry that job first.")
+            raise RefusalError(409, describe_loss_of(row), "Retry that job first.")
         if source == "job" and row.state != "succeeded":
             waiting_for.append(row_id)
     return waiting_for
 
 
 def describe_loss_of(needed: AnyRow) -> str:
+    """Return a sentence that tells a job how another, whose output it needs, failed or was cancelled."""
     how = "was cancelled." if needed.state == "cancelled" else f"failed: {needed.error}"
     return f"Its input job:{needed.id} {how}"
 
@@ -113,14 +115,15 @@ def describe_loss_of(needed: AnyRow) -> str:
 def end(
     connection: Connection, job: AnyRow, state: State, result: dict[str, Any] | None = None, error: str | None = None
 ) -> AnyRow:
+    """Put a job in a final state. The queued jobs that read its output may then start, or else they fail too."""
     outcome = {"state": state, "result": result, "error": error, "finished_at": now(connection)}
-    is_settled = state == "succeeded" == (job.runner_job or {}).get("state")
+    is_settled = state == "succeeded" and (job.runner_job or {}).get("state") == "succeeded"
     needs_settling = bool(job.dataflow and job.attempt and not is_settled) or None
     ended = change(connection, job.id, **outcome, **_NOT_RUNNING, needs_settling=needs_settling)
     records.note(connection, job.id, error or f"{state.capitalize()}.", "error" if error else "info")
     if state == "succeeded":
         _update_readers(connection, job.id, has_succeeded=True)
-    else:  # One that follows it already will hear of this, and save first.
+    else:  # A reader that is already running will hear of this itself, and save before it fails.
         for reader in unfinished_readers(connection, f"job:{job.id}"):
             if reader.state == "queued":
                 end(connection, reader, "failed", error=describe_loss_of(ended))
@@ -128,10 +131,11 @@ def end(
 
 
 def queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any) -> AnyRow:
+    """Put a job back in the queue, with `reason` in its log and `values` in its columns."""
     refs = connection.scalars(select(job_inputs.c.ref).where(job_inputs.c.job_id == job.id)).all()
     waiting_for = _unfinished_among(connection, refs)
     records.note(connection, job.id, reason, "warning")
-    queue = job.needs if _can_start(connection, job.spec, waiting_for) else None
+    queue = job.needs if _can_start(connection, job.kind, job.spec, waiting_for) else None
     queued = {**_NOT_RUNNING, "state": "queued", "queue": queue, "progress": None, "needs_settling": None}
     changed = change(connection, job.id, waiting_for=waiting_for, **queued, **values)
     _update_readers(connection, job.id)
@@ -139,33 +143,39 @@ def queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any)
 
 
 def cancel(connection: Connection, job: AnyRow) -> AnyRow:
-    """The lease ends with this, and the worker hears so at its next report."""
+    """Cancel a job. That ends its lease, which its worker learns at its next report."""
     if job.state in ("succeeded", "failed"):
-        raise ApiError(409, f"Job {job.id} has {job.state} already, so there is nothing to cancel.")
+        raise RefusalError(409, f"Job {job.id} has {job.state} already, so there is nothing to cancel.")
     return job if job.state == "cancelled" else end(connection, job, "cancelled")
 
 
 def retry(connection: Connection, job: AnyRow) -> AnyRow:
     if job.state not in ("failed", "cancelled"):
-        raise ApiError(409, f"Job {job.id} is in the state {job.state}. Only a failed or cancelled job is retried.")
+        raise RefusalError(
+            409, f"Job {job.id} is in the state {job.state}.", "Only a failed or cancelled job is retried."
+        )
     return queue_again(connection, job, "Queued again on request.", losses=0, error=None, finished_at=None)
 
 
 def remove_job(connection: Connection, job: AnyRow) -> None:
     if job.state == "running":
-        raise ApiError(409, f"Job {job.id} is running. Cancel it first.")
+        raise RefusalError(409, f"Job {job.id} is running.", "Cancel it first.")
     if job.needs_settling:
-        raise ApiError(409, f"The service is making sure that job {job.id} has ended on Dataflow. Try in a minute.")
+        raise RefusalError(
+            409, f"The service is making sure that job {job.id} has ended on Dataflow.", "Try in a minute."
+        )
     require_unread(connection, f"job:{job.id}")
     connection.execute(delete(jobs).where(jobs.c.id == job.id))
 
 
 def require_unread(connection: Connection, ref: str) -> None:
+    """Refuse to delete an upload or a job that an unfinished job reads."""
     if readers := unfinished_readers(connection, ref):
-        raise ApiError(409, f"Job {readers[0].id} still needs {ref}. Wait for that job, or cancel it.")
+        raise RefusalError(409, f"Job {readers[0].id} still needs {ref}.", "Wait for that job, or cancel it.")
 
 
 def unfinished_readers(connection: Connection, ref: str) -> Sequence[AnyRow]:
     # The state is checked here, as a query planner would otherwise walk the whole queue to find them.
+    """Return and lock the queued and running jobs that read an upload or a job."""
     readers = select(jobs).where(jobs.c.id.in_(select(job_inputs.c.job_id).where(job_inputs.c.ref == ref)))
     return [job for job in connection.execute(readers.with_for_update()) if job.state in UNFINISHED]

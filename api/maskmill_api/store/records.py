@@ -15,6 +15,7 @@ from maskmill_api.store.tables import jobs, logs, metrics
 def _append(
     connection: Connection, table: Table, counter: str, job_id: str, lines: Sequence[dict[str, Any]], keep: int
 ) -> None:
+    """Add numbered lines to a job's log or metrics, and drop all but the last `keep`."""
     counted = update(jobs).where(jobs.c.id == job_id).values({counter: jobs.c[counter] + len(lines)})
     count, attempt = connection.execute(counted.returning(jobs.c[counter], jobs.c.attempt)).one()
     numbered = enumerate(lines, count - len(lines) + 1)
@@ -35,11 +36,12 @@ def add_logs(connection: Connection, job_id: str, lines: Sequence[NewLogLine]) -
 def note(
     connection: Connection, job_id: str, message: str, level: Literal["info", "warning", "error"] = "info"
 ) -> None:
+    """Add a line of the service's own to a job's log."""
     add_logs(connection, job_id, [NewLogLine(level=level, message=message[: limits.LOG_LINE_CHARACTERS])])
 
 
 def add_metrics(connection: Connection, job_id: str, lines: Sequence[NewMetricLine]) -> None:
-    """Steps that a new attempt takes again replace those of the attempt that was lost."""
+    """Add lines to a job's metrics. Steps that a new attempt takes again replace those of the lost one."""
     if not lines:
         return
     for split, step in {line.split: line.step for line in reversed(lines)}.items():
@@ -51,6 +53,7 @@ def add_metrics(connection: Connection, job_id: str, lines: Sequence[NewMetricLi
 def tail(
     connection: Connection, table: Table, job_id: str, cursor: str | None, limit: int
 ) -> tuple[Sequence[AnyRow], str]:
+    """Return a job's lines after a cursor, and the cursor that follows them."""
     later = select(table).where(table.c.job_id == job_id, table.c.number > int(cursor or 0))
     rows = connection.execute(later.order_by(table.c.number).limit(limit)).all()
     return rows, str(rows[-1].number) if rows else cursor or "0"

@@ -1,4 +1,4 @@
-"""The tables as they are now. A change here needs a migration."""
+"""The tables in their current format. A change here needs a migration."""
 
 from itertools import combinations
 
@@ -40,7 +40,7 @@ jobs = Table(
     Column("queue", Text),  # `needs` while it can be claimed, else null.
     Column("attempt", Integer, nullable=False, default=0),
     Column("losses", Integer, nullable=False, default=0),
-    Column("worker_id", Text),  # While it runs.
+    Column("worker_id", Text),  # Set only while it runs.
     Column("worker", Text),
     Column("lease_ends", Double),
     Column("last_report", BigInteger, nullable=False, default=0),
@@ -53,9 +53,9 @@ jobs = Table(
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("has_shards", Boolean),  # While it runs, whether a trainer could start on its output.
-    Column("location", Text),  # Of its output, where a remote runner writes that to a bucket.
+    Column("location", Text),  # The bucket folder that gets its output, if a remote runner makes that.
     Column("runner_job", _Json),
-    Column("dataflow", _Json),  # How to find its job there.
+    Column("dataflow", _Json),  # How to find its job on Dataflow.
     Column("needs_settling", Boolean),  # It has ended, and its job on Dataflow may not have.
     Index("jobs_to_settle", "needs_settling"),
     Index("jobs_by_key", "owner", "idempotency_key", unique=True),

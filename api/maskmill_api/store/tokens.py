@@ -17,7 +17,7 @@ SHORTEST_TOKEN = 24
 
 @dataclass(frozen=True)
 class Caller:
-    """A token's name is the owner of what was made with it, so a new token of that name inherits."""
+    """Who sent a request. A token's name owns what was made with it, so a new token of that name inherits that."""
 
     name: str
     role: Role
@@ -40,21 +40,22 @@ def _store(connection: Connection, name: str, role: Role, secret: str) -> None:
 
 
 def create(connection: Connection, name: str, role: Role) -> str:
+    """Store a new token, and return its secret."""
     if connection.scalar(select(tokens.c.name).where(tokens.c.name == name, tokens.c.revoked_at.is_(None))):
-        raise InputError(f"There is a token named {name}. Choose another name, or revoke that token first.")
+        raise InputError(f"There is a token named {name}.", "Choose another name, or revoke that token first.")
     _store(connection, name, role, secret := new_secret())
     return secret
 
 
 def adopt(connection: Connection, role: Role, secret: str) -> None:
-    """Keep a token that the operator chose. One that was revoked stays so."""
+    """Store a token that the operator chose. One that was revoked stays revoked."""
     if not connection.scalar(select(tokens.c.name).where(tokens.c.digest == _digest(secret))):
         _store(connection, f"env-{role}", role, secret)
 
 
 def revoke(connection: Connection, name: str) -> None:
     if not connection.execute(update(tokens).where(tokens.c.name == name).values(revoked_at=now(connection))).rowcount:
-        raise InputError(f"There is no token named {name}. `maskmill tokens list` shows them.")
+        raise InputError(f"There is no token named {name}.", "`maskmill tokens list` shows them.")
 
 
 def listing(connection: Connection) -> list[dict[str, Any]]:
@@ -63,11 +64,12 @@ def listing(connection: Connection) -> list[dict[str, Any]]:
 
 
 def are_in_use(connection: Connection) -> bool:
-    """Revoked ones count: revoking the last token must not open the service to all."""
+    """Return whether any token was ever made. Revoked ones count, or revoking the last would open the service."""
     return connection.scalar(select(tokens.c.name).limit(1)) is not None
 
 
 def holder_of(connection: Connection, secret: str) -> Caller | None:
+    """Return who holds a token, or None if it is unknown or revoked."""
     live = select(tokens).where(tokens.c.digest == _digest(secret), tokens.c.revoked_at.is_(None))
     row = connection.execute(live).first()
     return Caller(row.name, row.role) if row else None

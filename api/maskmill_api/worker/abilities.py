@@ -1,20 +1,26 @@
 """What this machine can do."""
 
-import json
+import contextlib
 import os
 import shutil
 import socket
 import subprocess
-import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from maskmill import __version__
-from maskmill.errors import InputError, require_extra
+from maskmill.errors import InputError, MaskmillError, require_extra
+from maskmill.events import ignore
+from maskmill.phrases import Phrase
+from maskmill.system.children import Child, Parent
 from maskmill.system.machine import usable_cores
 from maskmill_api.protocol import Offer, new_id
-from maskmill_api.settings import Ability, WorkerSpec
+from maskmill_api.settings import GPU_ABILITY, Ability, WorkerSpec
 
+GpuNames = Callable[[Parent], list[str]]
+# The extra that each ability needs, and a module that shows it to be installed.
 _EXTRAS: dict[Ability, tuple[str, str]] = {"prepare": ("pipeline", "apache_beam"), "train": ("trainer", "torch")}
 
 
@@ -26,7 +32,7 @@ def gpu_environment(spec: WorkerSpec) -> dict[str, str]:
     return {} if spec.gpus is None else {"CUDA_VISIBLE_DEVICES": spec.gpus.replace("none", "")}
 
 
-def offer_of(spec: WorkerSpec) -> Offer:
+def offer_of(spec: WorkerSpec, gpu_names: GpuNames) -> Offer:
     can = sorted(set(spec.can or installed_abilities() or _EXTRAS))
     for ability in can:
         require_extra(*_EXTRAS[ability])
@@ -35,19 +41,21 @@ def offer_of(spec: WorkerSpec) -> Offer:
         name=spec.name or socket.gethostname(),
         version=__version__,
         can=can,
-        gpus=_gpu_names(spec) if "train" in can and spec.gpus != "none" else [],
+        gpus=_usable_gpus(spec, gpu_names) if GPU_ABILITY in can and spec.gpus != "none" else [],
         cores=usable_cores(),
         shared_disk=spec.shared_disk,
     )
 
 
-def _gpu_names(spec: WorkerSpec) -> list[str]:
-    """PyTorch is asked, as a GPU that its build cannot use is none. That takes seconds, so only where one may be."""
+def _usable_gpus(spec: WorkerSpec, gpu_names: GpuNames) -> list[str]:
+    """Return the names of the GPUs that PyTorch can use. Asking it takes seconds, so ask only if there may be one."""
     names: list[str] = []
     if spec.gpus or shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
-        command = [sys.executable, "-P", "-m", "maskmill_trainer.gpu_names"]
-        asked = subprocess.run(command, env={**os.environ, **gpu_environment(spec)}, capture_output=True, check=False)
-        names = json.loads(asked.stdout.splitlines()[-1]) if asked.returncode == 0 else []
+        environment = {**os.environ, **gpu_environment(spec)}
+        child = Child("The search for GPUs", partial(gpu_names), environment, log=subprocess.DEVNULL)
+        with child, contextlib.suppress(MaskmillError):
+            names = child.result(ignore)
     if spec.gpus and len(names) != len(spec.gpus.split(",")):
-        raise InputError(f"--gpus {spec.gpus}: PyTorch finds {len(names)} of them. Check the driver and its build.")
+        cause = Phrase("{gpus}: PyTorch finds {} of them.", len(names), gpus=spec.gpus)
+        raise InputError(cause, "Check the driver and its build.")
     return names

@@ -1,128 +1,91 @@
-"""A job as a child process, whose whole tree can be ended, and whose every end has a cause."""
+"""Running a job in a child process: passing on what it prints, stopping it, and ending its whole tree."""
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping
+from concurrent import futures
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
-from pydantic import BaseModel
 
-from maskmill.events import Event, Listener
-from maskmill_api.protocol import Ending
+from maskmill.errors import MaskmillError
+from maskmill.phrases import Phrase
+from maskmill.system.children import Child, ChildFailedError, Parent
 from maskmill_api.worker.link import Link
+from maskmill_api.worker.reporter import Reporter
 
-SPEC_FILE = "spec.json"
-
-
-class Message(BaseModel):
-    """A line of the child's output. One of the four is set."""
-
-    event: Event | None = None
-    result: dict[str, Any] | None = None
-    error: str | None = None
-    stopped: bool = False
+# It is called in the child, with the values of the job's spec, and returns the job's result. It must be picklable, and
+# may send or raise only what the worker can unpickle without loading PyTorch or Beam.
+JobFunction = Callable[[dict[str, Any], Parent], dict[str, Any]]
 
 
-class JobProcess:
-    def __init__(self, kind: str, folder: Path, environment: Mapping[str, str]) -> None:
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maskmill_cli.service.job", kind],
-            cwd=folder,
-            env=environment,
-            stdin=pipe,  # It ends when this closes, as it does however we end.
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        )
-        self._last = Message()
-        self._last_line = ""
-        self._readers: list[threading.Thread] = []
-        with contextlib.suppress(OSError):  # When memory runs out, let the system kill the job and not its worker.
-            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+def run_in_child(
+    call: "partial[dict[str, Any]]",
+    folder: Path,
+    environment: Mapping[str, str],
+    link: Link,
+    reporter: Reporter,
+    meanwhile: Callable[[], None],
+) -> dict[str, Any]:
+    """Return a job's result, or raise its error. `meanwhile` is called again and again, and once more at the end.
 
-    def follow(self, link: Link, listener: Listener, log: Callable[[str], None]) -> None:
-        """In threads, so that a cancel or a stop reaches the job while the worker is busy with a transfer."""
-        self._readers = [
-            threading.Thread(target=self._read_messages, args=[listener], daemon=True),
-            threading.Thread(target=self._read_log, args=[log], daemon=True),
-        ]
-        for thread in (*self._readers, threading.Thread(target=self._pass_on_signals, args=[link], daemon=True)):
-            thread.start()
+    Threads do the rest, so that a cancel or a stop reaches the job while `meanwhile` is busy with a transfer.
+    """
+    reading, writing = os.pipe()
+    log_reader = threading.Thread(target=_pass_on_log, args=[reading, reporter], daemon=True)
+    log_reader.start()
+    with os.fdopen(writing, "wb") as log:
+        child = Child("The job's process", call, environment, own_session=True, folder=folder, log=log)
+    with contextlib.suppress(OSError):  # When memory runs out, let the system kill the job and not its worker.
+        Path(f"/proc/{child.process.pid}/oom_score_adj").write_text("1000")
+    with child, futures.ThreadPoolExecutor() as threads:
+        try:
+            outcome = threads.submit(child.result, reporter)
+            threads.submit(_pass_on_stop, child.process, link, outcome)
+            while not futures.wait([outcome], 0.25).done and child.process.poll() is None:
+                meanwhile()
+        finally:
+            _kill_tree(child.process)
+    log_reader.join(10)
+    link.check()
+    meanwhile()
+    try:
+        return outcome.result()
+    except ChildFailedError as error:
+        lower = Phrase("Lower {micro_batch_size} or {workers}, or use a worker with more memory.")
+        raise MaskmillError(error.cause, lower if error.was_killed else "See the job's log.") from None
 
-    def _read_messages(self, listener: Listener) -> None:
-        assert self._process.stdout
-        with self._process.stdout as lines, contextlib.suppress(ValueError):  # A line that a kill cut short.
-            for line in lines:
-                message = Message.model_validate(json.loads(line))
-                if message.event:
-                    listener(message.event)
-                else:
-                    self._last = message
 
-    def _read_log(self, log: Callable[[str], None]) -> None:
-        assert self._process.stderr
-        with self._process.stderr as lines:
-            while line := lines.readline(1 << 16):
-                if text := line.decode(errors="replace").rstrip():
-                    self._last_line = text
-                    log(text)
+def _pass_on_log(descriptor: int, reporter: Reporter) -> None:
+    with os.fdopen(descriptor, "rb") as lines:
+        while line := lines.readline(1 << 16):
+            if text := line.decode(errors="replace").rstrip():
+                reporter.log(text)
 
-    def _pass_on_signals(self, link: Link) -> None:
-        asked = False
-        while not self.has_ended(0.1):
-            if link.is_over:
-                self.kill()
-            elif link.stop.is_set() and not asked:
-                asked = True
-                self._process.terminate()
 
-    def has_ended(self, within_seconds: float) -> bool:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(within_seconds)
-        return self._process.returncode is not None
+def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures.Future[Any]) -> None:
+    """Ask the job to save and end when the worker is to stop, and kill it once the attempt is over."""
+    has_asked = False
+    while not futures.wait([outcome], 0.1).done:
+        if link.is_over:
+            _kill_tree(process)
+        elif link.stop.is_set() and not has_asked:
+            has_asked = True
+            process.terminate()
 
-    def kill(self) -> None:
-        """The trainer's processes have sessions of their own, so the group alone is not the tree."""
-        tree = []
+
+def _kill_tree(root: subprocess.Popen[bytes]) -> None:
+    """Kill a process, its group and its descendants, some of which have sessions of their own."""
+    descendants = []
+    with contextlib.suppress(psutil.Error):
+        descendants = psutil.Process(root.pid).children(recursive=True) if root.poll() is None else []
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(root.pid, signal.SIGKILL)
+    for process in descendants:
         with contextlib.suppress(psutil.Error):
-            tree = psutil.Process(self._process.pid).children(recursive=True) if self._process.poll() is None else []
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        for process in tree:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-
-    def close(self) -> None:
-        self.kill()
-        self._process.wait()
-        assert self._process.stdin
-        self._process.stdin.close()
-        for thread in self._readers:
-            thread.join(10)
-
-    def ending(self, for_users: Callable[[str], str]) -> Ending:
-        """After `close`."""
-        last, status = self._last, self._process.returncode
-        if last.result is not None:
-            return Ending(outcome="succeeded", result=last.result)
-        if last.stopped or status == -signal.SIGTERM:
-            return Ending(outcome="interrupted", error=for_users(last.error or "A signal stopped the job."))
-        return Ending(outcome="failed", error=for_users(last.error or self._cause_of_death(status)))
-
-    def _cause_of_death(self, status: int) -> str:
-        if status == -signal.SIGKILL:
-            return (
-                "The job's process was killed (SIGKILL), which is how the system ends one that runs out of memory. "
-                "Lower micro_batch_size or workers, or use a worker with more memory."
-            )
-        if status < 0:
-            return f"The job's process was killed by signal {-status} ({signal.strsignal(-status)}). See its log."
-        return f"The job's process ended with status {status}: {self._last_line}"
+            process.kill()

@@ -5,7 +5,7 @@ import hashlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from maskmill.storage.http import copy_rest, patiently, require_present
 from maskmill_api.client import checked
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment
-from maskmill_api.schemas import Body, FilePage
+from maskmill_api.schemas import Body
 from maskmill_api.sending import chunks_of
 
 
@@ -26,6 +26,11 @@ class AbandonedError(Exception):
 
 
 class Link:
+    """The calls of one attempt. `lost` is set once the job is no longer ours, and `stop` when the worker is to end.
+
+    After `stop`, the attempt has `grace` seconds to save the job and hand it back.
+    """
+
     def __init__(self, http: httpx2.Client, assignment: Assignment, stop: threading.Event, grace: float) -> None:
         self._http, self._grace, self._deadline = http, grace, math.inf
         self.path = f"v1/attempts/{assignment.job}/{assignment.attempt}"
@@ -38,10 +43,12 @@ class Link:
         return self.lost.is_set() or time.monotonic() > self._deadline
 
     def check(self) -> None:
+        """Raise AbandonedError if the attempt is over."""
         if self.is_over:
             raise AbandonedError
 
     def _call(self, request: Callable[[], httpx2.Response], on_failure: Callable[[], None] | None = None) -> Any:
+        """Make a request, and repeat it while the service is away. A refusal of our lease ends the attempt."""
         try:
             return checked(patiently(lambda: require_present(request()), "", math.inf, on_failure or self.check))
         except ApiError as error:
@@ -50,21 +57,14 @@ class Link:
             self.lost.set()
             raise AbandonedError from None
 
-    def get(self, name: str, **parameters: str) -> Any:
-        return self._call(lambda: self._http.get(f"{self.path}/{name}", params=parameters)).json()
+    def get(self, name: str) -> Any:
+        return self._call(lambda: self._http.get(f"{self.path}/{name}")).json()
 
     def post(self, name: str, body: Body | None = None) -> None:
         self._call(lambda: self._http.post(f"{self.path}/{name}", json=body and body.model_dump(mode="json")))
 
-    def stored_files(self) -> Iterator[str]:
-        cursor: str | None = "0"
-        while cursor:
-            page = FilePage.model_validate(self.get("files", cursor=cursor))
-            yield from (file.path for file in page.items)
-            cursor = page.next_cursor
-
     def download(self, name: str, target: Path, on_bytes: Callable[[int], object] = lambda _: None) -> None:
-        """A worker that is stopping has no use for it, so that ends it at once."""
+        """Copy a file from the service. A worker that is stopping has no use for it, and gives up at once."""
 
         def go_on(count: int = 0) -> None:
             if self.is_over or self.stop.is_set():
@@ -77,15 +77,12 @@ class Link:
 
     def upload(self, name: str, file: BufferedReader) -> None:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-        options: dict[str, Any] = {
-            "params": {"sha256": digest},
-            "headers": {"Content-Length": str(size := file.tell())},
-        }
+        size = file.tell()
 
         def put() -> httpx2.Response:
             file.seek(0)
-            content = chunks_of(file, size, lambda _: self.check())
-            return self._http.put(f"{self.path}/files/{quote(name)}", content=content, **options)
+            content, headers = chunks_of(file, size, lambda _: self.check()), {"Content-Length": str(size)}
+            return self._http.put(f"{self.path}/files/{quote(name)}?sha256={digest}", content=content, headers=headers)
 
         self._call(put)
 

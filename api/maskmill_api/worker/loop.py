@@ -4,8 +4,9 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx2
 
@@ -19,28 +20,41 @@ from maskmill_api.client import checked
 from maskmill_api.errors import ApiError
 from maskmill_api.protocol import Assignment, Offer
 from maskmill_api.settings import WorkerSpec, server_address
-from maskmill_api.worker.abilities import gpu_environment, offer_of
+from maskmill_api.worker.abilities import GpuNames, gpu_environment, offer_of
 from maskmill_api.worker.attempt import Attempt
+from maskmill_api.worker.job_process import JobFunction
 from maskmill_api.worker.link import Link
 
 _POLL_SECONDS = 0.5
 _ALIVE = "alive"  # Touched at each answer of the service's, for a container's health check.
 
 
-def work(spec: WorkerSpec, token: str | None, stop: threading.Event, listener: Listener) -> None:
-    server, offer = server_address(spec.server), offer_of(spec)
+class ChildFunctions(NamedTuple):
+    """What a worker calls in child processes. Its caller supplies them, as this package knows only core."""
+
+    jobs: Mapping[str, JobFunction]  # By the name of their kind.
+    gpu_names: GpuNames
+
+
+def work(
+    spec: WorkerSpec, functions: ChildFunctions, token: str | None, stop: threading.Event, listener: Listener
+) -> None:
+    """Run the service's jobs, one at a time, until `stop` is set."""
+    server, offer = server_address(spec.server), offer_of(spec, functions.gpu_names)
     home = local_path(spec.work_dir).resolve() if spec.work_dir else environment.cache_folder().resolve()
-    settings = _job_environment(spec, server, token, home)
+    job_environment = _job_environment(spec, server, token, home)
     with connect(server, token) as http, _own_folder(LocalFolder(home / "workers"), offer.id) as own:
         http.event_hooks["response"].append(functools.partial(_note_answer, home / _ALIVE))
-        gpus = f", on {', '.join(offer.gpus)}" * bool(offer.gpus)
+        gpus = f", on {', '.join(offer.gpus)}" if offer.gpus else ""
         listener(Notice(f"Worker {offer.name} takes {' and '.join(offer.can)} jobs from {server}{gpus}."))
         for assignment in _assignments(http, offer, stop, listener):
             listener(Notice(f"Job {assignment.job} ({assignment.kind}): attempt {assignment.attempt} starts."))
             (folder := own.path / "job").mkdir()
             link = Link(http, assignment, stop, spec.stop_seconds)
             try:
-                ending = Attempt(assignment, link, server, folder, settings).run()
+                ending = Attempt(assignment, link, server, folder).run(
+                    functions.jobs[assignment.kind], job_environment
+                )
             finally:
                 link.lost.set()
                 own.remove(folder.name)
@@ -51,6 +65,7 @@ def work(spec: WorkerSpec, token: str | None, stop: threading.Event, listener: L
 
 
 def _assignments(http: httpx2.Client, offer: Offer, stop: threading.Event, listener: Listener) -> Iterator[Assignment]:
+    """Yield each job that the service gives us. Say when the service goes away, and when it is back."""
     is_away = False
     while not stop.is_set():
         try:
@@ -72,6 +87,7 @@ def _assignments(http: httpx2.Client, offer: Offer, stop: threading.Event, liste
 
 
 def _job_environment(spec: WorkerSpec, server: str, token: str | None, home: Path) -> dict[str, str]:
+    """Return the environment variables of a job's process, without the service's own secrets."""
     secrets = (environment.DATABASE_URL, environment.ADMIN_TOKEN, environment.WORKER_TOKEN)
     # With these, the trainer would take itself for one process of somebody else's run.
     ranks = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
@@ -88,7 +104,7 @@ def _job_environment(spec: WorkerSpec, server: str, token: str | None, home: Pat
 
 @contextlib.contextmanager
 def _own_folder(workers: LocalFolder, name: str) -> Iterator[LocalFolder]:
-    """Those of workers that were killed are no longer locked, and go now."""
+    """Yield a locked folder for this worker. First remove those of killed workers, which nobody has locked."""
     for other in workers.names():
         with contextlib.suppress(InputError, OSError), (workers / other).claim():
             if (workers / other).exists("job"):  # An empty one may be that of a worker that starts just now.

@@ -1,4 +1,4 @@
-"""Keeping the service's copy of a job's output up with the worker's own."""
+"""Returning a job's output to the service, while the job runs and when it has ended."""
 
 import contextlib
 from collections.abc import Iterable
@@ -10,25 +10,27 @@ from maskmill.events import Progress
 from maskmill.runs.checkpoint_store import CHECKPOINTS, STATE
 from maskmill.runs.run_folder import METRICS, TENSORBOARD_FOLDER
 from maskmill.storage.listing import files_under
+from maskmill_api.kinds import Delivery
 from maskmill_api.worker.link import Link
 from maskmill_api.worker.reporter import Reporter
 
 
 class Outputs:
-    """All goes back at the end."""
+    """Returns all files once the job has ended. Subclasses return some of them earlier."""
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         self._link, self._folder, self._reporter = link, folder, reporter
 
     def restore(self) -> None:
-        """Before the job starts, deal with what earlier attempts left."""
-        for stale in {Path(name).parts[0] for name in self._link.stored_files()}:
+        """Delete what earlier attempts left with the service, before the job starts."""
+        for stale in {Path(name).parts[0] for name in self._link.get("files")}:
             self._link.delete(stale)
 
     def keep_up(self) -> None:
-        """Again and again while it runs."""
+        """Return what is ready. This is called again and again while the job runs."""
 
     def return_the_rest(self) -> None:
+        """Return the files that the service still lacks. A manifest goes last, as it marks a dataset as whole."""
         names = [name for name in files_under(self._folder) if self._is_left(Path(name))]
         done, total = 0, sum((self._folder / name).stat().st_size for name in names)
         for name in sorted(names, key=lambda name: name == MANIFEST):
@@ -37,6 +39,7 @@ class Outputs:
             self._reporter(Progress("Returning outputs", done, total, "bytes"))
 
     def _is_left(self, path: Path) -> bool:
+        """Return whether a file is still to be returned at the end."""
         return not path.name.startswith(".")
 
     def _names(self, pattern: str) -> list[str]:
@@ -49,7 +52,7 @@ class Outputs:
 
 
 class DatasetOutputs(Outputs):
-    """Each shard goes back once it is built, with its receipt, so that a trainer can follow."""
+    """Returns each shard once it is built, with its receipt, so that a trainer can follow."""
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         super().__init__(link, folder, reporter)
@@ -57,7 +60,10 @@ class DatasetOutputs(Outputs):
         self._is_offered = False
 
     def restore(self) -> None:
-        """An earlier attempt's shards stay until the end, as a trainer may still be reading them."""
+        """Delete only the manifest.
+
+        An earlier attempt's shards stay until the end, as a trainer may be reading them.
+        """
         self._link.delete(MANIFEST)
 
     def keep_up(self) -> None:
@@ -75,6 +81,10 @@ class DatasetOutputs(Outputs):
             self._offer([])
 
     def _offer(self, names: list[str]) -> None:
+        """Upload the files that a trainer needs besides shards, and tell the service that one may start.
+
+        Do so once.
+        """
         if not self._is_offered:
             self._upload(names)
             self._link.post("shards")
@@ -86,12 +96,12 @@ class DatasetOutputs(Outputs):
     def return_the_rest(self) -> None:
         super().return_the_rest()
         self._link.delete(WORK_FOLDER)
-        for stale in set(self._link.stored_files()) - set(files_under(self._folder)):
+        for stale in set(self._link.get("files")) - set(files_under(self._folder)):
             self._link.delete(stale)
 
 
 class RunOutputs(Outputs):
-    """Each checkpoint goes back once it is whole, so that any worker can go on from it."""
+    """Returns each checkpoint once it is whole, so that any worker can go on from it."""
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         super().__init__(link, folder, reporter)
@@ -99,20 +109,23 @@ class RunOutputs(Outputs):
 
     def restore(self) -> None:
         """Fetch earlier attempts' whole checkpoints, and drop all else that they left, but for their curves."""
-        names = list(self._link.stored_files())
+        names = self._link.get("files")
         whole = {str(Path(name).parent) for name in names if Path(name).match(f"{CHECKPOINTS}/*/{STATE}")}
         wanted = [name for name in names if str(Path(name).parent) in whole]
         for done, name in enumerate(wanted):
             self._reporter(Progress("Fetching checkpoints", done, len(wanted), "files"))
             self._link.download(f"files/{name}", self._folder / name)
         self._stored = {name: (self._folder / name / STATE).read_bytes() for name in whole}
-        parts = (Path(name).parts for name in names)
-        groups = {"/".join(path[: 1 + (path[0] == CHECKPOINTS)]) for path in parts}
+        paths = [Path(name).parts for name in names]
+        groups = {"/".join(parts[:2]) if parts[0] == CHECKPOINTS else parts[0] for parts in paths}
         for stale in groups - whole - ({TENSORBOARD_FOLDER} if whole else set()):
             self._link.delete(stale)
 
     def keep_up(self) -> None:
-        """The service drops an old checkpoint only once it has the newest. A slow link skips some."""
+        """Return new checkpoints, newest first, and delete pruned ones once the service has the newest.
+
+        Over a slow link, some are pruned before their turn comes, and are skipped.
+        """
         present = sorted(
             str(path.parent.relative_to(self._folder)) for path in self._folder.glob(f"{CHECKPOINTS}/*/{STATE}")
         )
@@ -141,3 +154,6 @@ class RunOutputs(Outputs):
 
     def _is_left(self, path: Path) -> bool:
         return super()._is_left(path) and path.name != METRICS and path.parent.parent != Path(CHECKPOINTS)
+
+
+DELIVERIES: dict[Delivery, type[Outputs]] = {"files": Outputs, "shards": DatasetOutputs, "checkpoints": RunOutputs}

@@ -19,12 +19,14 @@ from maskmill_api.worker.link import AbandonedError, Link
 
 
 class Reporter:
+    """A listener that collects a job's events, log and metrics, and sends them in reports."""
+
     def __init__(self, link: Link, metrics_file: Path, for_users: Callable[[str], str]) -> None:
         self._link, self._metrics_file, self._for_users = link, metrics_file, for_users
         self._lines: deque[NewLogLine] = deque(maxlen=limits.LOG_LINES)
         self._progress: JobProgress | None = None
         self._runner_job: RunnerJob | None = None
-        self.has_built = False  # Any shard.
+        self.has_built = False  # Whether the job has built a shard yet.
         self._stage_starts: dict[str, tuple[float, int]] = {}
         self._sequence = self._metrics_read = 0
         self._sending = threading.Lock()
@@ -52,6 +54,7 @@ class Reporter:
 
     @contextlib.contextmanager
     def reporting_every(self, seconds: float) -> Iterator[None]:
+        """Send reports from a thread for as long as the block runs."""
         done = threading.Event()
 
         def beat() -> None:
@@ -66,6 +69,7 @@ class Reporter:
             done.set()
 
     def flush(self) -> None:
+        """Send all that has not been sent yet, in one report or several."""
         with self._sending:
             while True:
                 lines = [self._lines.popleft() for _ in range(min(len(self._lines), LOGS_IN_A_REPORT))]
@@ -82,6 +86,7 @@ class Reporter:
                     return
 
     def _metrics(self) -> list[NewMetricLine]:
+        """Return the whole lines that the job has added to its metrics file since the last call."""
         found: list[NewMetricLine] = []
         with contextlib.suppress(FileNotFoundError), self._metrics_file.open("rb") as file:
             file.seek(self._metrics_read)

@@ -1,57 +1,51 @@
-"""The process that a worker starts for a job: `python -m maskmill_cli.service.job KIND`, in the job's folder."""
+"""The functions that a worker calls in its child processes, so that it never loads PyTorch or Beam itself."""
 
 import json
-import os
 import signal
-import sys
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError, explain
+from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Listener
-from maskmill.system.child_process import end_with_parent, take_standard_output
+from maskmill.phrases import Phrase
+from maskmill.specs import Spec
+from maskmill.system.children import Parent
 from maskmill.system.machine import usable_cores
-from maskmill_api.worker.job_process import SPEC_FILE, Message
-from maskmill_cli.commands import COMMANDS
+from maskmill_cli.reports import Report
 
 
 def _hand_over(*_: object) -> None:
     raise HandOver
 
 
-def _run(kind: str, listener: Listener) -> dict[str, Any]:
-    command, values = COMMANDS[kind], json.loads(Path(SPEC_FILE).read_text())
-    if values.get("workers"):  # They never change the output, and the machine is not the submitter's.
+def run_job(
+    command: Callable[[Any, Listener], Report], spec: type[Spec], values: dict[str, Any], parent: Parent
+) -> dict[str, Any]:
+    """Run a command as a job, and return what it prints with `--json`. Raise StoppedError if another may go on.
+
+    The result and the errors are made anew from plain types, which the worker can unpickle without importing anything.
+    """
+    if values.get("workers"):  # Their number never changes the output, and the machine is not the submitter's.
         values["workers"] = min(values["workers"], usable_cores())
-    result: dict[str, Any] = command.function(command.spec.parse(values), listener).data
+    try:
+        signal.signal(signal.SIGTERM, _hand_over)
+        result: dict[str, Any] = json.loads(json.dumps(command(spec.parse(values), parent.channel.send).data))
+    except (KeyboardInterrupt, StoppedError):
+        raise StoppedError("A signal stopped the job.") from None
+    except UnreachableError as error:
+        raise StoppedError(error.message) from None
+    except MaskmillError as error:
+        raise MaskmillError(error.cause, error.fix) from None
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # All that is left is to tell the worker.
     if result.get("ended_by") == "max_time":
-        raise MaskmillError(
-            f"--max-time was up at step {result['steps']:,}. The run is saved: retry the job to go on."
-        )
+        cause = Phrase("{max_time} was up at step {:,}.", result["steps"])
+        raise MaskmillError(cause, "The run is saved: retry the job to go on.")
     return result
 
 
-def main() -> None:
-    end_with_parent(lambda: os.killpg(0, signal.SIGKILL))
-    signal.signal(signal.SIGTERM, _hand_over)
-    channel = take_standard_output()
+def gpu_names(parent: Parent) -> list[str]:
+    """Return the names of the GPUs that PyTorch can use."""
+    from maskmill_trainer.distributed import hardware
 
-    def send(**fields: Any) -> None:
-        channel.write(f"{json.dumps(Message(**fields).model_dump())}\n".encode())
-        channel.flush()
-
-    try:
-        send(result=_run(sys.argv[1], lambda event: send(event=event)))
-    except (KeyboardInterrupt, StoppedError):
-        send(stopped=True)
-    except UnreachableError as error:
-        send(stopped=True, error=error.message)
-    except (OSError, MemoryError) as error:
-        send(error=explain(error).message)
-    except MaskmillError as error:
-        send(error=error.message)
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
+    return hardware.gpu_names()

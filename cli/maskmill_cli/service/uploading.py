@@ -7,10 +7,11 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, Progress
-from maskmill.model_files.checkpoint import FINDERS
+from maskmill.phrases import Phrase
 from maskmill.storage.folder import is_url, local_path
 from maskmill_api import Client
-from maskmill_api.schemas import ROLES, Upload
+from maskmill_api.kinds import InputRole, JobKind, shaped_like
+from maskmill_api.schemas import Upload
 from maskmill_api.sending import files_to_upload
 
 
@@ -25,7 +26,10 @@ def upload_files(client: Client, paths: Sequence[Path], listener: Listener) -> U
     return client.upload(*paths, on_bytes=advance)
 
 
-def _files_named(text: str, role: str) -> list[Path]:
+def _files_named(text: str, role: InputRole) -> list[Path]:
+    """Return the files on this machine that one input stands for, which may be none."""
+    from maskmill.model_files.checkpoint import FINDERS  # It loads NumPy, which no other `jobs` command needs.
+
     if is_url(text):
         return []
     path = local_path(text)
@@ -36,15 +40,19 @@ def _files_named(text: str, role: str) -> list[Path]:
     return list(files_to_upload(paths).values()) if paths else []
 
 
-def upload_inputs(client: Client, spec: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
-    """The fields that name files, with uploads in their place. What is no path here is left for the service."""
+def upload_inputs(client: Client, kind: JobKind, spec: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
+    """Upload the local files that a spec names, and return its input fields with the uploads in their place.
+
+    A value that is no path on this machine is left for the service to resolve.
+    """
     changed: dict[str, Any] = {}
-    sent: set[Path] = set()  # Of the corpus. As in `prepare`, a file is read once, and held-out ones come first.
-    for field in sorted(filter(spec.get, ROLES), key=lambda name: name != "eval_input"):
+    sent: set[Path] = set()
+    # As in `prepare`, a file of the corpus is read once, and the held-out split has the first claim to it.
+    for field, role, texts in sorted(kind.inputs_of(spec), key=lambda entry: entry[0] != "eval_input"):
         refs = []
-        for text in spec[field] if isinstance(spec[field], list) else [spec[field]]:
-            named = _files_named(text, ROLES[field])
-            if fresh := [file for file in named if ROLES[field] != "corpus" or file not in sent]:
+        for text in texts:
+            named = _files_named(text, role)
+            if fresh := [file for file in named if role != "corpus" or file not in sent]:
                 sent.update(fresh)
                 upload, path = upload_files(client, fresh, listener), local_path(text)
                 refs.append(f"{upload.ref}/{path.name}" if upload.files > 1 and path.is_file() else upload.ref)
@@ -52,6 +60,6 @@ def upload_inputs(client: Client, spec: Mapping[str, Any], listener: Listener) -
             elif not named:
                 refs.append(text)
         if not refs:
-            raise InputError("Every file is also an --eval-input. Leave some for training.")
-        changed[field] = refs if isinstance(spec[field], list) else refs[0]
+            raise InputError(Phrase("Every file is also an {eval_input}."), "Leave some for training.")
+        changed[field] = shaped_like(spec[field], refs)
     return changed

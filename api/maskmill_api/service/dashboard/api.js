@@ -18,6 +18,19 @@ export async function request(path, { json, headers = {}, ...options } = {}) {
 
 export const api = async (path, options) => (await request(`v1/${path}`, options)).json();
 
+// The service's table of job kinds, by name. Each entry also has the schemas of its spec and of a job's labels.
+async function jobKinds() {
+  const { schemas } = (await (await request("openapi.json")).json()).components;
+  const resolved = ($ref) => schemas[$ref.split("/").at(-1)];
+  return Object.fromEntries(schemas.Job.properties.kind.enum.map((kindName) => {
+    const submission = Object.values(schemas).find((schema) => schema.properties?.kind?.const === kindName);
+    const { spec, name, priority } = submission.properties;
+    return [kindName, { ...submission["x-kind"], spec: resolved(spec.$ref), labels: { name, priority } }];
+  }));
+}
+
+export const KINDS = await jobKinds();
+
 // Returns a function that gives the lines that have come since its last call.
 export function tail(path) {
   let cursor = "0";

@@ -13,16 +13,18 @@ from maskmill.data.manifest import WORK_FOLDER
 from maskmill.data.unfinished import HEARTBEAT
 from maskmill.errors import InputError
 from maskmill.storage.heartbeat import Beat
-from maskmill_api.errors import ApiError
+from maskmill.storage.listing import files_under
+from maskmill_api.errors import RefusalError
+from maskmill_api.kinds import KINDS
 from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
-from maskmill_api.schemas import FilePage, is_file_name
+from maskmill_api.schemas import is_file_name
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.references import ADMITTED, References
 from maskmill_api.service.roots import Place
-from maskmill_api.service.routes import Cursor, Id, Limit
+from maskmill_api.service.routes import Id
 from maskmill_api.service.runners import remote_settings
 from maskmill_api.service.web.access import AWorker
-from maskmill_api.service.web.transfers import BINARY, FILE_RESPONSES, page_of_files, receive_file, send_file
+from maskmill_api.service.web.transfers import BINARY, FILE_RESPONSES, receive_file, send_file
 from maskmill_api.store import files, leases, lifecycle
 from maskmill_api.store.pages import AnyRow
 
@@ -33,7 +35,10 @@ _Attempt = Annotated[int, Path(ge=1, lt=2**31)]
 
 
 def _held(job_id: Id, attempt: _Attempt, caller: AWorker, service: Service) -> AnyRow:
-    """Enough for reading. What changes a job checks the lease again, in the transaction that does so."""
+    """Return the job, if this attempt holds it. That is enough for reading.
+
+    Whatever changes a job checks the lease again, in the transaction that does so.
+    """
     with service.database.read() as connection:
         return leases.held(connection, job_id, attempt, caller, lock=False)
 
@@ -44,8 +49,8 @@ _Held = Annotated[AnyRow, Depends(_held)]
 @router.post("/claims", response_model=Assignment, responses={204: {"description": "No job fits."}})
 def claim_job(offer: Offer, caller: AWorker, service: Service) -> Assignment | Response:
     if offer.version != __version__:
-        raise ApiError(
-            409, f"The service is maskmill {__version__}, and this worker {offer.version}. Install the same."
+        raise RefusalError(
+            409, f"The service is maskmill {__version__}, and this worker {offer.version}.", "Install the same."
         )
     lease_seconds = service.spec.lease_seconds
     with service.database.write() as connection:
@@ -76,19 +81,19 @@ def end_attempt(job_id: Id, attempt: _Attempt, ending: Ending, caller: AWorker, 
 
 @router.post(f"{_ATTEMPT}/shards", status_code=204)
 def offer_shards(job_id: Id, attempt: _Attempt, caller: AWorker, service: Service) -> None:
-    """The first shards can be read, so the runs that wait for them may start."""
+    """Say that the first shards can be read, so that the runs that wait for them may start."""
     with service.database.write(across_jobs=True) as connection:
         lifecycle.offer_shards(connection, leases.held(connection, job_id, attempt, caller))
 
 
 def _references(service: Context, job: AnyRow) -> References:
     with service.database.read() as connection:
-        return References(service, connection, job.spec, ADMITTED)
+        return References(service, connection, KINDS[job.kind], job.spec, ADMITTED)
 
 
 @router.get(f"{_ATTEMPT}/inputs")
 def list_inputs(job: _Held, service: Service) -> Inputs:
-    """Paths are checked anew, as links may have changed since the job was submitted."""
+    """List the job's spec and files. Paths are checked anew, as links may have changed since it was submitted."""
     references = _references(service, job)
     found, streamed = references.files(), []
     follows = any(reference.is_pending for reference in references.all)
@@ -96,7 +101,9 @@ def list_inputs(job: _Held, service: Service) -> Inputs:
         found.pop("dataset", None)
         streamed = [each.place.name for each in references.all if each.place and each.role == "dataset"]
     with references.blaming("runner"):
-        spec = references.staged_spec() | remote_settings(job, service.spec) | ({"follow": True} if follows else {})
+        spec = references.staged_spec() | remote_settings(job, service.spec)
+    if follows:
+        spec["follow"] = True
     listed = [
         InputFile(name=name, bytes=path.stat().st_size, path=str(path.resolve()) if job.shared_disk else None)
         for name, path in {name: path for group in found.values() for name, path in group.items()}.items()
@@ -109,26 +116,26 @@ def list_inputs(job: _Held, service: Service) -> Inputs:
 def read_input(mount: str, path: str, job: _Held, service: Service) -> Response:
     references = _references(service, job)
     if not (folder := references.mounts.get(mount)) or not is_file_name(path):
-        raise ApiError(404, f"Job {job.id} has no such input.")
+        raise RefusalError(404, f"Job {job.id} has no such input.")
     for maker in (each.maker for each in references.all if each.maker and each.is_pending):
         if (mount, path) == (f"job:{maker.id}", f"{WORK_FOLDER}/{HEARTBEAT}"):
             return Response(_beat_of(maker).model_dump_json(), media_type="application/json")
     try:
         service.roots.checked(Place(mount, folder, FilePath(path)))
     except InputError as error:
-        raise ApiError(403, str(error)) from None
+        raise RefusalError(403, error.cause, error.fix) from None
     return send_file(folder, path)
 
 
 def _beat_of(maker: AnyRow) -> Beat:
-    """We know better than a file would whether a job is running."""
+    """Return the heartbeat of a job that another follows. The database knows better than a file whether it runs."""
     causes = {"running": None, "queued": "it is queued again", "cancelled": "it was cancelled"}
     return Beat(count=time.time(), ended=causes.get(maker.state, (maker.error or "").rstrip(".")))
 
 
 @router.get(f"{_ATTEMPT}/files")
-def list_outputs(job: _Held, service: Service, cursor: Cursor = None, limit: Limit = 1000) -> FilePage:
-    return page_of_files(service.data.of_job(job.id), cursor, limit)
+def list_outputs(job: _Held, service: Service) -> list[str]:
+    return files_under(service.data.of_job(job.id))
 
 
 @router.get(f"{_ATTEMPT}/files/{{path:path}}", response_class=FileResponse, responses=FILE_RESPONSES)
@@ -145,7 +152,7 @@ async def put_output(
     caller: AWorker,
     service: Service,
 ) -> None:
-    """The bytes count only once they are whole, and only if the attempt still holds the job by then."""
+    """Store a file of output. It counts only once it is whole, and only if the attempt still holds the job then."""
     target = service.data.of_job(job.id) / files.require_file_name(path, "path")
 
     def register(incoming: FilePath) -> None:
@@ -154,17 +161,17 @@ async def put_output(
             try:
                 service.data.place(incoming, target)
             except (FileExistsError, NotADirectoryError, IsADirectoryError):
-                raise ApiError(422, f"{path} would be both a file and a folder.", "path") from None
+                raise RefusalError(422, f"{path} would be both a file and a folder.", field="path") from None
 
     with service.data.incoming() as incoming:
         if await receive_file(request, incoming) != sha256:
-            raise ApiError(400, f"{path} arrived damaged. Send it again.")
+            raise RefusalError(400, f"{path} arrived damaged.", "Send it again.")
         await run_in_threadpool(register, incoming)
 
 
 @router.delete(f"{_ATTEMPT}/files/{{path:path}}", status_code=204)
 def delete_output(job_id: Id, attempt: _Attempt, path: str, caller: AWorker, service: Service) -> None:
-    """A file or a folder, which goes all at once."""
+    """Delete a file of output, or a folder all at once."""
     with service.data.incoming() as discarded, service.database.write() as connection:
         job = leases.held(connection, job_id, attempt, caller)
         if (target := service.data.of_job(job.id) / files.require_file_name(path, "path")).exists():

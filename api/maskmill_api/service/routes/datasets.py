@@ -13,7 +13,8 @@ from maskmill.errors import MaskmillError
 from maskmill.storage import folder_at
 from maskmill.storage.folder import is_url
 from maskmill_api import limits
-from maskmill_api.errors import ApiError, with_field_names
+from maskmill_api.errors import RefusalError, without_paths
+from maskmill_api.kinds import KINDS, kinds_that_make
 from maskmill_api.schemas import DatasetPage, DatasetSummary, Example, Histogram
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
@@ -44,12 +45,12 @@ def _location(service: Context, dataset_id: str, caller: Caller) -> str:
 
 
 def _maker(service: Context, dataset_id: str, caller: Caller) -> AnyRow:
+    """Return the job that made a dataset, and that has the same id."""
     with service.database.read() as connection:
         job = find(connection, jobs, dataset_id, caller)
-    if (job.kind, job.state) != ("prepare", "succeeded"):
-        raise ApiError(
-            404, f"Job {job.id} ({job.kind}, {job.state}) is no dataset. Name a prepare job that succeeded."
-        )
+    if "dataset" not in KINDS[job.kind].makes or job.state != "succeeded":
+        fix = f"Name a {' or '.join(kinds_that_make('dataset'))} job that succeeded."
+        raise RefusalError(404, f"Job {job.id} ({job.kind}, {job.state}) is no dataset.", fix)
     return job
 
 
@@ -61,15 +62,16 @@ def _opened(service: Context, dataset_id: str, caller: Caller) -> Iterator["Data
     try:
         yield Dataset(folder)
     except MaskmillError as error:
-        raise ApiError(409, with_field_names(str(error).replace(folder, f"job:{dataset_id}"))) from None
+        raise RefusalError(409, without_paths(error.message, {folder: f"job:{dataset_id}"})) from None
 
 
 @router.get("")
 def list_datasets(
     caller: AUser, service: Service, owner: Owner = None, cursor: Cursor = None, limit: Limit = limits.USUAL_PAGE
 ) -> DatasetPage:
+    is_maker = jobs.c.kind.in_(kinds_that_make("dataset"))
     with service.database.read() as connection:
-        rows, cursor = page(connection, jobs, caller, cursor, limit, state="succeeded", kind="prepare", owner=owner)
+        rows, cursor = page(connection, jobs, caller, cursor, limit, is_maker, state="succeeded", owner=owner)
     return DatasetPage(items=list(map(_shown, rows)), next_cursor=cursor)
 
 
@@ -94,7 +96,7 @@ def dataset_examples(
     split: _Split = "train",
     count: Annotated[int, Query(ge=1, le=limits.EXAMPLES)] = 5,
 ) -> list[Example]:
-    """The first examples, as tokens and as text. Where masks are dynamic, with one draw of them."""
+    """Show the first examples, as tokens and as text. Where masks are dynamic, they have one draw of them."""
     from maskmill.data.inspection.decoding import decode_examples
 
     with _opened(service, dataset_id, caller) as dataset:
@@ -103,7 +105,7 @@ def dataset_examples(
 
 @router.get("/{dataset_id}/lengths")
 def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Split = "train") -> Histogram:
-    """Of the first 20,000 examples, which are stored shuffled."""
+    """Count the lengths of the first 20,000 examples, which are a fair sample as they are stored shuffled."""
     from maskmill.data.inspection.decoding import length_histogram
 
     with _opened(service, dataset_id, caller) as dataset:
@@ -113,6 +115,6 @@ def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Spl
 
 @router.get("/{dataset_id}/{path:path}", response_class=FileResponse, responses=FILE_RESPONSES)
 def dataset_file(dataset_id: Id, path: str, caller: AUser, service: Service) -> Response:
-    """A shard or a tokenizer file, by its path in the manifest. `Range` works, unless it is in a bucket."""
+    """Fetch a shard or a tokenizer file by its path in the manifest. `Range` works, unless it is in a bucket."""
     location = _location(service, dataset_id, caller)
     return send_object(folder_at(location), path) if is_url(location) else send_file(Path(location), path)

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from maskmill.runs.run_folder import MODEL_FOLDER
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError
+from maskmill_api.kinds import KINDS, KindName
 from maskmill_api.limits import USUAL_PAGE
-from maskmill_api.schemas import FilePage, Job, JobPage, LogLine, LogTail, MetricLine, MetricTail, Submission
+from maskmill_api.schemas import AnySubmission, FilePage, Job, JobPage, LogLine, LogTail, MetricLine, MetricTail
 from maskmill_api.service.admission import admit
 from maskmill_api.service.context import Service
 from maskmill_api.service.references import References
@@ -17,20 +17,14 @@ from maskmill_api.service.routes import Cursor, Id, Limit, Owner
 from maskmill_api.service.runners import remote_columns
 from maskmill_api.service.web.access import AUser
 from maskmill_api.service.web.transfers import FILE_RESPONSES, page_of_files, send_archive, send_file
-from maskmill_api.settings import Kind, State
+from maskmill_api.settings import State
 from maskmill_api.store import files, lifecycle, records
 from maskmill_api.store.pages import AnyRow, find, page
 from maskmill_api.store.tables import jobs, logs, metrics
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-_SPECS = {
-    "vocab": {"inputs": ["upload:3f9a1c07b2e4"], "size": 30_000},
-    "prepare": {"inputs": ["notes/*.jsonl.gz"], "tokenizer": "job:81d04be7c5aa", "max_seq_length": 128},
-    "train": {"dataset": "job:c27e90f1d356", "model": "mini", "steps": 5000},
-    "eval": {"dataset": "job:c27e90f1d356", "checkpoint": "job:5b8a6d42e019"},
-}
-_EXAMPLES: Any = {kind: {"value": {"kind": kind, "spec": spec}} for kind, spec in _SPECS.items()}
+_EXAMPLES: Any = {name: {"value": {"kind": name, "spec": kind.example}} for name, kind in KINDS.items()}
 _Key = Annotated[str | None, Header(pattern=r"^[ -~]{1,200}$", description="The same key gives the same job again.")]
 
 
@@ -40,18 +34,18 @@ def _shown(job: AnyRow) -> Job:
 
 @router.post("", status_code=201)
 def submit_job(
-    request: Annotated[Submission, Body(openapi_examples=_EXAMPLES)],
+    request: Annotated[AnySubmission, Body(openapi_examples=_EXAMPLES)],
     caller: AUser,
     service: Service,
     response: Response,
     idempotency_key: _Key = None,
 ) -> Job:
-    """An input is `upload:ID`, `job:ID`, which it waits for, or a path in one of the service's roots."""
+    """Queue a job. An input is `upload:ID`, `job:ID`, which it waits for, or a path in one of the service's roots."""
     digest = hashlib.sha256(request.model_dump_json(exclude_unset=True).encode()).hexdigest()
     with service.database.read() as connection:
         job = lifecycle.submitted_with(connection, caller.name, idempotency_key, digest)
         if not job:
-            references = References(service, connection, request.spec.model_dump(), caller)
+            references = References(service, connection, KINDS[request.kind], request.spec.model_dump(), caller)
             admit(request.spec, references, service.spec)
     if not job:
         with service.database.write(across_jobs=True) as connection:
@@ -69,12 +63,12 @@ def list_jobs(
     caller: AUser,
     service: Service,
     state: State | None = None,
-    kind: Kind | None = None,
+    kind: KindName | None = None,
     owner: Owner = None,
     cursor: Cursor = None,
     limit: Limit = USUAL_PAGE,
 ) -> JobPage:
-    """Newest first. A user sees their own, and an admin all."""
+    """List jobs, newest first. A user sees their own, and an admin all."""
     with service.database.read() as connection:
         rows, cursor = page(connection, jobs, caller, cursor, limit, state=state, kind=kind, owner=owner)
     return JobPage(items=list(map(_shown, rows)), next_cursor=cursor)
@@ -88,7 +82,7 @@ def show_job(job_id: Id, caller: AUser, service: Service) -> Job:
 
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: Id, caller: AUser, service: Service) -> Job:
-    """Jobs that wait for it fail, and say why."""
+    """Cancel a job. Jobs that wait for it fail, and say why."""
     with service.database.write(across_jobs=True) as connection:
         return _shown(lifecycle.cancel(connection, find(connection, jobs, job_id, caller, lock=True)))
 
@@ -102,7 +96,7 @@ def retry_job(job_id: Id, caller: AUser, service: Service) -> Job:
 
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job_id: Id, caller: AUser, service: Service) -> None:
-    """With its log, its metrics and its files."""
+    """Delete a job with its log, its metrics and its files."""
     with service.database.write(across_jobs=True) as connection:
         lifecycle.remove_job(connection, find(connection, jobs, job_id, caller, lock=True))
     files.remove(service.data.of_job(job_id))
@@ -117,7 +111,7 @@ def job_logs(job_id: Id, caller: AUser, service: Service, cursor: Cursor = None,
 
 @router.get("/{job_id}/metrics")
 def job_metrics(job_id: Id, caller: AUser, service: Service, cursor: Cursor = None, limit: Limit = 1000) -> MetricTail:
-    """A line replaces the earlier ones of its split from its step on, as after a resume."""
+    """List a job's metrics. A line replaces the earlier ones of its split from its step on, as after a resume."""
     with service.database.read() as connection:
         rows, cursor = records.tail(connection, metrics, find(connection, jobs, job_id, caller).id, cursor, limit)
     return MetricTail(items=[MetricLine.model_validate(row, from_attributes=True) for row in rows], next_cursor=cursor)
@@ -139,8 +133,10 @@ def job_file(job_id: Id, path: str, caller: AUser, service: Service) -> FileResp
     responses={200: {"description": "A tar of the folder `model`.", "content": {"application/x-tar": {}}}},
 )
 def job_model(job_id: Id, caller: AUser, service: Service) -> StreamingResponse:
-    """The finished model, which `transformers` loads."""
+    """Fetch the finished model, which `transformers` loads."""
     job = show_job(job_id, caller, service)
-    if (job.kind, job.state) != ("train", "succeeded"):
-        raise ApiError(409, f"Job {job.id} ({job.kind}, {job.state}) has no model. Name a train job that succeeded.")
-    return send_archive(service.data.of_job(job.id) / MODEL_FOLDER, f"model-{job.id}.tar")
+    if not (folder := KINDS[job.kind].model_folder) or job.state != "succeeded":
+        makers = " or ".join(name for name, kind in KINDS.items() if kind.model_folder)
+        cause = f"Job {job.id} ({job.kind}, {job.state}) has no model."
+        raise RefusalError(409, cause, f"Name a {makers} job that succeeded.")
+    return send_archive(service.data.of_job(job.id) / folder, "model", f"model-{job.id}.tar")

@@ -13,10 +13,11 @@ from sqlalchemy import func, select
 
 from maskmill import __version__
 from maskmill_api import limits
+from maskmill_api.kinds import KINDS
 from maskmill_api.schemas import Worker
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.web.access import Anyone, AUser
-from maskmill_api.settings import Kind, State
+from maskmill_api.settings import State
 from maskmill_api.store import leases
 from maskmill_api.store.tables import jobs
 from maskmill_api.store.tokens import Caller
@@ -25,6 +26,8 @@ router = APIRouter(tags=["operations"])
 
 
 class StoreCollector(Collector):
+    """Counts the stored jobs and the known workers whenever Prometheus asks."""
+
     def __init__(self, service: Context) -> None:
         self._service = service
 
@@ -34,7 +37,7 @@ class StoreCollector(Collector):
             counts = {(state, kind): count for state, kind, count in rows}
             present = leases.listing(connection, Caller("", "user"), self._service.spec.lease_seconds, limits.PAGE)
         gauge = GaugeMetricFamily("maskmill_jobs", "Stored jobs.", labels=["state", "kind"])
-        for labels in ((state, kind) for state in get_args(State) for kind in get_args(Kind)):
+        for labels in ((state, kind) for state in get_args(State) for kind in KINDS):
             gauge.add_metric(labels, counts.get(labels, 0))
         yield gauge
         gauge = GaugeMetricFamily("maskmill_workers", "Known workers.", labels=["state"])
@@ -51,7 +54,7 @@ def list_workers(caller: AUser, service: Service) -> list[Worker]:
 
 @router.get("/healthz")
 def health(service: Service) -> dict[str, str]:
-    """Needs no token. It fails while the database is away."""
+    """Say that the service works. This needs no token, and fails while the database is away."""
     with service.database.read() as connection:
         connection.execute(select(jobs.c.number).limit(1))
     return {"status": "ok", "version": __version__}

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete, insert
 
 from maskmill.storage.listing import files_under
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError
 from maskmill_api.limits import USUAL_PAGE
 from maskmill_api.protocol import new_id
 from maskmill_api.schemas import Upload, UploadPage
@@ -34,21 +34,24 @@ def _shown(upload: AnyRow) -> Upload:
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _BODY}})
 async def upload_files(request: Request, caller: AUser, service: Service, name: _Name = None) -> Upload:
-    """The body is one file, or a form of several, such as a tokenizer's. Names tell formats, so keep them."""
+    """Store one file, which is the body, or a form of several. Keep their names, which tell their formats."""
     with service.data.incoming() as folder:
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             await receive_form(request, folder)
         elif name:
             await receive_file(request, folder / files.require_file_name(name, "name"))
         else:
-            raise ApiError(422, "Give the file's name, as in /v1/uploads?name=corpus.txt.", "name")
+            raise RefusalError(
+                422, "The file has no name.", "Give one, as in /v1/uploads?name=corpus.txt.", field="name"
+            )
         return await run_in_threadpool(_keep, service, folder, caller.name)
 
 
 def _keep(service: Context, folder: Path, owner: str) -> Upload:
+    """Record the files that were received into `folder` as an upload, and move them to its place."""
     names, upload_id = files_under(folder), new_id()
     if not (size := sum((folder / name).stat().st_size for name in names)):
-        raise ApiError(422, "It is empty. Send a file, as in curl -F file=@corpus.txt.", "body")
+        raise RefusalError(422, "It is empty.", "Send a file, as in curl -F file=@corpus.txt.", field="body")
     with service.database.write() as connection:
         values = {"id": upload_id, "name": names[0], "owner": owner, "files": len(names), "bytes": size}
         row = connection.execute(insert(uploads).values(**values, created_at=now(connection)).returning(uploads)).one()

@@ -22,6 +22,8 @@ _OUTPUT_FILE = re.compile(r"/v1/attempts/[^/]+/[^/]+/files/")
 
 
 class Guard:
+    """The middleware around every route. It counts a body as it arrives, since a request need not state a length."""
+
     def __init__(self, app: ASGIApp, max_upload: int, registry: CollectorRegistry) -> None:
         self._app, self._max_upload = app, max_upload
         self._seconds = Histogram(

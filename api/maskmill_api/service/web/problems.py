@@ -1,9 +1,8 @@
 """Every failure as one kind of reply: a sentence with the cause and the fix, and the fields at fault."""
 
-import difflib
 import errno
 import json
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,9 +10,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from maskmill.phrases import shortened
-from maskmill_api.errors import ApiError, with_field_names
-from maskmill_api.schemas import SETTINGS, Fault, Problem
+from maskmill.errors import InputError, MaskmillError, SettingError
+from maskmill.phrases import Phrase, Setting, joined, phrase_of, shortened
+from maskmill.specs import OutputSettings, unknown_key
+from maskmill_api.errors import RefusalError, in_keys
+from maskmill_api.kinds import KINDS
+from maskmill_api.schemas import Problem
 from maskmill_api.store.database import UNAVAILABLE
 
 _MEANINGS = {
@@ -33,53 +35,64 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_FAULTS = 20
 
 
-def reply(status: int, detail: str, faults: list[Fault] | None = None, headers: Any = None) -> Response:
-    # As ASCII, since it may quote text that has no UTF-8 form.
-    content = json.dumps({"detail": detail, "errors": [vars(fault) for fault in faults or []]})
-    return Response(content, status, headers or _HEADERS.get(status), "application/json")
+def reply(status: int, message: str = "", faults: Sequence[tuple[str, Phrase]] = (), headers: Any = None) -> Response:
+    """Return a Problem that has one message, or else one for each field at fault."""
+    errors = [{"field": field, "message": in_keys(text)} for field, text in faults]
+    detail = in_keys(message) or " ".join("{field}: {message}".format(**error) for error in errors)
+    whole = phrase_of(message) or joined(" ", (_with_subject(field, text) for field, text in faults))
+    parts = [(part.name, _as_text(part.value)) if isinstance(part, Setting) else part for part in whole.parts if part]
+    content = {"detail": detail, "errors": errors, "parts": parts}
+    # It goes as ASCII, since it may quote text that has no UTF-8 form.
+    return Response(json.dumps(content), status, headers or _HEADERS.get(status), "application/json")
 
 
-def _naming(faults: list[Fault], status: int = 422) -> Response:
-    return reply(status, " ".join(f"{fault.field}: {fault.message}" for fault in faults), faults)
+def _with_subject(field: str, message: Phrase) -> Phrase:
+    """Return a message that starts with the setting that it is about, unless it names that setting anyway."""
+    if not field.startswith(("spec.", "name", "priority")):
+        return message
+    name = field.removeprefix("spec.").partition(".")[0]
+    return message if name in message.settings else Phrase("{}: {}", Setting(name), message)
 
 
-def _fault(error: Any) -> Fault:
-    source, *path = error["loc"]
-    settings = SETTINGS.get(path[0]) if source == "body" and path else None
-    path = [str(part) for part in path[settings is not None :]]
-    message = error["msg"].removeprefix("Value error, ")
-    if isinstance(error.get("input"), bytes):
-        message = "Send JSON, with the header Content-Type: application/json"
-    elif error["type"] == "json_invalid":
-        message, path = f"It is not JSON: {error['ctx']['error']} at character {path[0]}", []
-    elif error["type"].startswith("union_tag"):
-        message, path = f"Give one of {', '.join(SETTINGS)}", ["kind"]
-    elif error["type"] == "missing":
-        message = "It is required. Add it"
-    elif error["type"] == "extra_forbidden":
-        message = _unknown_key(path[-1], list(settings.model_fields) if settings and path[0] == "spec" else [])
-    elif path == ["spec"] and (flag := re.search(r"--([a-z-]+)", message)):
-        path.append(flag[1].replace("-", "_"))
-    message = with_field_names(shortened(message, 400))
-    field = ".".join(path) or source
-    return Fault.model_construct(field=field[:200], message=message + "." * (not message.endswith("?")))
+def _as_text(value: object) -> object:
+    return value if isinstance(value, bool | None) else shortened(value)
 
 
-def _unknown_key(key: str, known: list[str]) -> str:
-    if key in ("out", "overwrite"):
-        return "The service picks the output folder. Leave it out"
-    close = difflib.get_close_matches(key.lstrip("-").replace("-", "_")[:100], known, n=1)
-    return f"There is no such key. {f'Did you mean {close[0]}?' if close else 'Leave it out'}"
+def _fault(fault: Any) -> tuple[str, Phrase]:
+    """Return the field and the message for one of pydantic's faults."""
+    source, *path = fault["loc"]
+    kind = KINDS.get(path[0]) if source == "body" and path else None
+    path = [str(part) for part in (path[1:] if kind else path)]
+    error: MaskmillError
+    if isinstance(fault.get("input"), bytes):
+        error = InputError("It is not marked as JSON.", "Send it with the header Content-Type: application/json.")
+    elif fault["type"] == "json_invalid":
+        error, path = InputError(f"It is not JSON: {fault['ctx']['error']} at character {path[0]}."), []
+    elif fault["type"].startswith("union_tag"):
+        error, path = InputError(f"Give one of {', '.join(KINDS)}."), ["kind"]
+    elif fault["type"] == "missing":
+        error = InputError("It is required.", "Add it.")
+    elif fault["type"] == "extra_forbidden" and path[-1] in OutputSettings.model_fields:
+        error = InputError("The service picks the output folder.", "Leave it out.")
+    elif fault["type"] == "extra_forbidden":
+        error = unknown_key(path[-1], kind.spec.model_fields if kind and path[0] == "spec" else [])
+    elif isinstance(own := fault.get("ctx", {}).get("error"), SettingError):
+        error = own
+        if path == ["spec"] and error.field:
+            path.append(error.field)
+    else:
+        error = InputError(f"{shortened(fault['msg'], 400)}.")
+    return (".".join(path) or source)[:200], error.message
 
 
 async def _handle(request: Request, error: Exception) -> Response:
     match error:
-        case ApiError(field=str(field)):
-            return _naming([Fault.model_construct(field=field, message=str(error))], error.status)
-        case ApiError():
-            return reply(error.status, str(error))
+        case RefusalError(field=str(field)):
+            return reply(error.status, faults=[(field, error.message)])
+        case RefusalError():
+            return reply(error.status, error.message)
         case RequestValidationError():
-            return _naming([_fault(fault) for fault in error.errors()[:_MOST_FAULTS]])
+            return reply(422, faults=[_fault(fault) for fault in error.errors()[:_MOST_FAULTS]])
         case HTTPException():
             return reply(error.status_code, f"{error.detail.rstrip('.')}.", headers=error.headers)
         case ClientDisconnect():
@@ -93,5 +106,5 @@ async def _handle(request: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for kind in (ApiError, RequestValidationError, HTTPException, ClientDisconnect, OSError, *UNAVAILABLE):
+    for kind in (RefusalError, RequestValidationError, HTTPException, ClientDisconnect, OSError, *UNAVAILABLE):
         app.add_exception_handler(kind, _handle)

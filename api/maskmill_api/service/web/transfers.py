@@ -20,7 +20,7 @@ from maskmill.storage.folder import Folder
 from maskmill.storage.listing import files_under
 from maskmill.storage.local_folder import sync_folder
 from maskmill_api import limits
-from maskmill_api.errors import ApiError
+from maskmill_api.errors import RefusalError
 from maskmill_api.schemas import FilePage, StoredFile, is_file_name
 from maskmill_api.store.files import require_file_name
 
@@ -33,7 +33,10 @@ FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 async def _pump(request: Request, write: Callable[[bytes], object], beside: Path) -> None:
-    """A slow sender holds no thread while we wait for it."""
+    """Pass a request's body to `write`, in a thread and a chunk at a time. A slow sender holds no thread.
+
+    A body that would not fit on the disk of `beside` is refused before it is read.
+    """
     if int(request.headers.get("content-length", 0)) > shutil.disk_usage(beside).free:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     pending = bytearray()
@@ -53,7 +56,7 @@ def _make_durable(file: BinaryIO) -> None:
 
 
 async def receive_file(request: Request, path: Path) -> str:
-    """Returns its SHA-256."""
+    """Write a request's body to `path`, and return its SHA-256."""
     digest = hashlib.sha256()
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
@@ -68,7 +71,7 @@ async def receive_file(request: Request, path: Path) -> str:
 
 
 class _Form:
-    """Writes each file of a multipart body straight to its place."""
+    """The callbacks of a multipart parser, which write each file straight to its place without a temporary copy."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._header, self._name, self._count = folder, b"", "", 0
@@ -89,17 +92,16 @@ class _Form:
 
     def on_headers_finished(self) -> None:
         if not self._name:
-            raise ApiError(
-                422, "A part of the form is not a file. Send files alone, as in curl -F file=@NAME.", "body"
-            )
+            fix = "Send files alone, as in curl -F file=@NAME."
+            raise RefusalError(422, "A part of the form is not a file.", fix, field="body")
         path, self._count = self._folder / require_file_name(self._name, "body"), self._count + 1
         if self._count > limits.FILES_IN_AN_UPLOAD:
-            raise ApiError(413, f"An upload holds at most {limits.FILES_IN_AN_UPLOAD:,} files. Make several.")
+            raise RefusalError(413, f"An upload holds at most {limits.FILES_IN_AN_UPLOAD:,} files.", "Make several.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self.file = path.open("xb")
         except (FileExistsError, NotADirectoryError):
-            raise ApiError(422, f"Two files share the name {self._name}. Rename one.", "body") from None
+            raise RefusalError(422, f"Two files share the name {self._name}.", "Rename one.", field="body") from None
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         assert self.file
@@ -115,6 +117,7 @@ class _Form:
 
 
 async def receive_form(request: Request, folder: Path) -> None:
+    """Write the files of a multipart/form-data body into `folder`."""
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
     form = _Form(folder)
     callbacks: Any = {name: getattr(form, name) for name in vars(_Form) if name.startswith("on_")}
@@ -126,7 +129,7 @@ async def receive_form(request: Request, folder: Path) -> None:
         if form.file:
             form.file.close()
     if not form.is_whole:
-        raise ApiError(400, "The form is cut short, or is not multipart/form-data. Send it again.")
+        raise RefusalError(400, "The form is cut short, or is not multipart/form-data.", "Send it again.")
 
 
 def page_of_files(folder: Path, cursor: str | None, limit: int) -> FilePage:
@@ -135,40 +138,48 @@ def page_of_files(folder: Path, cursor: str | None, limit: int) -> FilePage:
     for name in names[start : start + limit]:
         try:
             items.append(StoredFile(path=name, bytes=(folder / name).stat().st_size))
-        except FileNotFoundError:  # An old checkpoint, removed just now.
+        except FileNotFoundError:  # An old checkpoint was removed since the folder was listed.
             continue
     return FilePage(items=items, next_cursor=str(start + limit) if start + limit < len(names) else None)
 
 
+def _no_such_file(name: str) -> RefusalError:
+    return RefusalError(404, f"There is no file {name[:200]}.", "Check the path.")
+
+
 def send_file(folder: Path, name: str) -> FileResponse:
-    """Always as a download, so that a user's HTML never runs as a page of ours."""
+    """Reply with a file, or with the range of it that is asked for.
+
+    It always goes as a download, so that a user's HTML never runs as a page of ours.
+    """
     if not (is_file_name(name) and (folder / name).is_file()):
-        raise ApiError(404, f"There is no file {name[:200]}. Check the path.")
+        raise _no_such_file(name)
     response = FileResponse(folder / name, media_type="application/octet-stream", filename=Path(name).name)
     response.chunk_size = _CHUNK
     return response
 
 
 def send_object(folder: Folder, name: str) -> StreamingResponse:
+    """Reply with a whole file from a bucket."""
     try:
         if not is_file_name(name):
             raise FileNotFoundError
         file = folder.open(name)
     except FileNotFoundError:
-        raise ApiError(404, f"There is no file {name[:200]}. Check the path.") from None
+        raise _no_such_file(name) from None
     except MaskmillError as error:
-        raise ApiError(503, str(error)) from None
+        raise RefusalError(503, error.cause, error.fix) from None
     chunks = iter(lambda: file.read(_CHUNK), b"")
     return StreamingResponse(
         chunks, headers={"Content-Disposition": "attachment"}, media_type="application/octet-stream"
     )
 
 
-def send_archive(folder: Path, filename: str) -> StreamingResponse:
-    """A tar that unpacks to a folder of the same name."""
+def send_archive(folder: Path, unpacked_name: str, filename: str) -> StreamingResponse:
+    """Reply with a tar of a folder, made as it is sent, which unpacks to the folder `unpacked_name`."""
     members = []
     for name in files_under(folder):
-        member, status = tarfile.TarInfo(f"{folder.name}/{name}"), (folder / name).stat()
+        member, status = tarfile.TarInfo(f"{unpacked_name}/{name}"), (folder / name).stat()
         member.size, member.mtime = status.st_size, int(status.st_mtime)
         members.append((member.tobuf(), folder / name, -member.size % tarfile.BLOCKSIZE))
     ending = bytes(2 * tarfile.BLOCKSIZE)

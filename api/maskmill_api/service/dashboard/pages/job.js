@@ -1,6 +1,6 @@
 // One job: its progress, figures, curves, dataset, settings and log.
 
-import { api, request, tail } from "../api.js";
+import { api, KINDS, request, tail } from "../api.js";
 import { curves } from "../charts.js";
 import { datasetCards } from "./dataset.js";
 import { badge, card, facts, h, show } from "../dom.js";
@@ -39,7 +39,7 @@ function summary(job, latest) {
   return [
     h("div", { class: "bar" }, h("h1", {}, title(job)), badge(job.state),
       h("div", { class: "rest" },
-        job.kind === "train" && job.result && action(job, "Download model", () => downloadModel(job)),
+        KINDS[job.kind].model_folder && job.result && action(job, "Download model", () => downloadModel(job)),
         cancelOrRetry(job),
         job.state !== "running" && action(job, "Delete", () => remove(job)))),
     job.error && h("p", { class: "error" }, job.error),
@@ -88,7 +88,8 @@ export function jobPage(root, id) {
 
   return async () => {
     const job = await api(`jobs/${id}`);
-    const lines = job.kind === "train" ? await newMetrics() : [];
+    const kind = KINDS[job.kind];
+    const lines = kind.delivery === "checkpoints" ? await newMetrics() : [];
     for (const line of lines) {
       const points = (series[line.split] ??= []);
       while (points.at(-1)?.step >= line.step) points.pop(); // A resumed run takes these steps again.
@@ -102,6 +103,6 @@ export function jobPage(root, id) {
         curves("Masked-LM accuracy", series, "masked_lm_accuracy", (share) => `${+(100 * share).toFixed(2)}%`)));
     }
     addToLog(log, await newLogLines());
-    if (job.kind === "prepare" && job.result && !middle.firstChild) show(middle, await datasetCards(job));
+    if (kind.makes.includes("dataset") && job.result && !middle.firstChild) show(middle, await datasetCards(job));
   };
 }

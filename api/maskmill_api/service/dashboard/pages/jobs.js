@@ -1,13 +1,13 @@
 // The list of jobs.
 
-import { api } from "../api.js";
+import { api, KINDS } from "../api.js";
 import { badge, h, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { cancelOrRetry, status, title } from "../status.js";
 
 const FILTERS = {
   state: ["queued", "running", "succeeded", "failed", "cancelled"],
-  kind: ["vocab", "prepare", "train", "eval"],
+  kind: Object.keys(KINDS),
 };
 
 function row(job) {

@@ -1,25 +1,10 @@
 // The form for a new job. Its fields come from the service's own schema.
 
-import { api, request } from "../api.js";
+import { api, KINDS } from "../api.js";
 import { card, h } from "../dom.js";
 
-const KINDS = {
-  vocab: ["VocabSettings", "inputs", "size", "algorithm", "lowercase"],
-  prepare: ["PrepareSettings", "inputs", "tokenizer", "recipe", "max_seq_length"],
-  train: ["TrainSettings", "dataset", "model", "init_checkpoint", "steps", "batch_size"],
-  eval: ["EvalSpec", "dataset", "checkpoint", "split"],
-};
-// The fields that name files, and what to suggest for each: uploads, or the outputs of these kinds of job.
-const SOURCES = {
-  inputs: ["upload"],
-  eval_input: ["upload"],
-  tokenizer: ["upload", "vocab", "prepare"],
-  dataset: ["prepare"],
-  init_checkpoint: ["upload", "train"],
-  checkpoint: ["upload", "train"],
-  branch_from: ["train"],
-  eval_datasets: ["prepare"],
-};
+const UPLOADED_ROLES = ["corpus", "tokenizer", "checkpoint"];
+const FIRST_KIND = "prepare";
 
 function control(name, schema, required) {
   const types = schema.anyOf ?? [schema];
@@ -32,14 +17,31 @@ function control(name, schema, required) {
     choices.map((choice) => h("option", {}, choice)));
 }
 
-function field(name, schema, required, known) {
-  const sources = SOURCES[name] ?? [];
-  const options = known.filter(({ kind }) => sources.includes(kind));
-  const help = sources.length ? "upload:ID, job:ID or a path on the service." : schema.description;
+// A field that names files has a role. It suggests those of the `known` uploads and jobs that can play that role.
+function field(name, schema, required, role, known = []) {
+  const options = known.filter(({ roles }) => roles.includes(role));
+  const help = role && role !== "config" ? "upload:ID, job:ID or a path on the service." : schema.description;
   return h("label", {}, name, control(name, schema, required),
     h("datalist", { id: `for-${name}` }, options.map(({ ref, name: label }) => h("option", { value: ref }, label))),
-    sources.includes("upload") && h("input", { type: "file", multiple: true, name: `${name}-files` }),
+    UPLOADED_ROLES.includes(role) && h("input", { type: "file", multiple: true, name: `${name}-files` }),
     h("small", {}, help));
+}
+
+// Shows each fault under its field, and returns the message for those that have none in this form.
+function markFaults(form, error) {
+  const unplaced = error.errors?.length ? [] : [error.message];
+  for (const fault of error.errors ?? []) {
+    const input = form.elements[fault.field.replace(/^spec\./, "").split(".")[0]];
+    if (!input) {
+      unplaced.push(fault.message);
+      continue;
+    }
+    input.ariaInvalid = "true";
+    input.after(h("small", { class: "fault", role: "alert" }, fault.message));
+    input.closest("details")?.setAttribute("open", "");
+  }
+  form.querySelector("[aria-invalid]")?.focus();
+  return unplaced.join(" ");
 }
 
 async function uploaded(files) {
@@ -64,11 +66,11 @@ async function specOf(form, properties) {
   return spec;
 }
 
-function formFor(kind, schemas, known) {
-  const [model, ...main] = KINDS[kind];
-  const { properties, required } = schemas[model];
-  const fields = (names) => names.map((name) => field(name, properties[name], required.includes(name), known));
-  const labels = ["name", "priority"].map((name) => field(name, schemas.JobLabels[name], false, []));
+function formFor(kind, known) {
+  const { spec: { properties, required = [] }, inputs, labels, main_fields: main } = KINDS[kind];
+  const fields = (names) =>
+    names.map((name) => field(name, properties[name], required.includes(name), inputs[name], known));
+  const labelFields = Object.entries(labels).map(([name, schema]) => field(name, schema, false));
   const [problem, button] = [h("p", { class: "error", role: "alert", hidden: true }), h("button", { class: "primary" })];
   button.textContent = "Submit";
   const more = h("details", {}, h("summary", {}, "More settings"),
@@ -79,37 +81,32 @@ function formFor(kind, schemas, known) {
     const form = event.currentTarget;
     Object.assign(button, { disabled: true, textContent: "Sending…" });
     for (const input of form.elements) input.ariaInvalid = null;
+    for (const fault of form.querySelectorAll(".fault")) fault.remove();
     try {
-      const json = { kind, spec: await specOf(form, properties), ...(await specOf(form, schemas.JobLabels)) };
+      const json = { kind, spec: await specOf(form, properties), ...(await specOf(form, labels)) };
       location.hash = `#/jobs/${(await api("jobs", { method: "POST", json })).id}`;
     } catch (error) {
-      Object.assign(problem, { hidden: false, textContent: error.message });
-      for (const fault of error.errors ?? []) {
-        const input = form.elements[fault.field.replace(/^spec\./, "").split(".")[0]];
-        if (input) input.ariaInvalid = "true";
-        more.open ||= more.contains(input ?? null);
-      }
+      const message = markFaults(form, error);
+      Object.assign(problem, { hidden: !message, textContent: message });
     }
     Object.assign(button, { disabled: false, textContent: "Submit" });
   }
-  return h("form", { onsubmit }, h("div", { class: "fields" }, fields(main), labels), more, problem, button);
+  return h("form", { onsubmit }, h("div", { class: "fields" }, fields(main), labelFields), more, problem, button);
 }
 
 export function submitPage(root) {
   return async () => {
     if (root.firstChild) return;
     const [uploads, jobs] = await Promise.all([api("uploads"), api("jobs")]);
-    const { schemas } = (await (await request("openapi.json")).json()).components;
-    const { name, priority } = schemas.TrainJob.properties;
     const usable = jobs.items.filter((job) => !["failed", "cancelled"].includes(job.state));
     const known = [
-      ...uploads.items.map((upload) => ({ ...upload, kind: "upload" })),
-      ...usable.map((job) => ({ ...job, ref: `job:${job.id}`, name: job.name ?? job.kind })),
+      ...uploads.items.map((upload) => ({ ...upload, roles: UPLOADED_ROLES })),
+      ...usable.map((job) => ({ ref: `job:${job.id}`, name: job.name ?? job.kind, roles: KINDS[job.kind].makes })),
     ];
     const holder = card(null);
-    const onchange = () => holder.replaceChildren(formFor(kind.value, { ...schemas, JobLabels: { name, priority } }, known));
+    const onchange = () => holder.replaceChildren(formFor(kind.value, known));
     const kind = h("select", { "aria-label": "Kind", onchange },
-      Object.keys(KINDS).map((choice) => h("option", { selected: choice === "prepare" }, choice)));
+      Object.keys(KINDS).map((choice) => h("option", { selected: choice === FIRST_KIND }, choice)));
     root.append(h("div", { class: "bar" }, h("h1", {}, "New job"), kind), holder);
     onchange();
   };

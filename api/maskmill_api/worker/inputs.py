@@ -8,7 +8,8 @@ from maskmill_api.protocol import Inputs
 from maskmill_api.worker.link import Link
 
 
-def stage(link: Link, folder: Path, listener: Listener) -> Inputs:
+def fetch_inputs(link: Link, folder: Path, listener: Listener) -> Inputs:
+    """Download a job's input files into `folder`, or link to them where the worker shares the service's disk."""
     inputs = Inputs.model_validate(link.get("inputs"))
     done, total = 0, sum(file.bytes for file in inputs.files)
 
@@ -25,5 +26,5 @@ def stage(link: Link, folder: Path, listener: Listener) -> Inputs:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(file.path)
         else:
-            raise MaskmillError(f"The worker does not see {file.name} on its disk. Start it without --shared-disk.")
+            raise MaskmillError(f"The worker does not see {file.name} on its disk.", "Start it without --shared-disk.")
     return inputs
