@@ -3,6 +3,7 @@
 They run with few steps and the smallest models, and a hub name is a local folder of that name.
 """
 
+import contextlib
 import gzip
 import json
 import random
@@ -22,6 +23,7 @@ from maskmill_cli.main import _parse
 from maskmill_pipeline import prepare
 from tests.runs import SHAPE, started, trained
 from tests.samples import numbered_documents, random_dna, write_corpus
+from tests.services import Service
 
 PROJECT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in (PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md")))}
@@ -158,15 +160,22 @@ def test_the_examples_that_need_no_service_run(files, tmp_path, cli, monkeypatch
             assert [process.communicate() and process.returncode for process in behind] == [0] * len(behind)
 
 
-def test_the_examples_for_the_service_run(files, tmp_path, cluster, monkeypatch, subtests):
-    cluster.serve()
-    monkeypatch.setenv("MASKMILL_SERVER", cluster.url)
+def test_the_examples_for_the_service_run(files, tmp_path, monkeypatch):
+    """They run at once, as each spends most of its time waiting for jobs."""
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for name, (kind, script) in RUNNABLE.items():
-        if NEEDS_SERVICE.search(script):
-            with subtests.test(name):
+    with contextlib.ExitStack() as stack:
+        service, running = Service(stack, data_dir=tmp_path / "service"), {}
+        monkeypatch.setenv("MASKMILL_SERVER", service.url)
+        for name, (kind, script) in RUNNABLE.items():
+            if NEEDS_SERVICE.search(script):
                 enter(files, tmp_path / name, script, monkeypatch)
-                script = shrunk(script).replace("http://127.0.0.1:8000", cluster.url)
-                subprocess.run(["bash", "-ec", script] if kind == "sh" else [sys.executable, "-c", script], check=True)
-                assert Path("model/model.safetensors").exists()
+                script = shrunk(script).replace("http://127.0.0.1:8000", service.url).replace("sleep 2", "sleep 0.3")
+                running[name] = subprocess.Popen(
+                    ["bash", "-ec", script] if kind == "sh" else [sys.executable, "-c", script]
+                )
+                stack.callback(running[name].kill)
+        service.work_until(lambda: all(process.poll() is not None for process in running.values()))
+    assert len(running) >= 3
+    for name, process in running.items():
+        assert (process.returncode, (tmp_path / name / "model/model.safetensors").exists()) == (0, True), name

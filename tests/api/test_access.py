@@ -77,20 +77,18 @@ def test_only_the_owner_or_an_admin_reads_or_changes_anything(service):
     assert admin.delete(f"v1/jobs/{job}").status_code == 204
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
+def test_a_page_of_another_origin_cannot_drive_a_local_service(service):
+    cases = [
         {"Origin": "https://example.com"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
         {"Sec-Fetch-Site": "same-site"},
         {"Host": "rebound.example.com", "Origin": "http://rebound.example.com"},
         {"Host": "127.0.0.1.example.com"},
-    ],
-)
-def test_a_page_of_another_origin_cannot_drive_a_local_service(service, headers):
-    assert service.http.post("v1/uploads?name=a", content=b"text", headers=headers).status_code == 403
-    assert service.http.get("v1/jobs", headers=headers).status_code == 403
+    ]
+    for headers in cases:
+        assert service.http.post("v1/uploads?name=a", content=b"text", headers=headers).status_code == 403, headers
+        assert service.http.get("v1/jobs", headers=headers).status_code == 403, headers
     assert service.http.get("v1/jobs", headers={"Origin": service.url, "Sec-Fetch-Site": "same-origin"}).is_success
 
 

@@ -33,11 +33,12 @@ def test_a_folder_is_uploaded_whole_whatever_its_names_and_bytes(service, tmp_pa
         service.client.retry(job.id)
 
 
-@pytest.mark.parametrize("name", ["../a", "/a", "a//b", "a\nb", "..", "x" * 201])
-def test_a_name_that_would_leave_the_upload_is_refused(service, name):
-    assert service.http.post("v1/uploads", params={"name": name}, content=b"text").status_code == 422
-    if "\n" not in name:
-        assert service.http.post("v1/uploads", files={"file": (name, b"text")}).status_code == 422
+def test_a_name_that_would_leave_the_upload_is_refused(service):
+    cases = ["../a", "/a", "a//b", "a\nb", "..", "x" * 201]
+    for name in cases:
+        assert service.http.post("v1/uploads", params={"name": name}, content=b"text").status_code == 422, name
+        if "\n" not in name:
+            assert service.http.post("v1/uploads", files={"file": (name, b"text")}).status_code == 422, name
 
 
 def test_a_form_that_is_cut_short_is_not_kept(service):
