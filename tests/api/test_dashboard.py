@@ -38,7 +38,7 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     tag = "<img/src=x/onerror=document.title=1>"
     (tmp_path / "<b>.txt").write_text(as_text([[f"{tag} cat", f"dog {tag}"], *numbered_documents(1)] * 30))
     # A vocabulary of whole words keeps the markup in one token.
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", tag, "cat", "dog"]
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set((tmp_path / "<b>.txt").read_text().split()))]
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
