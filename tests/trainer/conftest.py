@@ -1,8 +1,9 @@
+import json
 import shutil
 
 import pytest
 
-from tests.runs import trained
+from tests.runs import SHAPE, trained
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +16,11 @@ def run(dataset, tmp_path_factory):
 @pytest.fixture
 def model(run, tmp_path):
     return shutil.copytree(run[0] / "model", tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """The config of a model that is quicker than tiny."""
+    path = tmp_path_factory.mktemp("small") / "config.json"
+    path.write_text(json.dumps(SHAPE))
+    return path

@@ -128,6 +128,12 @@ def test_flops_equal_pytorchs_count(config):
     assert model.training_flops(model.batch_of(examples)) == counter.get_total_flops()
 
 
+def test_a_batch_moves_to_a_device_with_all_its_tensors():
+    moved = random_model().batch_of(EXAMPLES, "flash").to(torch.device("meta"))
+    deepest = moved.masked_lm_ids, moved.tokens.ids, moved.tokens.grouping.key_mask, moved.rows.grouping.query_offsets
+    assert all(tensor.is_meta for tensor in deepest)
+
+
 def test_a_gpus_peak_is_found_by_its_name():
     names = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB", "NVIDIA L4", "NVIDIA L40"]
     assert list(map(peak_tflops_of, names)) == [989, 756, 312, 121, None]

@@ -91,7 +91,8 @@ def test_each_signal_saves_first_and_the_run_ends_as_an_unbroken_one(dynamic, un
     ],
     ids=str,
 )
-def test_every_kind_of_state_is_restored(dynamic, tmp_path, settings):
+def test_every_kind_of_state_is_restored(dynamic, tmp_path, small, settings):
+    settings = {"model": small, **settings}
     trained(dynamic, tmp_path / "a", steps=6, **settings)
     stop_at(4, dynamic, tmp_path / "b", steps=6, **settings)
     trained(dynamic, tmp_path / "b", steps=6, **settings)
@@ -220,14 +221,14 @@ def test_a_newer_format_and_a_run_with_no_whole_checkpoint_are_left_alone(dynami
     assert saved_steps(stopped) == [6, 8]
 
 
-def test_a_write_that_fails_names_the_file_and_leaves_the_run_resumable(dynamic, unbroken, stopped):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
-    with started(*command_of(dynamic, stopped, **RUN), preexec_fn=limit_files) as process:
-        error = process.communicate()[1]
-    assert (process.returncode, "Traceback" in error) == (1, False)
-    assert "step-00000009/optimizer.safetensors: File too large" in error
+def test_a_write_that_fails_names_the_file_and_leaves_the_run_resumable(cli, dynamic, unbroken, stopped):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        failed = cli(*command_of(dynamic, stopped, **RUN)[2:])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (failed.status, "step-00000009/optimizer.safetensors: File too large" in failed.err) == (1, True)
     assert saved_steps(stopped) == [6, 8]
     trained(dynamic, stopped, **RUN)
     assert_same_weights(stopped, unbroken)

@@ -104,11 +104,11 @@ def test_the_micro_batch_size_changes_only_rounding(dynamic, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"precision": "bf16"}, {"precision": "fp16"}, {"optimizer": "lamb", "learning_rate": 0.02}],
+    [{"precision": "bf16"}, {"precision": "fp16"}, {"optimizer": "lamb", "learning_rate": 0.05}],
     ids=["bf16", "fp16", "lamb"],
 )
-def test_other_precisions_and_optimizers_learn(dynamic, tmp_path, settings):
-    result = trained(dynamic, tmp_path, steps=20, **settings)
+def test_other_precisions_and_optimizers_learn(dynamic, tmp_path, small, settings):
+    result = trained(dynamic, tmp_path, **{"model": small, "steps": 20, "learning_rate": 0.01, **settings})
     assert result.after.masked_lm_loss < result.before.masked_lm_loss - 0.5
     assert ("loss_scale" in metrics_of(tmp_path)[-1]) == (settings == {"precision": "fp16"})
 

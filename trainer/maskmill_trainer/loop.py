@@ -25,22 +25,16 @@ class Loop:
     """Every process runs it, and decides each branch from values that all of them share."""
 
     def __init__(self, setup: RunSetup, record: RunRecord, listener: Listener) -> None:
-        state, settings, model, hardware, world = (
-            setup.state,
-            setup.state.settings,
-            setup.model,
-            setup.hardware,
-            setup.world,
-        )
+        state, model, hardware, world = setup.state, setup.model, setup.hardware, setup.world
+        settings = state.settings
         self.setup, self.state, self.record, self.listener = setup, state, record, listener
         batch_of = partial(model.batch_of, method=hardware.attention)
         self.prefetcher = Prefetcher(setup.loader, batch_of, settings.micro_batch_size, settings.steps, world)
         self.stepper = Stepper(model, setup.optimizer, settings.seed, hardware, world)
         if state.loss_scaler:
             self.stepper.scaler.load_state_dict(state.loss_scaler)
-        self.log = TrainingLog(
-            state, setup.mix.names, world, settings.peak_tflops or peak_tflops(hardware), record.log
-        )
+        peak = settings.peak_tflops or peak_tflops(hardware)
+        self.log = TrainingLog(state, setup.mix.names, world, peak, record.log)
         scorer = Scorer(model, hardware, world, settings.micro_batch_size)
         self.watch = DivergenceWatch(state, record, scorer, listener)
         self.held_out = HeldOut(setup.mix, state, scorer, self.watch, record.log, listener)

@@ -86,9 +86,8 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     for dataset, weight in zip(mix.datasets, mix.weights, strict=True):
         start = reached.get(fingerprint := dataset.manifest.fingerprint, 0)
         data.append(DataPosition(fingerprint=fingerprint, weight=weight, position=start, start=start))
-    sampler = SamplerState(
-        version=SAMPLER_VERSION, lanes=parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
-    )
+    lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
+    sampler = SamplerState(version=SAMPLER_VERSION, lanes=lanes)
     state = RunState(settings=_resolved(spec, mix, model, hardware, world), data=data, sampler=sampler)
     setup = _set_up(state, mix, model, checkpoint, hardware, world, find_size=not spec.micro_batch_size)
     if folder and parent:
@@ -160,9 +159,8 @@ def _set_up(
         layouts = [*(feed.split for feed in feeds), *(data.split(split) for data, split in mix.held_out.values())]
         largest = max(layouts, key=lambda layout: (layout.max_seq_length, layout.masking.probability))
         neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        state.set_micro_batch_size(
-            find_micro_batch_size(model, largest, hardware, settings.micro_batch_size, neighbours, at_most)
-        )
+        size = find_micro_batch_size(model, largest, hardware, settings.micro_batch_size, neighbours, at_most)
+        state.set_micro_batch_size(size)
     if settings.compile:
         model.encoder.compile_layers()
     tokenizer = mix.shape.tokenizer or (checkpoint.tokenizer if checkpoint else None)
