@@ -28,7 +28,7 @@ class RefusalError(MaskmillError):
 
 def in_keys(message: str) -> str:
     """Return a message with its settings spelled as the keys of a job's spec, which has none for its output."""
-    return worded(message, lambda setting: "the output" if setting.name == "out" else as_key(setting))
+    return worded(message, lambda setting: "output folder" if setting.name == "out" else as_key(setting))
 
 
 def without_paths(message: str, names: Mapping[str, str]) -> Phrase:

@@ -47,7 +47,7 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
         ("train", {"dataset": "cut"}, "dataset", "missing or has the wrong size"),
         ("train", {"dataset": "dataset", "model": "short.json"}, "model", "16 positions and the data has length 48"),
         ("train", {"dataset": f"job:{no_eval}", "model": "short.json"}, "model", "the data has length 64"),
-        ("train", {"dataset": f"job:{no_eval}", "model": "roberta-tiny"}, "model", "recipe roberta"),
+        ("train", {"dataset": f"job:{no_eval}", "model": "roberta-tiny"}, "model", "recipe: roberta"),
         ("train", {"dataset": f"job:{no_eval}", "target_accuracy": 0.5}, "target_accuracy", "eval_fraction"),
         ("train", {"dataset": "dataset", "epochs": 0.1, "warmup_steps": 900}, "epochs", "warm-up needs 900"),
         ("train", {"dataset": "dataset", "processes": 4, "batch_size": 2}, "processes", "Raise it"),
