@@ -1,7 +1,7 @@
 """Attention over examples that lie one after another in a flat [tokens, width] tensor."""
 
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,11 +11,7 @@ from torch.nn.attention.varlen import varlen_attn
 
 from maskmill.numeric.arrays import Array, lengths_of, offsets_of, positions_of
 from maskmill_trainer.models.dropout import drop
-
-# grouped: each run of examples of one length is one call. On the CPU a call is cheap and padding is not.
-# padded: all examples in one call. On a GPU it is the other way round.
-# flash: FlashAttention's variable-length kernel, which needs no padding; padded where that kernel does not apply.
-Method = Literal["grouped", "padded", "flash"]
+from maskmill_trainer.models.kernel_choice import Method as Method
 
 
 @dataclass(frozen=True)
