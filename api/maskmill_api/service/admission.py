@@ -10,7 +10,7 @@ from maskmill.data.fit import DataShape
 from maskmill.errors import InputError
 from maskmill.events import ignore
 from maskmill.model_files.architecture import named_architecture
-from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.model_files.checkpoint import Checkpoint, refuse_named_size
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs import Spec
@@ -128,13 +128,12 @@ def _require_fitting_checkpoint(
 ) -> None:
     """Refuse the checkpoint in `field` if it is here, and cannot take data of this shape."""
     reference, config = references.of(field), references.of("model")
+    if config:
+        with references.blaming("model"):
+            refuse_named_size(config.text)
     if not (reference and _is_here(reference)) or (config and not _is_here(config)):
         return
     with references.blaming(field):
-        if config and not config.place:
-            raise InputError(
-                f"{config.text} is a size, and trained weights have their own.", Phrase("Leave {model} out.")
-            )
         name = str(checkpoint_to_branch(reference.location)) if field == "branch_from" else reference.location
         checkpoint = Checkpoint(name, config.location if config else None)
         _ = checkpoint.weights  # Looking for them refuses a folder that has none.
