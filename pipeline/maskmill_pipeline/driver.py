@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from maskmill.corpus.formats.choices import Choice
 from maskmill.data.fit import fitting_tokenizer, with_recipe_for
 from maskmill.data.inspection.warnings import dataset_warnings
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
@@ -15,7 +16,6 @@ from maskmill.storage.heartbeat import Heartbeat
 from maskmill.system.units import byte_size, duration
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.files import INPUT_LIST, UNIT_LIST, Input, divide, find_inputs, total_bytes
-from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.execution import resuming
 from maskmill_pipeline.execution.checks import require_no_other_writer, require_runnable

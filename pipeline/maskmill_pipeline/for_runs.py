@@ -2,6 +2,9 @@
 
 import contextlib
 
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.formats import format_of
+from maskmill.corpus.formats.base import CorpusFile
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.data.unfinished import PLAN
 from maskmill.errors import InputError
@@ -11,10 +14,7 @@ from maskmill.specs.data import CorpusSettings, PrepareSpec
 from maskmill.storage import open_file
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.advice import is_dna
-from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import INPUT_LIST, Input, find_inputs
-from maskmill_pipeline.corpus.formats import format_of
-from maskmill_pipeline.corpus.formats.base import CorpusFile
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.driver import Driver

@@ -9,11 +9,11 @@ from huggingface_hub import hf_hub_download
 from hypothesis import given, settings
 from transformers import AutoTokenizer
 
+from maskmill.corpus.formats.choices import Choice
 from maskmill.numeric.arrays import offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.files import Span
-from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.text.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_engine

@@ -19,7 +19,7 @@ from tests.corpora import read, read_skipping
 
 # Only the readers are instrumented, as Numba cannot compile atheris's hooks into a kernel.
 for name, module in list(sys.modules.items()):
-    if name.startswith("maskmill_pipeline.corpus.") and ".text" not in name:
+    if name.startswith(("maskmill.corpus.", "maskmill_pipeline.corpus.")) and ".text" not in name:
         for own in [each for each in vars(module).values() if getattr(each, "__module__", None) == name]:
             members = vars(own).values() if inspect.isclass(own) else [own]
             for function in filter(inspect.isfunction, members):

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.formats import FORMATS
 from maskmill.events import ignore
 from maskmill.specs.data import CorpusSettings
-from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import find_inputs
-from maskmill_pipeline.corpus.formats import FORMATS
 from maskmill_pipeline.corpus.text.lines import InvalidUtf8Error, LineCleaner
 from maskmill_pipeline.corpus.text.pieces import PIECE_BYTES, PieceCutter
 from tests.corpora import documents_of, pieces_of, read, read_skipping

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskmill.corpus.faults import Faults
 from maskmill.numeric.arrays import offsets_of
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.text.dna import LINE_KMERS, DnaCleaner, DnaOptions
 from maskmill_pipeline.tokenizing import make_engine
 from tests.corpora import read, read_batches, read_skipping

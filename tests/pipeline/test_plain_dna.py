@@ -96,7 +96,7 @@ def test_whole_records_are_held_out_by_share_and_a_wrong_name_is_refused(make, g
 
 
 def test_a_records_name_is_found_wherever_a_block_ends():
-    from maskmill_pipeline.corpus.faults import Faults
+    from maskmill.corpus.faults import Faults
     from maskmill_pipeline.corpus.text.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions
 
     text = b">chr1 x\r\nACGT\r\n>chr12\r\nACGT\r\nNAC\r\n>chr123 y>z\r\nGG\r\n"

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskmill import InputError
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT
+from maskmill.corpus.faults import RECORD_LIMIT
 from tests.corpora import pieces_of, read, read_batches, read_skipping
 from tests.refusals import refused
 

@@ -299,7 +299,7 @@ def test_a_long_zstd_window_is_read_and_planned_for(tmp_path, vocab, monkeypatch
 
 
 def test_records_under_a_key_are_streamed_past_the_limit_of_one_record(tmp_path, monkeypatch):
-    monkeypatch.setattr("maskmill_pipeline.corpus.formats.json_walk.RECORD_LIMIT", 1 << 16)
+    monkeypatch.setattr("maskmill.corpus.formats.json_walk.RECORD_LIMIT", 1 << 16)
     frame = pd.concat([FRAME] * 2000, ignore_index=True)
     for content in (frame.to_json(), json.dumps({"version": 1, "data": frame.to_dict("records"), "more": [1]})):
         assert read(write(tmp_path, {"a.json": content})) == DOCUMENTS * 2000
@@ -308,7 +308,7 @@ def test_records_under_a_key_are_streamed_past_the_limit_of_one_record(tmp_path,
 @pytest.mark.parametrize("column", ["strings", "large chunk", "lists", "deltas"])
 def test_parquet_that_repeats_a_long_value_is_read_in_bounded_batches(tmp_path, monkeypatch, column):
     if column == "large chunk":
-        monkeypatch.setattr("maskmill_pipeline.corpus.formats.parquet._MOST_BATCH_BYTES", 1 << 19)
+        monkeypatch.setattr("maskmill.corpus.formats.parquet._MOST_BATCH_BYTES", 1 << 19)
     value = "long text " * 100_000
     coded = pa.DictionaryArray.from_arrays(pa.array([0] * 100, pa.int32()), [value])
     values = pa.ListArray.from_arrays(list(range(0, 101, 2)), coded) if column == "lists" else coded

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from maskmill.corpus.formats.choices import Choice
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase
 from maskmill.storage import absolute
 from maskmill.storage.folder import is_url
 from maskmill.storage.listing import expand, expand_url
-from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
 
 _OPENING_COST = 4096  # In bytes of reading, so that a unit of tiny files is as much work as any other.

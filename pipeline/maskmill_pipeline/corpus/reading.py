@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from maskmill.corpus.decoding import Place
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.formats import format_of
+from maskmill.corpus.formats.base import CorpusFile, Format, Request
+from maskmill.corpus.formats.choices import Choice
 from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.decoding import Place
-from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import Span
-from maskmill_pipeline.corpus.formats import format_of
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Request
-from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.text.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
 from maskmill_pipeline.corpus.text.lines import (
     WHITESPACE_LIMIT,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from maskmill.corpus.formats import format_of_name
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.formats import format_of_name
 
 _PAPERWORK = re.compile(
     r"(?i)(readme|licen[cs]e|md5sum|checksums?)(\.(md|txt|rst))?|dataset_(infos?|dict)\.json|_(common_)?metadata"

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from maskmill.corpus.decoding import unpacking_memory
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.formats import format_of, suffix_of
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse
+from maskmill.corpus.formats.choices import Choice, TableShape
+from maskmill.corpus.formats.fields import listing, obvious_field, required_field
+from maskmill.corpus.formats.tables.rows import PADDED, quoting_of
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.decoding import unpacking_memory
-from maskmill_pipeline.corpus.faults import Faults
 from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.corpus.formats import format_of, suffix_of
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse
-from maskmill_pipeline.corpus.formats.choices import Choice, TableShape
-from maskmill_pipeline.corpus.formats.fields import listing, obvious_field, required_field
-from maskmill_pipeline.corpus.formats.tables.rows import PADDED, quoting_of
 
 _FILES_A_SUFFIX, _MOST_SUFFIXES = 12, 12
 _BEST_COMPRESSION = 100  # Text seldom packs better, so a small file cannot fill a large window.

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from maskmill.corpus.faults import Losses
 from maskmill.data.examples import COLUMNS, MASK_COLUMNS
 from maskmill.data.manifest import Layout, Masking, Source
 from maskmill.data.shards import BLOCK_TOKENS, FORMATS
@@ -14,7 +15,6 @@ from maskmill.data.unfinished import Outline, PlannedSplit
 from maskmill.phrases import Phrase
 from maskmill.specs.data import ExampleSettings
 from maskmill.tokenizer.info import TokenizerInfo
-from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.text.pieces import PIECE_BYTES
 from maskmill_pipeline.stages.fitness import require_fit

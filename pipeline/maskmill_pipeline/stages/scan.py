@@ -13,12 +13,12 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
+from maskmill.corpus.faults import Losses
+from maskmill.corpus.formats.choices import Choice
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage.folder import Folder
-from maskmill_pipeline.corpus.faults import Losses
 from maskmill_pipeline.corpus.files import Span, WorkUnit
-from maskmill_pipeline.corpus.formats.choices import Choice
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.text.pieces import PIECE, PIECE_OVERHEAD, Pieces
 from maskmill_pipeline.corpus.text.sentences import have_several_sentences

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.foreign import not_a_base
+from maskmill.corpus.records import Records
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import copy, inlined, kernel
-from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.foreign import not_a_base
-from maskmill_pipeline.corpus.records import Records
 from maskmill_pipeline.corpus.text.lines import CR, LF, Text
 
 LINE_KMERS = 30_000  # Under half a piece, so that pieces are cut only between lines.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.records import Records
 from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernels import copy, inlined, kernel, load_uint64
-from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.records import Records
 from maskmill_pipeline.corpus.text.utf8 import checked_size, is_continuation, is_space, read_character
 
 LF, CR = 0x0A, 0x0D

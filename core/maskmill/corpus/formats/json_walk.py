@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from maskmill_pipeline.corpus.decoding import Decoder, Place
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT, too_large
+from maskmill.corpus.decoding import Decoder, Place
+from maskmill.corpus.faults import RECORD_LIMIT, too_large
 
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 _CLOSERS = {"[": "]", "{": "}"}

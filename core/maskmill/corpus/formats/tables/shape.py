@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from maskmill.corpus.formats.choices import TableShape
+from maskmill.corpus.formats.fields import is_prose, plain_name
+from maskmill.corpus.formats.tables.rows import Dialect, rows_of
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import ONE_COLUMN, SEPARATOR_NAMES
-from maskmill_pipeline.corpus.formats.choices import TableShape
-from maskmill_pipeline.corpus.formats.fields import is_prose, plain_name
-from maskmill_pipeline.corpus.formats.tables.rows import Dialect, rows_of
 
 _ROWS, _MOST_TITLES = 40, 20
 _NUMBER = re.compile(r"[-+]?[\d.,:/-]*\d")

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
+from maskmill.corpus.foreign import refuse_known_signature
+from maskmill.corpus.formats.base import CorpusFile, Format
+from maskmill.corpus.formats.json_records import Json
+from maskmill.corpus.formats.parquet import Parquet
+from maskmill.corpus.formats.plain import Fasta, PlainText
+from maskmill.corpus.formats.tables.reader import Csv, Tsv
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
-from maskmill_pipeline.corpus.foreign import refuse_known_signature
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format
-from maskmill_pipeline.corpus.formats.json_records import Json
-from maskmill_pipeline.corpus.formats.parquet import Parquet
-from maskmill_pipeline.corpus.formats.plain import Fasta, PlainText
-from maskmill_pipeline.corpus.formats.tables.reader import Csv, Tsv
 
 # By the choices of `CorpusSettings.input_format`.
 FORMATS: dict[str, Format] = {

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from maskmill.corpus.faults import BrokenRecordError
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.phrases import Phrase
-from maskmill_pipeline.corpus.faults import BrokenRecordError
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 1 << 14
 

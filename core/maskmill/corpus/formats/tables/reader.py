@@ -3,16 +3,16 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from maskmill.corpus.decoding import Place
+from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.choices import Choice, TableShape
+from maskmill.corpus.formats.fields import SAMPLE_RECORDS, USUAL_NAMES, chosen_field, listing, required_field
+from maskmill.corpus.formats.tables.rows import PADDED, Dialect, quote_signs, quoting_of, rows_of
+from maskmill.corpus.formats.tables.shape import TableHead, column_names
+from maskmill.corpus.records import Record, Records, batched, group_of
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
-from maskmill_pipeline.corpus.decoding import Place
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
-from maskmill_pipeline.corpus.formats.choices import Choice, TableShape
-from maskmill_pipeline.corpus.formats.fields import SAMPLE_RECORDS, USUAL_NAMES, chosen_field, listing, required_field
-from maskmill_pipeline.corpus.formats.tables.rows import PADDED, Dialect, quote_signs, quoting_of, rows_of
-from maskmill_pipeline.corpus.formats.tables.shape import TableHead, column_names
-from maskmill_pipeline.corpus.records import Record, Records, batched, group_of
 
 _HEAD_LINES, _HEAD_CHARACTERS = 5000, 1 << 20
 _WRONG_QUOTE = 'a quote is not closed, or one inside a text is not doubled ("")'

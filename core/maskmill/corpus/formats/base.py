@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from maskmill.corpus.decoding import Decoder
+from maskmill.corpus.faults import Faults
+from maskmill.corpus.formats.choices import Choice, TableShape
+from maskmill.corpus.formats.fields import Samples
+from maskmill.corpus.records import Records
 from maskmill.specs.data import CorpusSettings
-from maskmill_pipeline.corpus.decoding import Decoder
-from maskmill_pipeline.corpus.faults import Faults
-from maskmill_pipeline.corpus.formats.choices import Choice, TableShape
-from maskmill_pipeline.corpus.formats.fields import Samples
-from maskmill_pipeline.corpus.records import Records
 
 _MAGIC_BYTES = 128
 

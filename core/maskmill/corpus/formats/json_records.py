@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from maskmill.corpus.decoding import Decoder
+from maskmill.corpus.faults import BrokenRecordError
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.choices import Choice
+from maskmill.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
+from maskmill.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
+from maskmill.corpus.records import Record, Records, batched, group_of, text_of
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.decoding import Decoder
-from maskmill_pipeline.corpus.faults import BrokenRecordError
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
-from maskmill_pipeline.corpus.formats.choices import Choice
-from maskmill_pipeline.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
-from maskmill_pipeline.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
-from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
 
 _BARE = "value"  # The field of a record that is only a string, or a list of them.
 _MISSING = object()

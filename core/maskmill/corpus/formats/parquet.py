@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.choices import Choice
+from maskmill.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, required_field
+from maskmill.corpus.records import Record, Records, batched, group_of, text_of
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
 from maskmill.phrases import Phrase
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format, Glimpse, Request
-from maskmill_pipeline.corpus.formats.choices import Choice
-from maskmill_pipeline.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, required_field
-from maskmill_pipeline.corpus.records import Record, Records, batched, group_of, text_of
 
 _USUAL_BATCH_BYTES, _MOST_BATCH_BYTES, _MOST_BATCH_ROWS = 1 << 20, 32 << 20, 1024
 _FEW_ROWS = 16  # Where a value may repeat the one before it, and nothing tells how long that is.

@@ -11,12 +11,12 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
+from maskmill.corpus.faults import RECORD_LIMIT, Faults, too_large
+from maskmill.corpus.foreign import binary_file, refuse_known_signature
 from maskmill.errors import InputError, MaskmillError
 from maskmill.phrases import Phrase
 from maskmill.storage import open_file
 from maskmill.storage.text_files import encoding_of
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT, Faults, too_large
-from maskmill_pipeline.corpus.foreign import binary_file, refuse_known_signature
 
 BLOCK_BYTES = 1 << 20
 _HEAD_BYTES, _STEP_BYTES, _CAREFUL_STEP_BYTES = 1 << 16, 1 << 18, 1 << 9

@@ -7,9 +7,9 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from maskmill.corpus.faults import RECORD_LIMIT
+from maskmill.corpus.formats.choices import TableShape
 from maskmill.specs.data import ONE_COLUMN
-from maskmill_pipeline.corpus.faults import RECORD_LIMIT
-from maskmill_pipeline.corpus.formats.choices import TableShape
 
 # What a row that has a quote at the start of a field can show.
 ESCAPED = "escaped"  # Its quotes hold a separator, a line break or a doubled quote, so a program wrote them.

@@ -1,7 +1,7 @@
 """Plain text and FASTA, which have no fields. Their lines go to the kernels as they are."""
 
-from maskmill_pipeline.corpus.foreign import refuse_fastq, refuse_proteins
-from maskmill_pipeline.corpus.formats.base import CorpusFile, Format
+from maskmill.corpus.foreign import refuse_fastq, refuse_proteins
+from maskmill.corpus.formats.base import CorpusFile, Format
 
 
 class PlainText(Format):
