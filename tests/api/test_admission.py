@@ -95,6 +95,8 @@ def test_a_checkpoint_that_does_not_fit_the_data_is_refused(stocked, dataset):
     edit_json(stocked.data / "run/model/config.json", max_position_embeddings=32)
     error = refusal(stocked, "train", {"dataset": "dataset", "init_checkpoint": "run"})
     assert (error.field, "train with grow_positions" in str(error)) == ("spec.init_checkpoint", True)
+    error = refusal(stocked, "train", {"dataset": "dataset", "init_checkpoint": "run", "model": "base"})
+    assert (error.field, "already fixes the model" in str(error)) == ("spec.model", True)
 
 
 def test_no_path_leads_out_of_the_roots(service, tmp_path):
