@@ -33,7 +33,8 @@ def _group_parser(group: list[str]) -> argparse.ArgumentParser:
 
 def _command_parser(name: str, command: Command) -> argparse.ArgumentParser:
     required = [field for field, info in reversed(command.spec.model_fields.items()) if info.is_required()]
-    words = ["INPUT..." if field == "inputs" else POSITIONAL[field] for field in required if field in POSITIONAL]
+    several = {"inputs": "INPUT...", "checkpoints": "CHECKPOINT..."}
+    words = [several.get(field, POSITIONAL[field]) for field in required if field in POSITIONAL]
     words += [f"{flag_of(field)} PATH" for field in required if field not in POSITIONAL]
     usage = " ".join(["maskmill", name, *words, "[options]"])
     # Abbreviations are off: a later flag would break the scripts that used them.

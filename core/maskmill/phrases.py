@@ -6,7 +6,14 @@ from string import Formatter
 from typing import Any, LiteralString, NamedTuple
 
 # The settings that the command line takes without a flag.
-POSITIONAL = {"inputs": "INPUT", "dataset": "DATASET", "source": "CHECKPOINT", "job": "JOB", "holder": "NAME"}
+POSITIONAL = {
+    "inputs": "INPUT",
+    "dataset": "DATASET",
+    "source": "CHECKPOINT",
+    "checkpoints": "CHECKPOINT",
+    "job": "JOB",
+    "holder": "NAME",
+}
 
 
 def shortened(value: object, most: int = 200) -> str:

@@ -46,10 +46,9 @@ def _separator_named(value: str) -> str:
     return separator
 
 
-class CorpusSettings(Spec):
-    """Which files hold the corpus, and how they are read."""
+class ReadingSettings(Spec):
+    """How files of text are read."""
 
-    inputs: Locations = Field(min_length=1, description="Files, folders or globs, local or URLs, plain or compressed.")
     input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
         None, description="Default: from each file's name and content."
     )
@@ -74,6 +73,12 @@ class CorpusSettings(Spec):
         "stop", description="What to do at undecodable bytes, a broken record or a cut-off archive. Skips are counted."
     )
     max_skipped: float = Field(0.1, ge=0, le=1, description="The share of an input that --on-error skip may drop.")
+
+
+class CorpusSettings(ReadingSettings):
+    """Which files hold the corpus, and how they are read."""
+
+    inputs: Locations = Field(min_length=1, description="Files, folders or globs, local or URLs, plain or compressed.")
 
 
 class CasingSettings(Spec):
