@@ -22,7 +22,7 @@ class Origin(Protocol):
     """Where the files come from: a bucket's `Folder`, or an `HttpFolder`."""
 
     def read(self, name: str) -> bytes: ...
-    def fetch(self, name: str, file: BinaryIO) -> bool: ...
+    def fetch(self, name: str, file: BinaryIO) -> None: ...
 
 
 def _origin_at(url: str) -> Origin:
@@ -56,9 +56,8 @@ class RemoteFiles:
             try:
                 yield folder
             except InputError as error:
-                raise InputError(
-                    error.cause.edited(lambda text: text.replace(str(scratch), str(self))), error.fix
-                ) from None
+                cause = error.cause.edited(lambda text: text.replace(str(scratch), str(self)))
+                raise InputError(cause, error.fix) from None
 
     def holding(self, shard: Shard, layout: Layout) -> contextlib.AbstractContextManager[LocalFolder]:
         """Yield a folder of the cache that has the shard under its path, with its checksum verified."""
@@ -83,13 +82,14 @@ class RemoteFiles:
             with contextlib.suppress(MaskmillError, OSError), self.holding(shard, layout):
                 pass
 
-        if (
-            shard != self._prefetched and 3 * shard.bytes <= self._cache.limit
-        ):  # A larger one could evict the one being read.
+        # In a cache with room for fewer than three, it could evict the shard that is being read.
+        if shard != self._prefetched and 3 * shard.bytes <= self._cache.limit:
             self._prefetched = shard
             threading.Thread(target=fetch, daemon=True).start()
 
     def _copy(self, name: str, folder: Folder) -> None:
         with folder.writer(name) as file:
-            if not self._origin.fetch(name, file):
-                raise InputError(f"{self}/{name} is missing.", RESTORE)
+            try:
+                self._origin.fetch(name, file)
+            except FileNotFoundError:
+                raise InputError(f"{self}/{name} is missing.", RESTORE) from None

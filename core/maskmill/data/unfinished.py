@@ -41,14 +41,10 @@ class Outline(Description):
 
     def as_manifest(self, shards: dict[str, list[Shard]], text: dict[str, TextCounts] | None = None) -> Manifest:
         """Return the manifest of a dataset that has these shards, by split."""
-        splits = {
-            name: Split(
-                **planned.model_dump(include=set(Layout.model_fields)),
-                text=text[name] if text else None,
-                shards=shards[name],
-            )
-            for name, planned in self.splits.items()
-        }
+        splits = {}
+        for name, planned in self.splits.items():
+            layout = planned.model_dump(include=set(Layout.model_fields))
+            splits[name] = Split(**layout, text=text[name] if text else None, shards=shards[name])
         return Manifest(**self.model_dump(include=set(Description.model_fields)), splits=splits)
 
 
@@ -71,7 +67,7 @@ class Follower:
     """
 
     def __init__(self, name: str, read: Callable[[str], bytes], finished: Callable[[], Manifest]) -> None:
-        """`read` fetches a file of the dataset or raises FileNotFoundError, and `finished` reads its manifest."""
+        """Follow a dataset. `read` fetches a file or raises FileNotFoundError, and `finished` reads the manifest."""
         self._name, self._read, self._finished = name, read, finished
         self._pulse = Pulse(lambda: read(f"{WORK_FOLDER}/{HEARTBEAT}"), patience=120)
         was_dead = self._pulse.cause_of_death(may_yet_start=True)

@@ -89,10 +89,8 @@ class Dataflow(BaseModel):
 
     def _described(self, job: Any) -> RunnerJob:
         state = getattr(job.current_state, "name", "").removeprefix("JOB_STATE_")
-        link = f"{quote(self.region)}/{quote(job.id, safe='')}?project={quote(self.project)}"
-        return RunnerJob(
-            job.id, _STATES.get(state, "running"), f"https://console.cloud.google.com/dataflow/jobs/{link}"
-        )
+        page = f"jobs/{quote(self.region)}/{quote(job.id, safe='')}?project={quote(self.project)}"
+        return RunnerJob(job.id, _STATES.get(state, "running"), f"https://console.cloud.google.com/dataflow/{page}")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -13,7 +13,6 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from maskmill.numeric.arrays import Array
 from maskmill.numeric.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,6 +39,10 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
+# The intrinsics below are for kernels only, which call them without the first argument. They take contiguous arrays.
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: int, count: Any) -> Any:
     """Return a pointer into the array that is argument `index`, at the offset that is the next argument.
 
@@ -53,7 +56,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, index: 
     return builder.gep(array.data, [arguments[index + 1]])
 
 
-def _load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
+@_intrinsic
+def load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
+    """Return eight bytes of a uint8 array, as a little-endian number."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments, 0, cgutils.intp_t(8))
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
@@ -61,7 +67,10 @@ def _load_uint64(typing_context: Any, data: Any, offset: Any) -> Any:
     return numba.uint64(data, numba.int64), generate
 
 
-def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+@_intrinsic
+def copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    """Do `target[at:at + count] = source[start:start + count]`. The two ranges may overlap."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         addresses = [_address(context, builder, signature, arguments, index, arguments[4]) for index in (0, 2)]
         cgutils.raw_memmove(builder, *addresses, arguments[4], target.dtype.bitwidth // 8)
@@ -72,7 +81,10 @@ def _copy(typing_context: Any, target: Any, at: Any, source: Any, start: Any, co
     return numba.void(target, numba.int64, source, numba.int64, numba.int64), generate
 
 
-def _prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
+@_intrinsic
+def prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
+    """Start loading `data[offset]` into the processor's cache, without waiting for it."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         element = _address(context, builder, signature, arguments, 0, count=None)  # Any address is harmless here.
         address = builder.bitcast(element, cgutils.voidptr_t)
@@ -84,7 +96,10 @@ def _prefetch(typing_context: Any, data: Any, offset: Any) -> Any:
     return numba.void(data, numba.int64), generate
 
 
-def _bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: Any) -> Any:
+@_intrinsic
+def bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: Any) -> Any:
+    """Return an int64 whose bit `i` says whether `low <= data[offset + i] <= high`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, lanes = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
 
@@ -101,21 +116,11 @@ def _bytes_between(typing_context: Any, data: Any, offset: Any, low: Any, high: 
     return numba.int64(data, numba.int64, numba.uint8, numba.uint8), generate
 
 
-def _lowest_bit(typing_context: Any, bits: Any) -> Any:
+@_intrinsic
+def lowest_bit(typing_context: Any, bits: Any) -> Any:
+    """Return the index of the lowest bit that is set in an int64."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.false_bit)
 
     return numba.int64(numba.int64), generate
-
-
-# These are for kernels only. They take contiguous arrays and check bounds only with NUMBA_BOUNDSCHECK=1.
-# load_uint64(data, offset): eight bytes of a uint8 array, little-endian.
-load_uint64: Callable[[Array, Any], Any] = intrinsic(_load_uint64)
-# copy(target, at, source, start, count): target[at:at + count] = source[start:start + count].
-copy: Callable[[Array, Any, Array, Any, Any], None] = intrinsic(_copy)
-# prefetch(data, offset): start loading data[offset] into the processor's cache, without waiting for it.
-prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
-# bytes_between(data, offset, low, high): an int64 whose bit i says whether low <= data[offset + i] <= high.
-bytes_between: Callable[[Array, Any, int, int], Any] = intrinsic(_bytes_between)
-# lowest_bit(bits): the index of the lowest bit that is set in an int64.
-lowest_bit: Callable[[Any], Any] = intrinsic(_lowest_bit)

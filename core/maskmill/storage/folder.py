@@ -95,14 +95,10 @@ class Folder(ABC):
         with self.open(name) as file:
             return file.read()
 
-    def fetch(self, name: str, file: BinaryIO) -> bool:
-        """Copy an object to `file`, and return whether there was one."""
-        try:
-            with self.open(name) as source:
-                shutil.copyfileobj(source, file, 1 << 20)
-        except FileNotFoundError:
-            return False
-        return True
+    def fetch(self, name: str, file: BinaryIO) -> None:
+        """Copy an object to `file`."""
+        with self.open(name) as source:
+            shutil.copyfileobj(source, file, 1 << 20)
 
     def sha256(self, name: str) -> str:
         with self.open(name) as file:

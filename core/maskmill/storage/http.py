@@ -44,10 +44,14 @@ def connect(url: str, token: str | None) -> httpx2.Client:
     )
 
 
+def _status(response: httpx2.Response) -> str:
+    return f"{response.status_code} {response.reason_phrase}"
+
+
 def require_present(response: httpx2.Response) -> httpx2.Response:
     """Return the response, or raise a TransportError if its status says that the server is away for now."""
     if response.status_code in _PASSING_STATUSES:
-        raise httpx2.TransportError(f"{response.status_code} {response.reason_phrase}")
+        raise httpx2.TransportError(_status(response))
     return response
 
 
@@ -91,19 +95,19 @@ class HttpFolder:
         return self._url
 
     def read(self, name: str) -> bytes:
-        if not self.fetch(name, content := io.BytesIO()):
-            raise FileNotFoundError(f"{self}/{name}")
+        self.fetch(name, content := io.BytesIO())
         return content.getvalue()
 
-    def fetch(self, name: str, file: BinaryIO) -> bool:
-        """Copy a file to `file`, and return whether there was one."""
+    def fetch(self, name: str, file: BinaryIO) -> None:
+        """Copy a file to `file`, or raise FileNotFoundError."""
         client = _client(self._url, self._token, os.getpid())
         response = patiently(lambda: copy_rest(client, quote(name), file), self, retry_seconds(self._has_answered))
         self._has_answered = True
-        if response.is_success or response.status_code == httpx2.codes.NOT_FOUND:
-            return response.is_success
-        fix = f"Set {SERVER} and {TOKEN}." if response.status_code in (401, 403) else "Check the address."
-        raise InputError(f"{self}/{name}: the server answers {response.status_code} {response.reason_phrase}.", fix)
+        if response.status_code == httpx2.codes.NOT_FOUND:
+            raise FileNotFoundError(f"{self}/{name}")
+        if not response.is_success:
+            fix = f"Set {SERVER} and {TOKEN}." if response.status_code in (401, 403) else "Check the address."
+            raise InputError(f"{self}/{name}: the server answers {_status(response)}.", fix)
 
 
 @cache

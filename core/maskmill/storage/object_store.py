@@ -22,18 +22,8 @@ _CREDENTIALS = {
 }
 _PASSING_STATUSES = (408, 429)
 # No network causes these, and waiting would only hide the traceback of a bug or of a broken installation.
-_PROGRAMMING_ERRORS = (
-    ArithmeticError,
-    AssertionError,
-    AttributeError,
-    ImportError,
-    LookupError,
-    NameError,
-    RecursionError,
-    SyntaxError,
-    TypeError,
-)
-_NOT_THE_STORES = (MaskmillError, FileExistsError, MemoryError, *_PROGRAMMING_ERRORS)
+_BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, RecursionError, TypeError)
+_NOT_THE_STORES = (*_BUGS, ImportError, SyntaxError, MaskmillError, FileExistsError, MemoryError)
 _answered: set[str] = set()  # The schemes whose store has answered this process.
 
 

@@ -1,7 +1,7 @@
 """The one policy for repeating a call to a server or a store that may be away for a while."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import tenacity
@@ -14,7 +14,7 @@ def retrying(
     seconds: float,
     *,
     longest_pause: float = 2,
-    on_failure: Callable[[], object] = lambda: None,
+    on_failure: Callable[[], Any] = lambda: None,
 ) -> "tenacity.Retrying":
     """Return a caller, used as `retrying(...)(action)`, that repeats an action while its errors are passing ones.
 
@@ -34,14 +34,11 @@ def retrying(
             first_failure = elapsed
         return elapsed - first_failure >= seconds
 
-    def before_pause(state: tenacity.RetryCallState) -> None:
-        on_failure()
-
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(is_passing),
         stop=is_overdue,
         wait=tenacity.wait_exponential(_FIRST_PAUSE / 2, longest_pause / 2)
         + tenacity.wait_random_exponential(_FIRST_PAUSE / 2, longest_pause / 2),
-        before_sleep=before_pause,
+        before_sleep=lambda _: on_failure(),
         reraise=True,
     )

@@ -27,13 +27,14 @@ from maskmill.tokenizer.base import Tokenizer
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 _SETTINGS, _MERGES = (TOKENIZER_CONFIG, ADDED_TOKENS, SPECIAL_TOKENS_MAP), "merges.txt"
 TOKENIZER_EXTRAS = (*_SETTINGS, _MERGES)
+_ALL_FILES = (*TOKENIZER_FILES, *TOKENIZER_EXTRAS)
 # Each process of a preparation holds the vocabulary. This admits dna10, whose k-mers number 1,048,576.
 MOST_TOKENS_TO_PREPARE = 1_100_000
 
 
 def tokenizer_files_of(path: Path) -> list[Path]:
     """Return every file that loading a tokenizer from this path could open, whether it exists or not."""
-    return candidates(path, [*TOKENIZER_FILES, *TOKENIZER_EXTRAS])
+    return candidates(path, _ALL_FILES)
 
 
 def load_tokenizer(
@@ -48,8 +49,7 @@ def load_tokenizer(
         if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
             raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}.", "DNABERT has dna3 to dna6.")
         return kinds.kmers(int(dna[1]))
-    wanted = [*TOKENIZER_FILES, *TOKENIZER_EXTRAS]
-    name = on_this_machine(name, wanted, wanted.__contains__)
+    name = on_this_machine(name, _ALL_FILES, _ALL_FILES.__contains__)
     path = locate(name, TOKENIZER_FILES, optional=_SETTINGS)
     config, added = read_settings(path)
     if path.suffix.lower() == ".model":
@@ -85,9 +85,8 @@ def _from_definition(path: Path, text: str, config: Mapping[str, Any], added: Ad
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # `tokenizers` raises no narrower type, and its panics are no Exception.
-        raise InputError(
-            f"{path} is not a tokenizer.json ({error}).", "Give a tokenizer.json or a vocab.txt."
-        ) from None
+        fix = "Give a tokenizer.json or a vocab.txt."
+        raise InputError(f"{path} is not a tokenizer.json ({error}).", fix) from None
     added.add_to(backend)
     special_tokens = _find_special_tokens(path, lambda token: backend.token_to_id(token) is not None, config, added)
     if isinstance(backend.model, tokenizers.models.WordPiece):
@@ -118,9 +117,8 @@ def _from_merges(
     try:
         model = tokenizers.models.BPE(vocabulary, [tuple(line.strip(" ").split(" ")) for line in lines])
     except Exception as error:  # `tokenizers` raises no narrower type.
-        raise InputError(
-            f"{path} and {merges} do not make a BPE model ({error}).", "Use a pair that belongs together."
-        ) from None
+        fix = "Use a pair that belongs together."
+        raise InputError(f"{path} and {merges} do not make a BPE model ({error}).", fix) from None
     # Here the unknown token may be an added one too. GPT-2's vocabulary has none, as bytes spell everything.
     special_tokens = _find_special_tokens(path, lambda token: token in vocabulary or token in added.ids, config, added)
     return kinds.byte_level_bpe(model, special_tokens, lowercase, strip_accents, added)
@@ -139,16 +137,13 @@ def _from_sentencepiece(
         # SentencePiece's default layout, which XLM-R renumbers to make room for padding and the mask.
         pieces = [*((token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")), *pieces[3:], ("<mask>", 0.0)]
     special_tokens = _find_special_tokens(path, dict(pieces).__contains__, config, added)
-    own_lowercase, own_strip_accents = _stated_casing(names, config)
-    return kinds.unigram(
-        pieces,
-        model.character_map,
-        special_tokens,
-        own_lowercase if lowercase is None else lowercase,
-        own_strip_accents if strip_accents is None else strip_accents,
-        model.byte_fallback,
-        added,
-    )
+    casing = _overridden(_stated_casing(names, config), lowercase, strip_accents)
+    return kinds.unigram(pieces, model.character_map, special_tokens, *casing, model.byte_fallback, added)
+
+
+def _overridden(own: tuple[bool, bool], lowercase: bool | None, strip_accents: bool | None) -> tuple[bool, bool]:
+    """Return a tokenizer's own casing, with each switch that the user gave in its place."""
+    return own[0] if lowercase is None else lowercase, own[1] if strip_accents is None else strip_accents
 
 
 def _stated_casing(tokens: Iterable[str], config: Mapping[str, Any]) -> tuple[bool, bool]:
@@ -187,10 +182,10 @@ def _find_special_tokens(
             if has(token) or (role != "unk" and token in added_ids):
                 found.setdefault(role, token)
     if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:
+        names = ", ".join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)
+        place = f"{missing[0]}_token in a {TOKENIZER_CONFIG} beside it"
         raise InputError(
-            f"{path} has no {', '.join(kinds.BERT_SPECIAL_TOKENS[role] for role in missing)} token.",
-            f"Add it to the vocabulary, or name your spelling as {missing[0]}_token in a "
-            f"{TOKENIZER_CONFIG} beside it.",
+            f"{path} has no {names} token.", f"Add it to the vocabulary, or name your spelling as {place}."
         )
     return found
 
@@ -198,8 +193,7 @@ def _find_special_tokens(
 def _with_casing(path: Path, tokenizer: Tokenizer, lowercase: bool | None, strip_accents: bool | None) -> Tokenizer:
     """Return the tokenizer with the casing that the user asked for. Only BERT's normalizer can be changed so."""
     own = (tokenizer.lowercase, tokenizer.strip_accents)
-    wanted = (own[0] if lowercase is None else lowercase, own[1] if strip_accents is None else strip_accents)
-    if wanted == own:
+    if (wanted := _overridden(own, lowercase, strip_accents)) == own:
         return tokenizer
     if not tokenizer.has_bert_pipeline:
         cause = Phrase("{} has its own normalizer, which {lowercase} and {strip_accents} cannot change.", path)

@@ -11,10 +11,7 @@ _MOST_LABELLED_1 = 0.65  # Documents of ordinary length give about 0.55.
 
 
 def dataset_warnings(name: str, manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[str]:
-    if glued := glued_lines_warning(name, manifest, tokenizer):
-        yield glued
-    if unbalanced := label_warning(manifest):
-        yield unbalanced
+    return filter(None, [glued_lines_warning(name, manifest, tokenizer), label_warning(manifest)])
 
 
 def glued_lines_warning(name: str, manifest: Manifest, tokenizer: Tokenizer | None) -> str | None:

@@ -50,13 +50,12 @@ def adopt(spec: AdoptSpec, listener: Listener, replace_other: bool = False) -> M
 def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
     """Return the files of each split."""
 
-    def paths(names: Sequence[str]) -> list[Path]:
-        def sift(found: list[Path]) -> list[Path]:
-            return [path for path in found if not _NOT_RECORDS.fullmatch(path.name)]
+    def sift(found: list[Path]) -> list[Path]:
+        return [path for path in found if not _NOT_RECORDS.fullmatch(path.name)]
 
-        return list(
-            dict.fromkeys(Path(path).resolve() for name in names for path in expand(name, out.path.resolve(), sift))
-        )
+    def paths(names: Sequence[str]) -> list[Path]:
+        found = (Path(path).resolve() for name in names for path in expand(name, out.path.resolve(), sift))
+        return list(dict.fromkeys(found))
 
     held_out = paths(spec.eval_input)
     splits = {"train": [path for path in paths(spec.inputs) if path not in held_out], "eval": held_out}
@@ -64,9 +63,8 @@ def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
         cause = Phrase("{}: every file is also an {eval_input}.", ", ".join(spec.inputs))
         raise InputError(cause, "Leave some for training.")
     if inside := next((path for own in splits.values() for path in own if out.path.resolve() in path.parents), None):
-        raise InputError(
-            Phrase("{} is inside {out}.", inside, out=str(out)), "Choose a folder of its own for the dataset."
-        )
+        cause = Phrase("{} is inside {out}.", inside, out=str(out))
+        raise InputError(cause, "Choose a folder of its own for the dataset.")
     # A script that was given more outputs than it had examples leaves empty ones.
     found = {
         split: [RecordFile.at(path) for path in own if path.stat().st_size] for split, own in splits.items() if own
@@ -79,15 +77,13 @@ def _find(spec: AdoptSpec, out: LocalFolder) -> dict[str, list[RecordFile]]:
 def _unchanged(out: LocalFolder, files: dict[str, list[RecordFile]], tokenizer: Tokenizer | None) -> Manifest | None:
     """Return the folder's manifest if it is of these files as they are, which saves reading them again."""
     existing = Manifest.read(out) if out.exists(MANIFEST) else None
-    if existing and existing.adopted and existing.tokenizer == (tokenizer and tokenizer.info):
-        linked = {
-            name: [(out.path / shard.path).resolve() for shard in split.shards]
-            for name, split in existing.splits.items()
-        }
-        if linked == {name: [file.path for file in own] for name, own in files.items()}:
-            made = (out.path / MANIFEST).stat().st_mtime_ns
-            return existing if all(path.stat().st_ctime_ns < made for own in linked.values() for path in own) else None
-    return None
+    if not (existing and existing.adopted and existing.tokenizer == (tokenizer and tokenizer.info)):
+        return None
+    linked = {name: [(out.path / s.path).resolve() for s in split.shards] for name, split in existing.splits.items()}
+    if linked != {name: [file.path for file in own] for name, own in files.items()}:
+        return None
+    made = (out.path / MANIFEST).stat().st_mtime_ns
+    return existing if all(path.stat().st_ctime_ns < made for own in linked.values() for path in own) else None
 
 
 def _read_all(
@@ -148,10 +144,8 @@ def _write(
             masking = masking.model_copy(update={"probability": round(rate, 3)})
         splits[name] = Split(**{**dict(layout), "masking": masking}, shards=shards)
     train = splits["train"]
-    content = [
-        tokenizer and tokenizer.info.sha256,
-        {name: [shard.sha256 for shard in split.shards] for name, split in splits.items()},
-    ]
+    checksums = {name: [shard.sha256 for shard in split.shards] for name, split in splits.items()}
+    content = [tokenizer and tokenizer.info.sha256, checksums]
     manifest = Manifest(
         fingerprint=hashlib.sha256(json.dumps(content).encode()).hexdigest(),
         spec={"recipe": _recipe(train), **train.model_dump(include={"format", "max_seq_length", "max_predictions"})},

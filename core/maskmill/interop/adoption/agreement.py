@@ -38,9 +38,8 @@ def layout_of(files: Sequence[RecordFile], tokenizer: Tokenizer | None) -> Layou
     first, features = files[0], _features(files[0])
     length, is_dynamic = first.widths["input_ids"], "masked_lm_ids" not in features
     if is_dynamic and not tokenizer:
-        raise InputError(
-            f"{first.path} holds no masks, and drawing them needs the vocabulary.", Phrase("Give {tokenizer}.")
-        )
+        cause = f"{first.path} holds no masks, and drawing them needs the vocabulary."
+        raise InputError(cause, Phrase("Give {tokenizer}."))
     rate = ExampleSettings().mask_prob
     layout = Layout(
         format=first.format,
@@ -64,26 +63,19 @@ def layout_of(files: Sequence[RecordFile], tokenizer: Tokenizer | None) -> Layou
 
 def require_same_kind(files: dict[str, list[RecordFile]], layouts: dict[str, Layout]) -> None:
     """Refuse pairs in one split beside single segments in the other."""
-    if len({layout.has_pairs for layout in layouts.values()}) > 1:
-        with_pairs, without = (
-            files[split][0].path for split in sorted(layouts, key=lambda s: not layouts[s].has_pairs)
-        )
-        raise InputError(f"{with_pairs} holds sentence pairs, and {without} single segments.", _APART)
+    paths = {layout.has_pairs: files[split][0].path for split, layout in layouts.items()}
+    if len(paths) > 1:
+        raise InputError(f"{paths[True]} holds sentence pairs, and {paths[False]} single segments.", _APART)
 
 
 def require_one_vocabulary(inventories: Sequence[Inventory], tokenizer: Tokenizer | None) -> None:
     """Refuse files whose examples start with different ids. That id is [CLS], on which vocabularies seldom agree."""
     starts = [(each.file.path, each.first_id) for each in inventories if each.first_id is not None]
     for path, first_id in starts:
+        found = f"The examples of {path} start with id {first_id}"
         if tokenizer and first_id != tokenizer.special_ids.cls:
-            raise InputError(
-                f"The examples of {path} start with id {first_id}, and the tokenizer's "
-                f"{tokenizer.special_tokens['cls']} is {tokenizer.special_ids.cls}.",
-                "Give their own vocabulary.",
-            )
+            expected = f"the tokenizer's {tokenizer.special_tokens['cls']} is {tokenizer.special_ids.cls}"
+            raise InputError(f"{found}, and {expected}.", "Give their own vocabulary.")
         if first_id != starts[0][1]:
-            raise InputError(
-                f"The examples of {path} start with id {first_id}, and those of {starts[0][0]} with {starts[0][1]}, "
-                f"so their vocabularies differ.",
-                _APART,
-            )
+            expected = f"those of {starts[0][0]} with {starts[0][1]}"
+            raise InputError(f"{found}, and {expected}, so their vocabularies differ.", _APART)

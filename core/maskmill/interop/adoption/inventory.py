@@ -49,9 +49,8 @@ class RecordFile:
                     return RecordFile(path, "hdf5", widths)
             is_gzip = not framing.has_header(np.frombuffer(head, np.uint8), 0)
             if is_gzip and not head.startswith(b"\x1f\x8b"):
-                raise InputError(
-                    f"{path} is not TFRecord, plain or gzip, nor HDF5.", "For text, use `maskmill prepare`."
-                )
+                cause = f"{path} is not TFRecord, plain or gzip, nor HDF5."
+                raise InputError(cause, "For text, use `maskmill prepare`.")
             for _, data, starts in _runs_of_records(file, is_gzip, 1):
                 return RecordFile(path, "tfrecord", _widths(data, starts, 0), is_gzip)
         raise InputError(f"{path} holds no records.", "Leave it out.")

@@ -99,6 +99,7 @@ def _fill_page(indices: Array, offsets: Array, width: int, page: Array) -> tuple
 
 @inlined
 def _put_varint(page: Array, at: Any, number: Any) -> Any:
+    """Write a number at `at`, seven bits a byte, and return the next offset."""
     while number > 0x7F:
         page[at] = number & 0x7F | 0x80
         at, number = at + 1, number >> 7

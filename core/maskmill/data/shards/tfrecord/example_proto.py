@@ -88,11 +88,13 @@ def _varint_size(value: Any) -> Any:
 
 @inlined
 def _field_size(size: Any) -> Any:
+    """Return the bytes that a field takes, with its tag and its length, if its content takes `size`."""
     return 1 + _varint_size(size) + size
 
 
 @inlined
 def _entry_size(name_size: Any, packed_size: Any) -> Any:
+    """Return the bytes in one feature's entry: its name, and its packed values inside three nested fields."""
     return _field_size(name_size) + _field_size(_field_size(_field_size(packed_size)))
 
 
