@@ -50,6 +50,10 @@ services:
     build: &trainer-image { context: .., dockerfile: docker/Dockerfile, target: trainer }
     command: [worker, --can, train, --gpus, none, --name, cpu-trainer, --stop-seconds, "280"]
     shm_size: 2gb
+    depends_on:
+      service: { condition: service_healthy }
+      # Once the service knows of that one, this one leaves it the jobs that may run on a GPU.
+      gpu-trainer: { condition: service_healthy, required: false }
 
   gpu-trainer:
     <<: *worker

@@ -46,6 +46,8 @@ def compose(tmp_path):
 def test_the_gpu_profile_adds_a_trainer_and_the_secrets_stay(compose):
     usual, with_gpu = compose(), compose("gpu")
     trainer = with_gpu.pop("gpu-trainer")
+    assert with_gpu["trainer"]["depends_on"].pop("gpu-trainer")["condition"] == "service_healthy"
+    assert not usual["trainer"]["depends_on"].pop("gpu-trainer", {}).get("required")
     assert with_gpu == usual
     assert trainer["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
     assert int(trainer["shm_size"]) >= 1 << 30

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from maskmill_api import ApiError, limits
-from maskmill_api.store.tables import metadata
+from maskmill_api.store.tables import metadata, workers
 from tests.refusals import refused
 from tests.services import VOCAB_JOB, Claimer, until
 
@@ -66,6 +66,36 @@ def test_a_worker_gets_what_fits_by_priority_and_then_by_age(store, dataset):
     assert Claimer(store.http, can=["prepare"], gpus=["A100"] * 4).run() is None
     assert list(iter(Claimer(store.http, gpus=["A100"], cores=64).run, None)) == [on_gpu]
     assert list(iter(Claimer(store.http, gpus=["A100"] * 4).run, None)) == [wide, on_four_gpus]
+
+
+def test_a_cpu_worker_leaves_auto_jobs_while_a_live_gpu_worker_could_take_them(store, dataset):
+    shutil.copytree(dataset.folder.path, store.data / "dataset")
+
+    def train(**spec):
+        return store.client.submit("train", {"dataset": "dataset", **spec}).id
+
+    def fall_silent():
+        with store.context.database.write() as connection:
+            connection.execute(workers.update().values(seen_at=workers.c.seen_at - 61))
+
+    cpu, gpu = Claimer(store.http), Claimer(store.http, gpus=["H100"])
+    assert gpu.claim() is None
+    first, second, on_cpu, too_wide, vocab = train(), train(), train(device="CPU"), train(processes=2), store.queue()
+    assert list(iter(cpu.run, None)) == [on_cpu, too_wide, vocab]
+    fall_silent()
+    assert cpu.claim() is None  # The service has only just started, so nobody could have called it.
+    store.context.started -= 61
+    assert gpu.claim() == first
+    fall_silent()
+    assert cpu.claim() is None  # The other is busy, and holds its lease.
+    gpu.end().raise_for_status()
+    fall_silent()
+    assert cpu.run() == second
+    assert gpu.claim() is None
+    third = train()
+    assert cpu.claim() is None
+    store.http.delete(f"v1/workers/{gpu.offer['id']}").raise_for_status()
+    assert cpu.run() == third
 
 
 @pytest.mark.parametrize("count", [48, pytest.param(1000, marks=pytest.mark.acceptance)])

@@ -1,5 +1,6 @@
 """What every route works with. Nothing in it changes, so replicas need share only the database and the folder."""
 
+import time
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -27,6 +28,7 @@ class Context:
         self.roots = Roots(self.data, further)
         self.database = Database(spec)
         self.built_in_token = new_secret()  # For this process's own worker, and stored nowhere.
+        self.started = time.monotonic()
 
 
 async def _context(request: Request) -> Context:

@@ -18,8 +18,13 @@ from maskmill_api.store.tokens import Caller
 _FORGOTTEN_SECONDS = 3600
 
 
-def claim(connection: Connection, offer: Offer, caller: Caller, lease_seconds: float) -> AnyRow | None:
-    """Give a worker the next job that fits it, as a new attempt. Return None if there is none."""
+def claim(
+    connection: Connection, offer: Offer, caller: Caller, lease_seconds: float, seconds_up: float
+) -> AnyRow | None:
+    """Give a worker the next job that fits it, as a new attempt. Return None if there is none.
+
+    `seconds_up` is how long the service has run. No worker counts as lost until all have had a lease to call it in.
+    """
     time = now(connection)
     _note_presence(connection, offer, caller, time, lease_seconds)
     held = connection.execute(select(jobs).where(jobs.c.worker_id == offer.id)).first()
@@ -27,7 +32,8 @@ def claim(connection: Connection, offer: Offer, caller: Caller, lease_seconds: f
         # A worker that has not reported never got our answer, so it gets the job again. One that has must have given
         # the job up without our hearing of it, and waits for the lease to run out.
         return None if held.last_report else held
-    if not (job := _next_for(connection, offer)):
+    live_since = time - lease_seconds if seconds_up > lease_seconds else 0
+    if not (job := _next_for(connection, _reach_of(connection, offer, time, live_since))):
         return None
     claimed = lifecycle.change(
         connection,
@@ -57,17 +63,34 @@ def _note_presence(connection: Connection, offer: Offer, caller: Caller, time: f
         connection.execute(update(workers).where(workers.c.id == offer.id).values(seen_at=time))
 
 
-def _next_for(connection: Connection, offer: Offer) -> AnyRow | None:
-    """Return the job that fits the worker and has the highest priority, and among equals the oldest.
+def _reach_of(connection: Connection, offer: Offer, time: float, live_since: float) -> dict[str, tuple[int, int]]:
+    """Return a worker's queues, each with the most processes of a job that it leaves and of one that it takes.
+
+    A worker without a GPU leaves a job that may run on any device to a live worker with enough GPUs, even a busy one.
+    """
+    reach = dict.fromkeys(map(str, offer.can), (0, len(offer.gpus) or offer.cores))
+    if GPU_ABILITY not in offer.can:
+        return reach
+    reach["cpu"] = (0, offer.cores)
+    if offer.gpus:
+        reach["cuda"] = (0, len(offer.gpus))
+    else:
+        is_busy = select(jobs.c.number).where(jobs.c.worker_id == workers.c.id, jobs.c.lease_ends >= time).exists()
+        live = select(workers).where(
+            func.json_array_length(workers.c.gpus) > 0, (workers.c.seen_at >= live_since) | is_busy
+        )
+        counts = [len(worker.gpus) for worker in connection.execute(live) if GPU_ABILITY in worker.can]
+        reach[GPU_ABILITY] = (max(counts, default=0), offer.cores)
+    return reach
+
+
+def _next_for(connection: Connection, reach: dict[str, tuple[int, int]]) -> AnyRow | None:
+    """Return the job within a worker's reach that has the highest priority, and among equals the oldest.
 
     Each queue and number of processes is its own range of an index, so jobs that do not fit cost nothing.
     """
-    room = {ability: len(offer.gpus) or offer.cores for ability in map(str, offer.can)}
-    if GPU_ABILITY in offer.can and offer.gpus:
-        room["cuda"] = len(offer.gpus)
     heads = []
-    for queue, most in room.items():
-        processes = 0
+    for queue, (processes, most) in reach.items():
         while True:
             more = (jobs.c.queue == queue, jobs.c.processes > processes, jobs.c.processes <= most)
             order = (jobs.c.processes, jobs.c.priority.desc(), jobs.c.number)

@@ -43,7 +43,7 @@ def submit(
 ) -> AnyRow:
     """Queue a new job. `refs` name the uploads and the jobs that it reads."""
     spec = request.spec.model_dump(mode="json", exclude_unset=True)
-    needs = "cuda" if spec.get("device") == "cuda" else KINDS[request.kind].needs
+    needs = spec["device"] if spec.get("device") in ("cpu", "cuda") else KINDS[request.kind].needs
     waiting_for = _unfinished_among(connection, refs)
     values = {
         **request.model_dump(exclude={"spec"}),

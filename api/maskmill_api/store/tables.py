@@ -34,7 +34,7 @@ jobs = Table(
     Column("spec", _Json, nullable=False),
     Column("idempotency_key", Text),
     Column("request_digest", Text),
-    Column("needs", Text, nullable=False),  # What a worker must offer: prepare, train or cuda.
+    Column("needs", Text, nullable=False),  # What a worker must offer: prepare, train, or a trainer's cpu or cuda.
     Column("processes", Integer, nullable=False),
     Column("waiting_for", _Json, nullable=False),
     Column("queue", Text),  # `needs` while it can be claimed, else null.

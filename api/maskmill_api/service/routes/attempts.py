@@ -54,7 +54,7 @@ def claim_job(offer: Offer, caller: AWorker, service: Service) -> Assignment | R
         )
     lease_seconds = service.spec.lease_seconds
     with service.database.write() as connection:
-        job = leases.claim(connection, offer, caller, lease_seconds)
+        job = leases.claim(connection, offer, caller, lease_seconds, time.monotonic() - service.started)
     if not job:
         return Response(status_code=204)
     return Assignment(job=job.id, attempt=job.attempt, kind=job.kind, lease_seconds=lease_seconds)
