@@ -41,7 +41,15 @@ class StoreSettings(Spec):
     )
 
 
-class ServeSpec(RunnerSettings, StoreSettings):
+class GpuSetting(Spec):
+    """Which GPUs a worker, or the service's built-in one, gives its jobs."""
+
+    gpus: str | None = Field(
+        None, pattern=r"^(none|\d+(,\d+)*)$", description="The GPUs to use, as in 0,1, or none. Default: all."
+    )
+
+
+class ServeSpec(GpuSetting, RunnerSettings, StoreSettings):
     """The settings of `serve`: where it listens, what jobs may read, and the runner that it offers them."""
 
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on. All but loopback needs tokens.")
@@ -68,15 +76,12 @@ class ServeSpec(RunnerSettings, StoreSettings):
         return self
 
 
-class WorkerSpec(ServerSetting):
+class WorkerSpec(GpuSetting, ServerSetting):
     """The settings of `worker`: which jobs it takes, and what it may use of this machine."""
 
     name: str | None = Field(None, min_length=1, max_length=200, description="Default: this machine's name.")
     can: list[Ability] = Field(
         [], description="prepare takes vocab jobs too, and train takes eval. Default: all that is installed."
-    )
-    gpus: str | None = Field(
-        None, pattern=r"^(none|\d+(,\d+)*)$", description="The GPUs to use, as in 0,1, or none. Default: all."
     )
     work_dir: Location | None = Field(None, description="Folder for jobs' files and the cache. Default: the cache's.")
     cache_size: ByteSize | None = Field(None, ge=0, description="Most bytes of cached shards. Default: 10GiB.")

@@ -8,7 +8,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from maskmill.numeric.arrays import positions_of
 from maskmill.storage.local_folder import LocalFolder
 from maskmill_trainer.checkpoint.saving import save_model
-from maskmill_trainer.metrics.peak_flops import peak_tflops_of
 from maskmill_trainer.models import exported_name
 from maskmill_trainer.models.attention import Grouping, attend
 from maskmill_trainer.models.dropout import drop
@@ -132,8 +131,3 @@ def test_a_batch_moves_to_a_device_with_all_its_tensors():
     moved = random_model().batch_of(EXAMPLES, "flash").to(torch.device("meta"))
     deepest = moved.masked_lm_ids, moved.tokens.ids, moved.tokens.grouping.key_mask, moved.rows.grouping.query_offsets
     assert all(tensor.is_meta for tensor in deepest)
-
-
-def test_a_gpus_peak_is_found_by_its_name():
-    names = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB", "NVIDIA L4", "NVIDIA L40"]
-    assert list(map(peak_tflops_of, names)) == [989, 756, 312, 121, None]

@@ -33,7 +33,8 @@ def serve(spec: ServeSpec, functions: ChildFunctions, stop: threading.Event, lis
         listener(Notice(f"Serving on {url}, with data in {service.data.path}."))
         if spec.worker and installed_abilities():
             # The worker ends first, so that it can hand its job back.
-            own = WorkerSpec(server=url, name="built-in", work_dir=str(service.data.own / "work"), shared_disk=True)
+            folder = str(service.data.own / "work")
+            own = WorkerSpec(server=url, name="built-in", gpus=spec.gpus, work_dir=folder, shared_disk=True)
             work(own, functions, service.built_in_token, stop, listener)
         elif spec.worker:
             listener(Notice("No worker is built in: that needs the pipeline or the trainer extra.", warning=True))

@@ -1,20 +1,17 @@
 """What this machine can do."""
 
-import contextlib
 import os
-import shutil
 import socket
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 from maskmill import __version__
 from maskmill.errors import InputError, MaskmillError, require_extra
 from maskmill.events import ignore
 from maskmill.phrases import Phrase
-from maskmill.system.children import Child, Parent
+from maskmill.system.children import Child, ChildFailedError, Parent
+from maskmill.system.gpus import VISIBLE_GPUS, installed_gpus
 from maskmill.system.machine import usable_cores
 from maskmill_api.protocol import Offer, new_id
 from maskmill_api.settings import GPU_ABILITY, Ability, WorkerSpec
@@ -29,7 +26,7 @@ def installed_abilities() -> list[Ability]:
 
 
 def gpu_environment(spec: WorkerSpec) -> dict[str, str]:
-    return {} if spec.gpus is None else {"CUDA_VISIBLE_DEVICES": spec.gpus.replace("none", "")}
+    return {} if spec.gpus is None else {VISIBLE_GPUS: spec.gpus.replace("none", "")}
 
 
 def offer_of(spec: WorkerSpec, gpu_names: GpuNames) -> Offer:
@@ -48,14 +45,19 @@ def offer_of(spec: WorkerSpec, gpu_names: GpuNames) -> Offer:
 
 
 def _usable_gpus(spec: WorkerSpec, gpu_names: GpuNames) -> list[str]:
-    """Return the names of the GPUs that PyTorch can use. Asking it takes seconds, so ask only if there may be one."""
-    names: list[str] = []
-    if spec.gpus or shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
-        environment = {**os.environ, **gpu_environment(spec)}
-        child = Child("The search for GPUs", partial(gpu_names), environment, log=subprocess.DEVNULL)
-        with child, contextlib.suppress(MaskmillError):
+    """Return the names of the GPUs, or refuse to start if PyTorch cannot use them.
+
+    Asking it takes seconds, so we ask only if there may be one.
+    """
+    if not (spec.gpus or installed_gpus()):
+        return []
+    with Child("The search for GPUs", partial(gpu_names), {**os.environ, **gpu_environment(spec)}) as child:
+        try:
             names = child.result(ignore)
+        except ChildFailedError as error:
+            fix = Phrase("Run `maskmill doctor`. To use the CPU instead, pass {gpus}.", gpus="none")
+            raise MaskmillError(error.cause, fix) from None
     if spec.gpus and len(names) != len(spec.gpus.split(",")):
         cause = Phrase("{gpus}: PyTorch finds {} of them.", len(names), gpus=spec.gpus)
-        raise InputError(cause, "Check the driver and its build.")
+        raise InputError(cause, "`maskmill doctor` lists this machine's GPUs, by their numbers.")
     return names

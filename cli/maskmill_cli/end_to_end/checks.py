@@ -10,6 +10,7 @@ from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import RunSpec
+from maskmill.system.gpus import installed_gpus
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.end_to_end.run_data import has_begun, stored_tokenizer
 
@@ -65,7 +66,7 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
         _ = checkpoint.weights  # Finding them refuses a checkpoint that has none.
     elif not checkpoint:
         named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
-    if spec.device == "cuda":
+    if spec.device == "cuda" or (spec.device == "auto" and installed_gpus()):  # Else PyTorch need not load yet.
         from maskmill_trainer.distributed.hardware import gpu_count
 
         gpu_count(spec.device)

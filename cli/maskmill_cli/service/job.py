@@ -45,7 +45,8 @@ def run_job(
 
 
 def gpu_names(parent: Parent) -> list[str]:
-    """Return the names of the GPUs that PyTorch can use."""
-    from maskmill_trainer.distributed import hardware
+    """Return the names of the GPUs that PyTorch can use, or raise InputError if there is one that it cannot."""
+    from maskmill_trainer.distributed.gpus import usable_gpus
 
-    return hardware.gpu_names()
+    cpu_instead = Phrase("To use the CPU instead, pass {gpus}.", gpus="none")
+    return [gpu.name for gpu in usable_gpus("auto", cpu_instead)]

@@ -72,7 +72,9 @@ class Lengths(NamedTuple):
 class DeviceSettings(Spec):
     """Where a model runs."""
 
-    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="auto: CUDA if present.")
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
+        "auto", description="auto: CUDA if there is a GPU. One that PyTorch cannot use is an error."
+    )
 
 
 class ModelSettings(Spec):
@@ -199,7 +201,9 @@ class ExecutionSettings(DeviceSettings):
     micro_batch_size: int | None = Field(
         None, ge=1, description="Examples on a device at once; gradients add up. Default: found to fit its memory."
     )
-    precision: Precision = Field("auto", description="auto: bf16 where the hardware has it, else fp32.")
+    precision: Precision = Field(
+        "auto", description="auto: bf16 where the hardware has it, fp16 on a V100 or a T4, else fp32."
+    )
     compile: bool = Field(False, description="Fuse each layer's dense part with torch.compile.")
     activation_checkpointing: bool = Field(False, description="Save memory by computing each layer twice.")
     log_every: int = Field(10, ge=1, description="Steps between lines of metrics.jsonl.")
@@ -286,7 +290,7 @@ class EvalSpec(DeviceSettings, DatasetSetting):
     split: SplitName = Field("eval", description="The split to score.")
     batch_size: int = Field(32, ge=1, description="Examples in memory at once. It does not change the result.")
     max_examples: int | None = Field(None, ge=1, description="Score only the first so many. Default: all.")
-    precision: Precision = Field("fp32", description="auto: bf16 where the hardware has it.")
+    precision: Precision = Field("fp32", description="auto: as in training.")
 
 
 class ExportSpec(CasingSettings, OutputSettings):

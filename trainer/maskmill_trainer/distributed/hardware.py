@@ -9,6 +9,7 @@ import torch
 
 from maskmill.errors import InputError, MaskmillError
 from maskmill.phrases import Phrase, first_line
+from maskmill_trainer.distributed.gpus import Gpu, usable_gpus
 from maskmill_trainer.models.attention import Method
 
 CPU_KERNEL_LIMITS = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
@@ -17,16 +18,7 @@ _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def gpu_count(device: str) -> int:
     """Return how many GPUs the setting `device` allows. Asking takes no memory on any of them."""
-    count = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
-    if device == "cuda" and not count:
-        raise InputError(
-            Phrase("{device}: PyTorch finds no CUDA device.", device=device), "Check the driver and the PyTorch build."
-        )
-    return count
-
-
-def gpu_names() -> list[str]:
-    return [torch.cuda.get_device_name(index) for index in range(gpu_count("auto"))]
+    return len(usable_gpus(device))
 
 
 @dataclass(frozen=True)
@@ -42,20 +34,17 @@ class Hardware:
         """Resolve the two settings. Of several processes on a machine, each takes the GPU of its local rank."""
         if not (gpus := gpu_count(device)):
             _keep_few_cpu_kernels()
-            capabilities = torch.cpu.get_capabilities()
-            native = capabilities.get("amx_bf16") or capabilities.get("avx512_bf16")
-            return Hardware(torch.device("cpu"), _resolve(precision, bool(native)))
+            return Hardware(torch.device("cpu"), _best_cpu_precision() if precision == "auto" else precision)
         index = int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
         if index >= gpus:
             raise InputError(f"This machine has more processes than its {gpus} GPUs.", "Start one for each GPU.")
         torch.cuda.set_device(index)
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        if precision == "bf16" and not native:
-            raise InputError(
-                f"{torch.cuda.get_device_name(index)} has no bf16.", Phrase("Use {precision}.", precision="fp16")
-            )
-        flash = torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(index)[0] >= 8
-        return Hardware(torch.device("cuda", index), _resolve(precision, native), "flash" if flash else "padded")
+        gpu = Gpu.at(index)
+        if precision == "bf16" and not gpu.has_bf16:
+            raise InputError(f"{gpu.name} has no bf16.", Phrase("Use {precision}.", precision=gpu.best_precision))
+        precision = gpu.best_precision if precision == "auto" else precision
+        flash = torch.backends.cuda.is_flash_attention_available() and gpu.capability >= (8, 0)
+        return Hardware(torch.device("cuda", index), precision, "flash" if flash else "padded")
 
     @property
     def is_cuda(self) -> bool:
@@ -77,9 +66,10 @@ def _keep_few_cpu_kernels() -> None:
         os.environ.setdefault(name, "64")
 
 
-def _resolve(precision: str, has_native_bf16: bool) -> str:
-    """Take "auto" for bf16 only where that is native, as emulated bf16 is slower than float32."""
-    return precision if precision != "auto" else "bf16" if has_native_bf16 else "fp32"
+def _best_cpu_precision() -> str:
+    """Return bf16 only where that is native, as emulated bf16 is slower than float32."""
+    capabilities = torch.cpu.get_capabilities()
+    return "bf16" if capabilities.get("amx_bf16") or capabilities.get("avx512_bf16") else "fp32"
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
