@@ -30,9 +30,9 @@ def evaluate(spec: EvalSpec, listener: Listener) -> Report:
 
 
 def export(spec: ExportSpec, listener: Listener) -> Report:
-    from maskmill_trainer.checkpoint.exporting import export as export_model
+    import maskmill_trainer
 
-    data = dataclasses.asdict(export_model(spec, listener))
+    data = dataclasses.asdict(maskmill_trainer.export(spec, listener))
     return Report(data, f"The model is in {spec.out}, ready for `transformers`.")
 
 

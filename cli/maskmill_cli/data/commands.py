@@ -8,7 +8,7 @@ from pydantic import Field
 from maskmill.events import Listener, Notice
 from maskmill.specs import DatasetSetting, SplitName
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
-from maskmill_cli.data.reports import dataset_report, forecast_report
+from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.flags import command_words
 from maskmill_cli.reports import Report
 
@@ -46,7 +46,8 @@ def prepare(spec: PrepareSpec, listener: Listener) -> Report:
 
     plain = PrepareSpec.parse(spec.given(PrepareSpec))
     if isinstance(spec, PrepareCommand) and spec.dry_run:
-        return forecast_report(maskmill_pipeline.forecast(plain, listener))
+        forecast = maskmill_pipeline.forecast(plain, listener)
+        return Report({**dataclasses.asdict(forecast), "tokenizer": forecast.tokenizer.model_dump()}, str(forecast))
     return dataset_report(spec.out, maskmill_pipeline.prepare(plain, listener))
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from maskmill.data.summary import figures_table
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
 from maskmill.storage.folder import Folder
@@ -151,6 +152,29 @@ class Split(Layout):
         """The tokens in all shards, with the special ones and without padding."""
         return sum(shard.tokens for shard in self.shards)
 
+    def figures(self) -> dict[str, Any]:
+        """Return the counts and shares that `maskmill inspect` shows."""
+        text = self.text
+        of_text = text and {
+            "documents": text.documents,
+            "sentences_per_document": text.sentences / max(text.documents, 1),
+            "text_tokens": text.tokens,
+            "unknown_share": text.unknown_tokens / max(text.tokens, 1),
+            "truncated_tokens": text.truncated_tokens,
+        }
+        masked_share = sum(shard.predictions for shard in self.shards) / max(self.tokens, 1)
+        label_1_share = sum(shard.label_1_rows for shard in self.shards) / max(self.rows, 1)
+        return {
+            **(of_text or {}),
+            "filled_share": self.tokens / max(self.rows * self.max_seq_length, 1),
+            "examples": self.rows,
+            "tokens": self.tokens,
+            "shards": len(self.shards),
+            "bytes": sum(shard.bytes for shard in self.shards),
+            "masked_share": None if self.masking.dynamic else masked_share,
+            "label_1_share": label_1_share if self.has_pairs else None,
+        }
+
 
 class Source(Record):
     """One of the inputs, and the text that was found in it.
@@ -239,6 +263,29 @@ class Manifest(Description):
         if self.tokenizer:
             return self.tokenizer.vocab_size
         return self.adopted.largest_id + 1 if self.adopted else 0
+
+    def figures(self) -> dict[str, Any]:
+        """Return what `maskmill inspect` shows: each split's figures, and what was left out."""
+        splits = {name: self.splits[name].figures() for name in ("train", "eval") if name in self.splits}
+        kept = sum(figures.get("documents", 0) for figures in splits.values())
+        copies, notes = sum(source.documents for source in self.sources) - kept, list(self.notes)
+        if copies:
+            documents = "documents" if self.spec["dedup"] else "held-out documents"
+            notes.append(f"{copies:,} further copies of {documents} were left out.")
+        notes += [f"Left out of {each.name}: {describe_skips(each.skipped)}." for each in self.sources if each.skipped]
+        return {"splits": splits, "duplicate_share": self.duplicate_share, "copies_left_out": copies, "notes": notes}
+
+    def summary(self, title: str = "Dataset") -> str:
+        """Return the recipe, the tokenizer and the figures as text."""
+        train, figures = self.splits["train"], self.figures()
+        heading = f"{title}: {self.spec['recipe']} recipe, {train.format}, length {train.max_seq_length}"
+        if self.adopted:
+            heading += f", {train.max_predictions} predictions"
+        tokenizer = self.tokenizer or f"none; ids go up to {self.vocab_size - 1:,}"
+        table = figures_table(figures["splits"], train.has_pairs)
+        return "\n".join([heading, f"Tokenizer: {tokenizer}", table, *figures["notes"]])
+
+    __repr__ = __str__ = summary
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":

@@ -170,7 +170,8 @@ class ExampleSettings(SeedSetting):
                 raise SettingError(
                     Phrase("{} is for DNA.", Setting(name)), Phrase("Use {recipe} or dnabert.", recipe="dna")
                 )
-        if self.max_predictions and self.traits.is_packed:
+        # A manifest states the whole row as the cap, and its settings must be usable again.
+        if self.traits.is_packed and self.max_predictions not in (None, self.max_seq_length - 2):
             raise SettingError(
                 Phrase("{max_predictions} does not apply where each document of a row has its own."), "Leave it out."
             )

@@ -19,7 +19,8 @@ from maskmill.storage.listing import files_under
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.environment import CACHE
 from maskmill.system.scratch import scratch_folder
-from maskmill.system.units import byte_size
+from maskmill.system.tables import table
+from maskmill.system.units import byte_size, duration
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import TokenizerInfo
 from maskmill_pipeline import advice
@@ -42,7 +43,7 @@ _START_SECONDS = 3
 _LOAD_SECONDS_A_TOKEN = 2.5e-5  # To load, hash and save a vocabulary, and to load it again in the runner.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Forecast:
     """What `prepare` is expected to make of the training inputs, before any copies are dropped."""
 
@@ -55,6 +56,19 @@ class Forecast:
     free_bytes: int
     seconds: float
     warnings: list[str]
+
+    def __repr__(self) -> str:
+        rows = [
+            ["Text", byte_size(self.text_bytes)],
+            ["Tokens of text", f"{self.tokens:,}"],
+            ["Examples", f"{self.examples:,}"],
+            ["Size", byte_size(self.dataset_bytes)],
+            ["Disk, with scratch files", byte_size(self.peak_bytes)],
+        ]
+        if self.peak_bytes:
+            rows.append(["Disk free", byte_size(self.free_bytes)])
+        figures = table([*rows, ["Time", duration(self.seconds)]])
+        return f"Estimated from a sample. Nothing was written.\nTokenizer: {self.tokenizer}\n{figures}"
 
 
 def check_sample(

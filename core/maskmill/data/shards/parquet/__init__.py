@@ -24,7 +24,9 @@ def write(folder: Folder, path: str, layout: Layout, vocab_size: int, blocks: It
 def read_block(folder: Folder, path: str, layout: Layout, block: int) -> Examples:
     with folder.open(path) as file:
         try:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read_row_group(block, use_threads=False)
+            # With pre_buffer, a thread of Arrow's holds our file, and can abort a process that ends meanwhile.
+            source = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+            table = source.read_row_group(block, use_threads=False)
             stored = {name: table[name].combine_chunks() for name in layout.features}
         except (OSError, KeyError, pa.ArrowException) as error:
             raise ValueError(first_line(error)) from None
