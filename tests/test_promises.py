@@ -28,7 +28,7 @@ def version_1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored/1", tmp_path / "stored"))
 
 
-@pytest.mark.parametrize("stored", ["1/parquet", "1/tfrecord", "2/packed", "2/short", "2/dna"])
+@pytest.mark.parametrize("stored", ["1/parquet", "1/tfrecord", "2/packed-tight", "2/short", "2/dna"])
 def test_a_stored_dataset_is_whole_and_its_settings_still_give_its_examples(stored, tmp_path):
     stored = Dataset(str(path := Path(__file__).parent / "stored" / stored))
     assert verify(stored) == []
@@ -54,8 +54,10 @@ def version_2(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("version_2")
-def test_a_stored_adopted_dataset_is_whole():
-    assert (verify(Dataset("adopted")), Dataset("adopted").manifest.tokenizer) == ([], None)
+def test_stored_datasets_that_cannot_be_made_again_are_whole():
+    """One has another program's records. The other was packed without filling rows from long documents."""
+    assert [verify(Dataset(name)) for name in ("adopted", "packed")] == [[], []]
+    assert Dataset("adopted").manifest.tokenizer is None
 
 
 @pytest.mark.usefixtures("version_2")

@@ -53,4 +53,4 @@ def test_every_template_is_a_literal_that_names_real_settings_and_has_its_values
         assert isinstance(call.args[0], ast.Constant), place
         holes = [name for _, name, _, _ in Formatter().parse(call.args[0].value) if name is not None]
         assert {keyword.arg for keyword in call.keywords} <= set(holes) - {""} <= fields, place
-        assert holes.count("") == len(call.args) - 1, place
+        assert holes.count("") == len(call.args) - 1 or isinstance(call.args[-1], ast.Starred), place

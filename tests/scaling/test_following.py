@@ -137,7 +137,7 @@ def test_run_trains_before_its_dataset_is_whole(gate, corpus, vocab, tmp_path, m
     spec = RunSpec(
         inputs=[corpus], tokenizer=vocab, out=tmp_path / "run", model=tmp_path / "config.json", **SETTINGS, **QUICK
     )
-    assert run(spec, listener).data["dataset"]["splits"]["train"]["shards"] > 6
+    assert len(run(spec, listener).dataset.splits["train"].shards) > 6
     assert was_whole == [False]
 
 

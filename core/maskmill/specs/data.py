@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from maskmill.errors import SettingError
-from maskmill.phrases import Phrase, Setting
+from maskmill.phrases import Phrase, Setting, shortened
 from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
 from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.specs.runners import RunnerSettings
@@ -34,7 +34,7 @@ def _codec_name(name: str) -> str:
         "".encode(name)
     except LookupError:
         raise SettingError(
-            f"{name!r} is not a text encoding.", "Use a name such as utf-8, cp1252 or gb18030."
+            f"{shortened(name)!r} is not a text encoding.", "Use a name such as utf-8, cp1252 or gb18030."
         ) from None
     return codecs.lookup(name).name.removesuffix("-sig")
 

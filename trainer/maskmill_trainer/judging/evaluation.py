@@ -43,10 +43,11 @@ def evaluate(spec: EvalSpec, listener: Listener = ignore) -> Scores:
 
 def _load(spec: EvalSpec, dataset: Dataset, split: str, listener: Listener) -> Model:
     """Load the checkpoint with the heads that it has weights for."""
+    has_pairs = dataset.split(split).has_pairs  # First, as it refuses a split that is not there.
     checkpoint = Checkpoint(spec.checkpoint, spec.model)
     checkpoint.verify(listener)
     config = checkpoint.fitted(DataShape.of(dataset.manifest, dataset.known_tokenizer, split), listener)
-    model = make_model(config, dataset.split(split).has_pairs)
+    model = make_model(config, has_pairs)
     mismatch = load_weights(model, checkpoint.weights)
     main_head = next(iter(model.objectives))
     if main_head in mismatch.heads:
