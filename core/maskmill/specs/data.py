@@ -6,12 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    ByteSize,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 
 from maskmill.errors import SettingError
 from maskmill.phrases import Phrase, Setting, shortened

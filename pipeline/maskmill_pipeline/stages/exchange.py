@@ -116,18 +116,14 @@ def _as_words(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]
     return words, offsets
 
 
-def _spill_name(chunk_name: str) -> str:
+def spill_name(chunk_name: str) -> str:
     return SPILL + chunk_name.removeprefix(TEXT)
-
-
-def is_spilled(scratch: Folder, chunk_name: str) -> bool:
-    return scratch.exists(_spill_name(chunk_name))
 
 
 def write_spill(scratch: Folder, chunk_name: str, blocks: Blocks) -> None:
     """Store a chunk's spill file: the byte offsets of its blocks, and then the blocks."""
     offsets = blocks.offsets.sum(axis=0)
-    with scratch.writer(_spill_name(chunk_name)) as file:
+    with scratch.writer(spill_name(chunk_name)) as file:
         file.write((offsets * blocks.words[0].itemsize + offsets.nbytes).astype("<i8").data)
         for bucket in range(len(offsets) - 1):
             file.writelines(blocks.parts(bucket))
@@ -136,7 +132,7 @@ def write_spill(scratch: Folder, chunk_name: str, blocks: Blocks) -> None:
 def read_spills(scratch: Folder, plan: DatasetPlan, bucket: int) -> Iterator[bytes]:
     """Yield this bucket's block from each chunk's spill file."""
     for chunk_name in plan.chunks:
-        with scratch.open(_spill_name(chunk_name)) as file:
+        with scratch.open(spill_name(chunk_name)) as file:
             file.seek(8 * bucket)
             start, end = np.frombuffer(file.read(16), "<i8").tolist()
             file.seek(start)

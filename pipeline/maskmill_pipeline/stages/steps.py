@@ -114,10 +114,10 @@ def spill_chunk(
     stored, placed, scratch = _stored(preparation), next(iter(chunks)), preparation.folders.scratch
     send(stored.tokenized(0))
     try:
-        if not exchange.is_spilled(scratch, placed.chunk.name):
+        if not scratch.exists(exchange.spill_name(placed.chunk.name)):
             exchange.write_spill(scratch, placed.chunk.name, stored.tokenize(placed))
     except FileNotFoundError:
-        if not exchange.is_spilled(scratch, placed.chunk.name):  # Else a second copy of this step has just done it.
+        if not scratch.exists(exchange.spill_name(placed.chunk.name)):  # Else a second copy has just done it.
             raise
     scratch.remove(placed.chunk.name)  # The spills and the shards need the room.
     send(stored.tokenized(placed.chunk.bytes))

@@ -6,16 +6,14 @@ import threading
 import time
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.runners.dask import transform_evaluator
 from apache_beam.runners.dask.dask_runner import DaskRunner
 from apache_beam.utils.windowed_value import WindowedValue
 from dask.sizeof import sizeof
 
 from maskmill.errors import UnreachableError
-from maskmill_pipeline.execution.graph import build_graph
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.execution.runners.remote import beam_options, remote_reporter, watching
+from maskmill_pipeline.execution.runners.remote import beam_options, remote_pipeline, watching
 
 _ONE_ITEM_A_TASK = {"dask_partition_size": 1}
 _beams_apply = transform_evaluator.apply_dofn_to_bundle
@@ -55,8 +53,7 @@ class Dask(Runner):
             options = beam_options(
                 self.preparation.runner, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()}
             )
-        pipeline = beam.Pipeline(DaskRunner(), options)
-        build_graph(pipeline, self.preparation, remote_reporter(self.preparation.folders))
+        pipeline = remote_pipeline(self.preparation, DaskRunner(), options)
         with watching(self.preparation, self.channel):
             try:
                 result = pipeline.run()

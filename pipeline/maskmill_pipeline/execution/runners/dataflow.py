@@ -10,9 +10,8 @@ from maskmill.events import Notice, RunnerJob
 from maskmill.interop.dataflow import Dataflow
 from maskmill.system.children import Channel
 from maskmill.system.scratch import scratch_folder
-from maskmill_pipeline.execution.graph import build_graph
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.execution.runners.remote import Watcher, beam_options, remote_reporter
+from maskmill_pipeline.execution.runners.remote import Watcher, beam_options, remote_pipeline
 from maskmill_pipeline.execution.runners.shipping import shipping_options
 from maskmill_pipeline.stages.folders import DATAFLOW, FAILURE
 from maskmill_pipeline.stages.preparation import Preparation
@@ -48,7 +47,6 @@ class OnDataflow(Runner):
                 self._service.cancel(found.id)
 
     def _submit(self) -> str:
-        import apache_beam as beam
         from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
         from google.api_core.exceptions import ClientError
 
@@ -59,8 +57,7 @@ class OnDataflow(Runner):
         with scratch_folder() as scratch:
             options = beam_options(spec, {**place, **ours, **shipping_options(self.preparation, scratch)})
             try:
-                pipeline = beam.Pipeline(DataflowRunner(), options)
-                build_graph(pipeline, self.preparation, remote_reporter(self._folders))
+                pipeline = remote_pipeline(self.preparation, DataflowRunner(), options)
                 return str(pipeline.run().job_id())
             except (ValueError, ClientError) as error:
                 cause = " ".join(str(error).split()).rstrip(".")

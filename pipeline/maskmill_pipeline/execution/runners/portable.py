@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import apache_beam as beam
-
 from maskmill.errors import MaskmillError
 from maskmill.system.scratch import scratch_folder
-from maskmill_pipeline.execution.graph import build_graph
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.execution.runners.remote import beam_options, remote_reporter, watching
+from maskmill_pipeline.execution.runners.remote import beam_options, remote_pipeline, watching
 from maskmill_pipeline.execution.runners.shipping import shipping_options
 
 
@@ -20,8 +17,7 @@ class Portable(Runner):
             options = beam_options(
                 self.preparation.runner, shipping_options(self.preparation, scratch), known_only=False
             )
-            pipeline = beam.Pipeline(self.preparation.runner.runner, options)
-            build_graph(pipeline, self.preparation, remote_reporter(self.preparation.folders))
+            pipeline = remote_pipeline(self.preparation, self.preparation.runner.runner, options)
             with watching(self.preparation, self.channel, self.cancel):
                 self._result = pipeline.run()
                 if (state := self._result.wait_until_finish()) != "DONE":

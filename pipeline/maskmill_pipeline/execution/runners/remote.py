@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from maskmill.data.unfinished import PLAN, RECEIPTS
@@ -17,15 +18,18 @@ from maskmill.phrases import Phrase
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.system.children import Channel
 from maskmill_pipeline.advice import corpus_warnings
-from maskmill_pipeline.stages.folders import SCANNED, Folders
+from maskmill_pipeline.execution.graph import build_graph
+from maskmill_pipeline.stages.folders import SCANNED
 from maskmill_pipeline.stages.plan import DatasetPlan
 from maskmill_pipeline.stages.preparation import Preparation
 from maskmill_pipeline.stages.reporting import Reporter, raise_stored_failure, store_failure
 
 
-def remote_reporter(folders: Folders) -> Reporter:
-    """Return the reporter of a worker elsewhere, whose progress the Watcher reads from its files."""
-    return Reporter(ignore, functools.partial(store_failure, folders))
+def remote_pipeline(preparation: Preparation, runner: object, options: Any) -> Any:
+    """Return the graph for workers elsewhere. They store their failure, and their files show their progress."""
+    pipeline = beam.Pipeline(runner, options)
+    build_graph(pipeline, preparation, Reporter(ignore, functools.partial(store_failure, preparation.folders)))
+    return pipeline
 
 
 def beam_options(settings: RunnerSettings, defaults: Mapping[str, object], known_only: bool = True) -> Any:
