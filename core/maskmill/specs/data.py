@@ -6,15 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    ByteSize,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 
 from maskmill.errors import SettingError
-from maskmill.phrases import Phrase, Setting
+from maskmill.phrases import Phrase, Setting, shortened
 from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
 from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.specs.runners import RunnerSettings
@@ -34,7 +29,7 @@ def _codec_name(name: str) -> str:
         "".encode(name)
     except LookupError:
         raise SettingError(
-            f"{name!r} is not a text encoding.", "Use a name such as utf-8, cp1252 or gb18030."
+            f"{shortened(name)!r} is not a text encoding.", "Use a name such as utf-8, cp1252 or gb18030."
         ) from None
     return codecs.lookup(name).name.removesuffix("-sig")
 
@@ -175,7 +170,8 @@ class ExampleSettings(SeedSetting):
                 raise SettingError(
                     Phrase("{} is for DNA.", Setting(name)), Phrase("Use {recipe} or dnabert.", recipe="dna")
                 )
-        if self.max_predictions and self.traits.is_packed:
+        # A manifest states the whole row as the cap, and its settings must be usable again.
+        if self.traits.is_packed and self.max_predictions not in (None, self.max_seq_length - 2):
             raise SettingError(
                 Phrase("{max_predictions} does not apply where each document of a row has its own."), "Leave it out."
             )
