@@ -9,7 +9,7 @@ PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(abspath .tools/bin)
 
-.PHONY: demo test test-servers test-bounds lint acceptance test-gpu bench docs lock install seaweedfs
+.PHONY: demo test test-servers test-bounds lint acceptance test-gpu gpu-check gpu-kit bench docs lock install seaweedfs
 
 demo: $(READY)
 	$(BIN)/maskmill demo
@@ -42,6 +42,15 @@ acceptance: $(READY)
 
 test-gpu: $(READY)
 	$(BIN)/pytest -m gpu
+
+# It installs nothing, so that it runs on a machine without a network: in .venv if that is ready, else with .gpu-kit.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(CHECK_FLAGS)
+
+KIT_PYTHON ?= 3.12
+KIT_MACHINE ?= x86_64
+gpu-kit: $(READY)
+	$(BIN)/python -m benchmarks.gpu_check.kit --python $(KIT_PYTHON) --machine $(KIT_MACHINE)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"

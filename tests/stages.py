@@ -6,6 +6,7 @@ from unittest import mock
 
 from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
+from maskmill.errors import is_installed
 from maskmill.events import ignore
 from maskmill_pipeline import prepare
 from maskmill_pipeline.stages import steps
@@ -28,7 +29,9 @@ def this_process(preparation, call=lambda step, *arguments: step(*arguments)):
 
 @contextlib.contextmanager
 def running_on(runner):
-    with mock.patch("maskmill_pipeline.driver.runner_process", runner):
+    with mock.patch("maskmill_pipeline.driver.runner_process", runner), contextlib.ExitStack() as stack:
+        if runner is this_process and not is_installed("apache_beam"):  # As under `make gpu-check`.
+            stack.enter_context(mock.patch("maskmill_pipeline.driver.require_runnable"))
         yield
 
 

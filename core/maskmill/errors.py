@@ -55,7 +55,7 @@ class HandOver(KeyboardInterrupt):
     """This process is to stop, and another will go on with the job, so a remote runner's part is left running."""
 
 
-def _is_installed(module: str) -> bool:
+def is_installed(module: str) -> bool:
     try:
         return find_spec(module) is not None
     except ModuleNotFoundError:  # Its parent package is missing.
@@ -64,7 +64,7 @@ def _is_installed(module: str) -> bool:
 
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse to go on without the modules that one of our optional extras installs."""
-    if missing := [module for module in modules if not _is_installed(module)]:
+    if missing := [module for module in modules if not is_installed(module)]:
         raise InputError(
             f"This needs maskmill's {extra} extra ({missing[0]} is not installed).",
             f'In a clone of maskmill, run: pip install ".[{extra}]"',

@@ -293,6 +293,13 @@ class EvalSpec(DeviceSettings, DatasetSetting):
     precision: Precision = Field("fp32", description="auto: as in training.")
 
 
+class DoctorSpec(DeviceSettings):
+    """What `doctor` checks: this machine, for a run with these settings."""
+
+    precision: Precision = Field("auto", description="auto: as in training.")
+    compile: bool = Field(False, description="Compile the trial steps too, which takes a minute or two.")
+
+
 class ExportSpec(CasingSettings, OutputSettings):
     """What `export` converts: the checkpoint `source`, of any format, into the Hugging Face folder `out`."""
 
