@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu_check [--out DIR] [--parts bert transformers] [--seconds 560] [--rehearse]
 
-Each part runs in a process of its own, with a time limit. The status is 1 if one fails or, on an H100, a target is missed.
+Each part runs in a process of its own, with a time limit. The status is 1 if one fails or an H100 misses a target.
 """
 
 import argparse

@@ -102,8 +102,8 @@ def kill_and_resume(part: Part) -> bool:
     drift = max(abs(ours - theirs) / theirs for ours, theirs in zip(*losses, strict=True))
     first, last = (sum(part_of_run) / 10 for part_of_run in (losses[0][:10], losses[0][-10:]))
     part.note(
-        f"Killed with SIGKILL. {resumed[0]} All {len(found)} steps have the tokens of an unbroken run, and its loss to "
-        f"{drift:.1e} ({_MOST_DRIFT} is allowed). The loss went from {first:.3f} to {last:.3f}.",
+        f"Killed with SIGKILL. {resumed[0]} All {len(found)} steps have the tokens of an unbroken run, and its loss "
+        f"to {drift:.1e} ({_MOST_DRIFT} is allowed). The loss went from {first:.3f} to {last:.3f}.",
         drift=drift,
     )
     return drift <= _MOST_DRIFT and last < first

@@ -70,8 +70,8 @@ def is_targets_card(outcomes: Mapping[str, Outcome]) -> bool:
 def summary(outcomes: Mapping[str, Outcome], is_rehearsal: bool) -> str:
     if is_rehearsal:
         about = (
-            "A rehearsal on the CPU. **Nothing here has run on a GPU.** The models and the data are tiny and nothing is "
-            "compiled, so the figures say nothing about the targets."
+            "A rehearsal on the CPU. **Nothing here has run on a GPU.** The models and the data are tiny and nothing "
+            "is compiled, so the figures say nothing about the targets."
         )
     elif card := outcomes["doctor"].figures.get("card"):
         about = f"On {card}. What has run on it is what the parts below report, and no more."

@@ -1,4 +1,4 @@
-"""The part of `doctor` that needs PyTorch: what training would use here and why, and whether a step comes out right."""
+"""The part of `doctor` that needs PyTorch: what training would use here and why, and whether a step is right."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -76,8 +76,8 @@ def _why_precision(spec: DoctorSpec, hardware: Hardware, gpu: Gpu | None) -> str
 
 def _compiling(spec: DoctorSpec, gpu: Gpu | None) -> Finding:
     if lack := lack_for_compiling(gpu.capability if gpu else None):
-        status = "problem" if spec.compile else "note"
-        return Finding("compiling", f"cannot work, as {lack[0]}.", {"has_tools": False}, status, lack[1])
+        text, facts = f"cannot work, as {lack[0]}.", {"has_tools": False}
+        return Finding("compiling", text, facts, "problem" if spec.compile else "note", lack[1])
     trial = "the steps below use them" if spec.compile else Phrase("{compile} tries them")
     return Finding("compiling", f"its tools are installed, and {trial}", {"has_tools": True})
 
