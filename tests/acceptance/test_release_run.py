@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
-from tests.runs import assert_same_weights, started
+from tests.runs import started, weights_of
 from tests.samples import numbered_documents, write_corpus
 
 pytestmark = pytest.mark.acceptance
@@ -50,4 +51,6 @@ def test_a_run_that_the_release_was_killed_in_ends_with_the_releases_weights(cli
     (tmp_path / "corpus.txt").unlink()  # What the release has read must be enough.
     outcome = cli(*command, out)
     assert (outcome.status, "Resuming from the checkpoint" in outcome.err) == (0, True), outcome.err
-    assert_same_weights(out, tmp_path / "unbroken")
+    ours = weights_of(out)
+    assert ours.pop("cls.predictions.decoder.bias").equal(ours["cls.predictions.bias"])  # The release stored it once.
+    torch.testing.assert_close(ours, weights_of(tmp_path / "unbroken"), atol=0, rtol=0)

@@ -21,6 +21,7 @@ from typing import IO, Any, Generic, NoReturn, Self, TypeVar
 
 from maskmill.errors import MaskmillError, StoppedError, explain
 from maskmill.events import Event, Listener
+from maskmill.phrases import first_line
 
 Result = TypeVar("Result")
 _START = f"from {__name__} import serve_parent; serve_parent()"
@@ -54,8 +55,7 @@ class Channel:
         elif not isinstance(error, MaskmillError):
             with contextlib.suppress(OSError):
                 traceback.print_exception(error)
-            first_line = str(error).strip().partition("\n")[0].rstrip(".")
-            error = ChildFailedError(f"failed with {type(error).__name__}: {first_line}.")
+            error = ChildFailedError(f"failed with {type(error).__name__}: {first_line(error)}.")
         self._end("error", error)
 
     def _end(self, kind: str, content: object) -> NoReturn:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest, Shard, Split
-from maskmill.data.shards.tfrecord import index_path
+from maskmill.data.shards import FORMATS
 from maskmill.errors import InputError
 from maskmill.events import Listener, Progress
 from maskmill.phrases import Phrase, Setting, joined
@@ -48,7 +48,7 @@ def first_damage(out: Folder, listener: Listener, by_checksum: bool) -> str | No
     shards = [(split, shard) for split in dataset.manifest.splits.values() for shard in split.shards]
 
     def damage(split: Split, shard: Shard) -> str | None:
-        for path in (shard.path, index_path(shard.path)) if split.format == "tfrecord" else (shard.path,):
+        for path in (shard.path, *FORMATS[split.format].side_files(shard.path)):
             if not out.exists(path):
                 return f"{path} is missing"
         is_changed = out.size(shard.path) != shard.bytes or (by_checksum and out.sha256(shard.path) != shard.sha256)

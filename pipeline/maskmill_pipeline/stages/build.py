@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from maskmill.data.manifest import TextCounts
-from maskmill.data.shards import write_shard
-from maskmill.data.shards.tfrecord import index_path
+from maskmill.data.shards import FORMATS, write_shard
 from maskmill.data.unfinished import Receipt, receipt_name
 from maskmill.errors import InputError
 from maskmill.numeric import draws
@@ -73,7 +72,7 @@ def _finished(folders: Folders, plan: DatasetPlan, shard_format: str, path: str)
     """Return the receipt of a shard that was written for this plan and is intact."""
     with contextlib.suppress(FileNotFoundError, ValueError):
         receipt = Receipt.model_validate_json(folders.work.read(receipt_name(path)))
-        has_index = shard_format != "tfrecord" or folders.out.size(index_path(path)) > 0
+        has_index = all(map(folders.out.size, FORMATS[shard_format].side_files(path)))
         if receipt.fingerprint == plan.fingerprint and has_index and folders.out.sha256(path) == receipt.shard.sha256:
             return receipt
     return None
