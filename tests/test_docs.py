@@ -179,3 +179,32 @@ def test_the_examples_for_the_service_run(files, tmp_path, monkeypatch):
     assert len(running) >= 3
     for name, process in running.items():
         assert (process.returncode, (tmp_path / name / "model/model.safetensors").exists()) == (0, True), name
+
+
+@pytest.mark.parametrize(
+    ("status", "seconds", "has_model", "expected"),
+    [
+        (0, 100, True, (0, False)),
+        (0, 13_600, False, (0, True)),
+        (1, 14_200, False, (0, True)),
+        (1, 100, False, (1, False)),
+    ],
+    ids=["finished", "at max-time", "signalled", "failed"],
+)
+def test_the_slurm_script_queues_itself_again_only_when_time_was_up(tmp_path, status, seconds, has_model, expected):
+    """Slurm's commands are stand-ins. torchrun's own parser reads its flags."""
+    from torch.distributed.run import parse_args
+
+    script = next(script for _, script in BLOCKS.values() if "#SBATCH" in script)
+    stand_ins = f'scontrol() {{ echo "$1"; }}; srun() {{ echo "$@" >words; SECONDS={seconds}; return {status}; }}\n'
+    if has_model:
+        (tmp_path / "run/model").mkdir(parents=True)
+        (tmp_path / "run/model/config.json").touch()
+    variables = "SLURM_CPUS_PER_TASK=32 SLURM_JOB_ID=7\n"
+    ended = subprocess.run(
+        ["bash", "-c", variables + stand_ins + script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (ended.returncode, "requeue" in ended.stdout) == expected
+    of_srun, _, of_torchrun = (tmp_path / "words").read_text().partition(" torchrun ")
+    assert of_srun == "--cpus-per-task=32"
+    assert 30 < parse_args(of_torchrun.split()).shutdown_timeout < int(re.search(r"--signal=TERM@(\d+)", script)[1])

@@ -38,11 +38,16 @@ def with_requirements(requirements: Iterable[str], python: str, besides: Iterabl
     return names - set(besides)
 
 
-def build(python: str, machine: str, kit: Path) -> Path:
-    """Download the wheels for one version of Python on Linux, and return their folder."""
+def carried(python: str) -> set[str]:
+    """Return the names of the packages in the kit."""
     ours = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
     names = with_requirements([*ours, *_FOR_TESTS], python, besides=[*NEEDED_THERE, *_WITH_TRANSFORMERS])
-    names.add("tensorboard")  # We use only its file format, and so nothing that its server needs.
+    return names | {"tensorboard"}  # We use only its file format, and so nothing that its server needs.
+
+
+def build(python: str, machine: str, kit: Path) -> Path:
+    """Download the wheels for one version of Python on Linux, and return their folder."""
+    names = carried(python)
     folder = kit / f"{python}-{machine}"
     shutil.rmtree(folder, ignore_errors=True)
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]

@@ -21,10 +21,10 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def bare_python(folder):
-    """A venv with links to the five packages, and to what they need themselves."""
+    """A venv with links to the five packages, and to what they need that the kit does not bring."""
     venv.create(folder, symlinks=True)
     site = folder / sysconfig.get_path("purelib", "venv", {"base": "."})
-    for name in kit.with_requirements(kit.NEEDED_THERE, PYTHON):
+    for name in kit.with_requirements(kit.NEEDED_THERE, PYTHON) - kit.carried(PYTHON):
         package = metadata.distribution(name)
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (site / top).exists():
