@@ -107,7 +107,8 @@ def check(options: argparse.Namespace, work: Path) -> dict[str, Outcome]:
         commands = {
             name: [*start, name, *(["rehearse"] if options.rehearse else [])] for name in stage if name in chosen
         }
-        outcomes |= run_stage(commands, seconds, work, environment)
+        threads = 1 if options.rehearse else max(1, len(os.sched_getaffinity(0)) // len(commands))
+        outcomes |= run_stage(commands, seconds, work, {"OMP_NUM_THREADS": str(threads), **environment})
         write_report(outcomes, options.rehearse, options.out)
         for name in commands:
             print(f"{name}: {outcomes[name].status} after {outcomes[name].seconds:.0f} s", flush=True)

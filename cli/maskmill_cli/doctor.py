@@ -76,7 +76,8 @@ def _no_trainer(spec: DoctorSpec) -> Finding:
 def _of_training(spec: DoctorSpec) -> list[Finding]:
     """Return the trainer's findings. They are made in a child, as a broken PyTorch or driver may crash or hang it."""
     findings: list[Finding] = []
-    with Child("The check of PyTorch", partial(_send_findings, spec), os.environ) as child:
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}  # For such tiny steps, threads only wait on a busy machine.
+    with Child("The check of PyTorch", partial(_send_findings, spec), environment) as child:
         try:
             child.result(lambda event: findings.append(cast(Finding, event)))
         except MaskmillError as error:
