@@ -42,7 +42,7 @@ def carried(python: str) -> set[str]:
     """Return the names of the packages in the kit."""
     ours = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
     names = with_requirements([*ours, *_FOR_TESTS], python, besides=[*NEEDED_THERE, *_WITH_TRANSFORMERS])
-    return names | {"tensorboard"}  # We use only its file format, and so nothing that its server needs.
+    return names | {"tensorboard", "absl-py"}  # We use only its file format, and nothing that its server needs.
 
 
 def build(python: str, machine: str, kit: Path) -> Path:
