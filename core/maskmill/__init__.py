@@ -4,6 +4,7 @@ from maskmill.errors import InputError, MaskmillError, MaskmillWarning, StoppedE
 from maskmill.interop.tf_data import tf_dataset
 from maskmill.runs.history import history
 from maskmill.specs.data import PrepareSpec, VocabSpec
+from maskmill.specs.judging import ProbeSpec
 from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill.system.in_memory import as_corpus
 
@@ -15,6 +16,7 @@ __all__ = [
     "MaskmillError",
     "MaskmillWarning",
     "PrepareSpec",
+    "ProbeSpec",
     "RunSpec",
     "StoppedError",
     "TrainSpec",

@@ -1,9 +1,14 @@
 """The settings of the commands that judge trained models."""
 
-from pydantic import Field
+from typing import Self
 
+from pydantic import Field, model_validator
+
+from maskmill.errors import SettingError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs import Location, Locations, SeedSetting
 from maskmill.specs.data import ReadingSettings
+from maskmill.specs.tasks import TaskSettings
 from maskmill.specs.training import Count, DeviceSettings, Precision
 
 
@@ -29,3 +34,31 @@ class CompareSpec(ReadingSettings, JudgingSettings):
         description="Most tokens that a model sees at once. Default: 128, or the least that a model was trained on.",
     )
     batch_size: int = Field(32, ge=1, description="Passages in memory at once. It does not change the result.")
+
+
+class ProbeSpec(TaskSettings, JudgingSettings):
+    """What `probe` scores: the models `checkpoints`, on the labelled file `task`."""
+
+    task: Location = Field(description="A labelled file: a table, JSON Lines, Parquet or CoNLL.")
+    test: Location | None = Field(None, description="A file to test on. Default: folds of the task's own rows.")
+    untrained: bool = Field(True, description="Also score an encoder of the first's shape with random weights.")
+    finetune: bool = Field(False, description="Train the whole encoder, and not only a linear model on top.")
+    seeds: int | None = Field(None, ge=1, le=100, description="Times to fine-tune. Default: 3, or 1 for each fold.")
+    epochs: int | None = Field(
+        None, ge=1, le=10_000, description="Passes of fine-tuning. Default: 3, or up to 20 for a small task."
+    )
+    batch_size: int = Field(32, ge=1, description="Rows in a step of fine-tuning.")
+    learning_rate: float | None = Field(
+        None, gt=0, description="Peak rate of fine-tuning. Default: 0.04 over the model's width, at most 3.1e-4."
+    )
+    out: Location | None = Field(
+        None, description="Folder for the fine-tuned model. Several go into 1/, 2/ and so on."
+    )
+    overwrite: bool = Field(False, description="Write into a folder that holds other files, replacing earlier output.")
+
+    @model_validator(mode="after")
+    def _check_probe(self) -> Self:
+        for name in ("seeds", "epochs", "learning_rate", "out"):
+            if getattr(self, name) and not self.finetune:
+                raise SettingError(Phrase("{} is for {finetune}.", Setting(name)), "Give that, or leave it out.")
+        return self

@@ -13,7 +13,7 @@ from maskmill.corpus.formats import format_of, suffix_of
 from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse
 from maskmill.corpus.formats.choices import Choice, TableShape
 from maskmill.corpus.formats.fields import listing, obvious_field, required_field
-from maskmill.corpus.formats.tables.rows import PADDED, quoting_of
+from maskmill.corpus.formats.tables.rows import PADDED, quoting_of, unclear_quotes
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase, Setting
@@ -150,10 +150,7 @@ def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
     if quoting is None and tables:
         telling, shape = max(tables, key=lambda table: table[0].quotes.total())
         if (quoting := quoting_of(signs, shape.separator)) is None:
-            raise InputError(
-                f"{telling.path}: its quotes may enclose fields, and so join lines, or be part of the text.",
-                Phrase("Say which with {} or {}.", Setting("quoting", True), Setting("quoting", False)),
-            )
+            raise unclear_quotes(telling.path)
     return dataclasses.replace(
         _table_choice(looks),
         text_fields=tuple(dict.fromkeys(look.text_field for look in looks if look.text_field)),
@@ -169,14 +166,7 @@ def _describe(look: _Look, quoting: bool) -> str:
     if look.encoding not in (None, "utf-8"):
         parts.append(f"in {look.encoding}")
     if table := look.table:
-        shown = "tabs" if table.separator == "\t" else repr(table.separator)
-        parts.append("one column" if table.is_one_column else f"separated by {shown}")
-        if table.has_header:
-            parts.append(f"header on line {table.first_line + 1} ({listing(table.columns[:6])})")
-        else:
-            parts.append(f"no header, from line {table.first_line + 1}" if table.first_line else "no header")
-        if not quoting:
-            parts.append("quotes as text")
+        parts += table.described(quoting)
     if look.text_field:
         is_number = table and look.text_field.isdigit()
         parts.append(f"text in column {look.text_field}" if is_number else f"text in {look.text_field[:40]!r}")

@@ -1,9 +1,9 @@
 """What a format of corpus files declares, and an open file of any of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from maskmill.corpus.decoding import Decoder
 from maskmill.corpus.faults import Faults
@@ -54,6 +54,14 @@ class Request:
     reach: Callable[[int], None]  # Is told roughly where in the file the reading is.
 
 
+@dataclass(frozen=True)
+class WholeRecords:
+    """All fields of all records of a file that fits in memory."""
+
+    rows: list[tuple[str, dict[str, Any]]]  # Each record's place, such as "line 7", and its values by field.
+    reading: str  # How the file was read, such as "CSV, separated by ';', no header".
+
+
 class Format:
     """A format of corpus files. One without fields is read as a stream of text, and the others yield records."""
 
@@ -85,4 +93,8 @@ class Format:
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
         """Yield the requested records in batches (see `records.batched`), and give broken ones to `file.faults`."""
+        raise NotImplementedError
+
+    def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
+        """Read every field, and give broken records to `file.faults`. A table's header may have `likely_fields`."""
         raise NotImplementedError

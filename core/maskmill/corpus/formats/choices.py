@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from maskmill.corpus.formats.fields import listing
 from maskmill.specs.data import ONE_COLUMN
 
 
@@ -15,6 +16,16 @@ class TableShape:
     @property
     def is_one_column(self) -> bool:
         return self.separator == ONE_COLUMN
+
+    def described(self, quoting: bool) -> list[str]:
+        """Return what the user is told of how the table is read."""
+        shown = "tabs" if self.separator == "\t" else repr(self.separator)
+        parts = ["one column" if self.is_one_column else f"separated by {shown}"]
+        if self.has_header:
+            parts.append(f"header on line {self.first_line + 1} ({listing(self.columns[:6])})")
+        else:
+            parts.append(f"no header, from line {self.first_line + 1}" if self.first_line else "no header")
+        return parts if quoting else [*parts, "quotes as text"]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from maskmill.corpus.decoding import Decoder
 from maskmill.corpus.faults import BrokenRecordError
-from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request, WholeRecords
 from maskmill.corpus.formats.choices import Choice
 from maskmill.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
 from maskmill.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
@@ -34,6 +34,24 @@ class Json(Format):
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
         return batched(_texts(file, request))
+
+    def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
+        walk, rows = JsonWalk(file.text), []
+        for path, value in walk:
+            try:
+                rows += _whole_records_in(_as_record(path, value))
+            except BrokenRecordError as error:
+                file.faults.broken(walk, error, walk.record_size)
+        return WholeRecords([(f"record {number:,}", row) for number, row in enumerate(rows, 1)], self.title)
+
+
+def _whole_records_in(record: Any) -> list[dict[str, Any]]:
+    """Return the records in one value, which are many if its fields lie inside an array."""
+    columns = {name: _values_at(record, name) for name in dict(_leaves(record))}
+    count = max(map(len, columns.values()), default=0)
+    full = {name: values for name, values in columns.items() if len(values) == count}
+    rows = (zip(full, values, strict=True) for values in zip(*full.values(), strict=True))
+    return [{name: value for name, value in row if value is not _MISSING} for row in rows]
 
 
 def _texts(file: CorpusFile, request: Request) -> Iterator[Record]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
-from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request, WholeRecords
 from maskmill.corpus.formats.choices import Choice
 from maskmill.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, required_field
 from maskmill.corpus.records import Record, Records, batched, group_of, text_of
@@ -64,6 +64,12 @@ class Parquet(Format):
                     row += len(columns[text])
                     request.reach(row * size // total)
             file.faults.lose_records(end - row, f"row group {index + 1:,} is damaged")
+
+    def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
+        rows = []
+        with _noting_damage(file):
+            rows = _flat(pq.ParquetFile(file.raw, page_checksum_verification=True).read()).to_pylist()
+        return WholeRecords([(f"row {number:,}", row) for number, row in enumerate(rows, 1)], self.title)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,14 @@
 """CSV and TSV as programs and spreadsheets save them: any usual separator, rows above the header, or no header."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from maskmill.corpus.decoding import Place
 from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
-from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request
+from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request, WholeRecords
 from maskmill.corpus.formats.choices import Choice, TableShape
 from maskmill.corpus.formats.fields import SAMPLE_RECORDS, USUAL_NAMES, chosen_field, listing, required_field
-from maskmill.corpus.formats.tables.rows import PADDED, Dialect, quote_signs, quoting_of, rows_of
+from maskmill.corpus.formats.tables.rows import PADDED, Dialect, quote_signs, quoting_of, rows_of, unclear_quotes
 from maskmill.corpus.formats.tables.shape import TableHead, column_names
 from maskmill.corpus.records import Record, Records, batched, group_of
 from maskmill.errors import InputError
@@ -42,6 +42,22 @@ class Csv(Format):
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
         return batched(self._texts(file, request))
 
+    def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
+        settings, lines = file.settings, list(file.text.lines())
+        head = self._head(file, _first_lines(iter(lines)))
+        shape = (head.named(likely_fields) if settings.header is not False else None) or head.unnamed(settings.header)
+        signs = quote_signs(lines, shape)
+        if (quoting := quoting_of(signs, shape.separator) if settings.quoting is None else settings.quoting) is None:
+            raise unclear_quotes(file.name)
+        dialect, rows = Dialect(shape.separator, quoting, strict=not signs[PADDED]), []
+        for line, cells, own_lines in _data_rows(iter(lines), shape, dialect):
+            try:
+                values = dict(zip(shape.columns, _checked(cells, shape, needed=1), strict=False))
+                rows.append((f"line {line + 1:,}", values))
+            except BrokenRecordError as error:
+                file.faults.broken(Place(file.text, line), error, len(own_lines[0]))
+        return WholeRecords(rows, ", ".join([self.title, *shape.described(quoting)]))
+
     def _head(self, file: CorpusFile, lines: Sequence[str]) -> TableHead:
         stated = file.settings.separator
         return TableHead(file.name, lines, [stated] if stated else self._separators)
@@ -72,15 +88,9 @@ class Csv(Format):
         group_at = columns.index(required_field(file.name, columns, group, "split_by")) if group else text_at
         for line, cells, own_lines in itertools.chain([first], rows):
             try:
-                if cells is None:
-                    if sum(map(len, own_lines)) > RECORD_LIMIT and not file.faults.skip:
-                        raise too_large(f"{Place(file.text, line)} (unless a quote there is never closed)")
-                    raise BrokenRecordError(_WRONG_QUOTE, Phrase("{quoting} takes all quotes as text.", quoting=False))
-                if len(cells) <= max(text_at, group_at) or "".join(cells[len(columns) :]).strip():
-                    raise BrokenRecordError(
-                        f"the row has {len(cells)} field(s) and the table {len(columns)}; a text with a separator or "
-                        "a line break in it needs quotes"
-                    )
+                if cells is None and sum(map(len, own_lines)) > RECORD_LIMIT and not file.faults.skip:
+                    raise too_large(f"{Place(file.text, line)} (unless a quote there is never closed)")
+                cells = _checked(cells, shape, needed=max(text_at, group_at) + 1)
                 yield cells[text_at].encode(), group_of(cells[group_at], group) if group else None
             except BrokenRecordError as error:
                 size = sum(map(len, own_lines)) if cells else len(own_lines[0])
@@ -92,6 +102,18 @@ class Tsv(Csv):
     suffixes = (".tsv", ".tab")
     opening = r'(?i)\s*((\w*\t)+"?text"?[\t\r\n]|"?text"?\t)'  # A spreadsheet's "Unicode text" is named .txt.
     _separators = "\t,;|"
+
+
+def _checked(cells: list[str] | None, shape: TableShape, needed: int) -> list[str]:
+    """Return a row's cells, unless it has a wrong quote, fewer cells than are needed, or more than its table."""
+    if cells is None:
+        raise BrokenRecordError(_WRONG_QUOTE, Phrase("{quoting} takes all quotes as text.", quoting=False))
+    if len(cells) < needed or "".join(cells[len(shape.columns) :]).strip():
+        raise BrokenRecordError(
+            f"the row has {len(cells)} field(s) and the table {len(shape.columns)}; a text with a separator or "
+            "a line break in it needs quotes"
+        )
+    return cells
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

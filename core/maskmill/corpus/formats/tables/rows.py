@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from maskmill.corpus.faults import RECORD_LIMIT
 from maskmill.corpus.formats.choices import TableShape
+from maskmill.errors import InputError
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import ONE_COLUMN
 
 # What a row that has a quote at the start of a field can show.
@@ -111,3 +113,10 @@ def quoting_of(signs: Counter[str], separator: str) -> bool | None:
     if sure > against:
         return True
     return False if may_be_plain and signs[STRAY] > 10 * sure else None
+
+
+def unclear_quotes(path: str) -> InputError:
+    return InputError(
+        f"{path}: its quotes may enclose fields, and so join lines, or be part of the text.",
+        Phrase("Say which with {} or {}.", Setting("quoting", True), Setting("quoting", False)),
+    )

@@ -1,0 +1,1 @@
+"""Scoring encoders on a labelled task: frozen under a linear model, or fine-tuned."""
