@@ -100,12 +100,14 @@ def test_two_readings_are_asked_about_and_the_fix_works(read, header, label, mes
 
 
 def test_conll_is_known_by_its_tags_in_any_of_its_forms(read):
-    sentences = [[(f"w{n}", "B-PER"), ("#", "O"), ('"', "O"), ("New,York", "B-LOC")] for n in range(6)]
+    sentences = [[(f"w{n}", "B-PER"), ("#", "O"), ("New,York", "B-LOC"), ('"', "O")] for n in range(6)]
     expected = [tuple(zip(*sentence, strict=True)) for sentence in sentences]
     as_2003 = "\n\n".join("\n".join(f"{word} NN {tag}" for word, tag in own) for own in sentences)
     with_tabs = "\r\n\t\r\n".join("\r\n".join(map("\t".join, own)) for own in sentences)
     as_json = "\n".join(json.dumps({"tokens": words, "ner_tags": tags}) for words, tags in expected)
-    for name, text in {"a.txt": f"-DOCSTART- -X- O\n\n{as_2003}", "b.tsv": with_tabs, "c.jsonl": as_json}.items():
+    files = {"a.txt": f"-DOCSTART- -X- O\n\n{as_2003}", "b.tsv": with_tabs, "c.jsonl": as_json}
+    files["d.tsv"] = table(["tokens", "tags"], [map(" ".join, own) for own in expected], "\t")
+    for name, text in files.items():
         task = read(text, name)
         assert (task.kind, [(row.texts, row.label) for row in task.rows]) == ("tagging", expected)
     with pytest.raises(InputError, match="line 6: a word or its tag is missing"):
@@ -144,6 +146,12 @@ def test_test_rows_that_stand_in_training_are_not_learned_from(read):
     assert [task.rows[row].texts[0] for row in train] == [text for text, _ in LABELLED if text != LABELLED[3][0]]
     assert [(task.rows[row].label, *task.rows[row].texts) for row in tested] == test
     assert re.search(r"1 of the 3 rows .* \(the first at line 3\).* lacks: 'never'", warnings_of(read))
+
+
+def test_labels_that_may_be_slips_are_warned_of(read):
+    task = read(table(["text", "label"], [*LABELLED, ("In capitals", "Yes"), ("Spaces", " no "), ("From R", "NA")]))
+    assert task.classes == ["NA", "Yes", "maybe", "no", "yes"]
+    assert re.search("the label 'NA', which counts as a class.* only in case.*'yes', 'Yes'", warnings_of(read))
 
 
 def test_folds_test_each_row_once_with_its_copies_and_an_even_share_of_each_class(read):

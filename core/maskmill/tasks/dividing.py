@@ -1,5 +1,6 @@
 """Dividing a task's rows into those to learn from and those to test on, so that no answer leaks between them."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from maskmill.phrases import Phrase
 from maskmill.specs.tasks import TaskKind, TaskSettings
 from maskmill.tasks.layout import Layout
 from maskmill.tasks.task import Fold, Row, Task, labels_of
+
+_MAYBE_MISSING = {"NA", "None", "?", "-"}
 
 
 def divide(
@@ -51,7 +54,8 @@ def divide(
 
 def _identity(kind: TaskKind, row: Row) -> Hashable:
     """Return what is equal for rows that ask the same, in any case and spacing."""
-    return tuple(" ".join(text.casefold().split()) for text in (row.texts[:1] if kind == "retrieval" else row.texts))
+    texts = row.texts[:1] if kind == "retrieval" else row.texts
+    return tuple(" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts)
 
 
 def _groups(kind: TaskKind, rows: Sequence[Row]) -> Array:
@@ -102,6 +106,9 @@ def _check_labels(path: str, kind: TaskKind, rows: list[Row], listener: Listener
             f"{path}: no two rows have the same label.",
             Phrase("Check {label_field}, or for numbers give {kind}.", kind="regression"),
         )
+    if kind == "classification" and (doubtful := sorted(counts.keys() & _MAYBE_MISSING)):
+        message = f"{path} has the label {listing(doubtful)}, which counts as a class. If it means none, empty it."
+        listener(Notice(message, warning=True))
     spellings = Counter(label.casefold() for label in counts)
     if alike := sorted((label for label in counts if spellings[label.casefold()] > 1), key=str.casefold):
         message = f"{path} has labels that differ only in case, and count as different: {listing(alike)}."

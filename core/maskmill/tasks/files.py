@@ -15,7 +15,7 @@ from maskmill.storage import open_file
 
 CONLL = "CoNLL"
 _CONLL_SUFFIXES = (".conll", ".bio", ".iob", ".iob2")
-_TAGGED_WORD = re.compile(r"\S+([ \t]+\S+)*?[ \t]+(O|[BIESLUM]-\S+)")
+_TAGGED_WORD = re.compile(r"\S+((?:\t+\S+)*?|(?: +\S+)*?)[ \t]+(O|[BIESLUM]-\S+)")
 _COMMENT = re.compile(r"-DOCSTART-|# ?[\w.]+ ?= ")
 
 

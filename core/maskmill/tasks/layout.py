@@ -34,6 +34,7 @@ LIKELY_FIELDS = (
     *(first for first, _ in _PAIR_NAMES),
     *("label", "sentencegood", "query", "passage"),
 )
+_TAGS = re.compile(r"(O|[BI]-\S+)( O| [BI]-\S+)+")
 _ID = re.compile(r"(?i)(.*[ _.-])?(id|idx|index|no)|unnamed.*")
 
 
@@ -162,7 +163,7 @@ def _is_id(name: str, values: Sequence[Any]) -> bool:
 
 
 def _kind_of(path: str, label: str, values: Sequence[Any], is_pair: bool) -> TaskKind:
-    if any(isinstance(value, list) for value in values):
+    if any(isinstance(value, list) or _TAGS.fullmatch(str(value)) for value in values):
         return "tagging"
     numbers = [number for value in values if (number := as_number(value)) is not None]
     distinct = len(set(numbers))
