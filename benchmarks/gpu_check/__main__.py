@@ -23,8 +23,8 @@ from benchmarks.gpu_check.report import Outcome, is_targets_card, summary, targe
 # The parts that run side by side, and their share of the time. Those that are timed or fill the memory run alone.
 STAGES = {
     ("doctor", "data"): 50,
-    ("tests",): 120,
-    ("bert-gradients", "modernbert-gradients", "resume"): 75,
+    ("tests",): 70,
+    ("compiled-tests", "bert-gradients", "modernbert-gradients", "resume"): 125,
     ("bert",): 75,
     ("transformers",): 115,
     ("modernbert",): 80,

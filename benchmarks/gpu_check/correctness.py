@@ -35,12 +35,12 @@ def run_doctor(part: Part) -> bool:
     return result["ok"]
 
 
-def run_tests(part: Part) -> bool:
-    """Run the tests that are marked `gpu`. A rehearsal can only import them and set up their fixtures."""
+def run_tests(keywords: str, part: Part) -> bool:
+    """Run the GPU's tests whose names match. A rehearsal can only import them and set up their fixtures."""
     files = [path for path in sorted(PROJECT.glob("tests/**/test_*.py")) if "pytest.mark.gpu" in path.read_text()]
     command = [sys.executable, "-m", "pytest", "-m", "gpu", "-v", "--tb=short", "--durations=5", *map(str, files)]
     command += ["--disable-plugin-autoload", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
-    command.append(f"--basetemp={part.work / 'tests'}")
+    command += ["-k", keywords, f"--basetemp={part.work / part.name}"]
     if part.sizes.device == "cpu":
         part.note("The tests need a GPU. They were imported and their fixtures set up, and none was run.")
         command.append("--setup-only")

@@ -11,7 +11,8 @@ from benchmarks.gpu_check.setting import ON_A_GPU, REHEARSAL, Part
 FUNCTIONS = {
     "doctor": correctness.run_doctor,
     "data": data.write_datasets,
-    "tests": correctness.run_tests,
+    "tests": partial(correctness.run_tests, "not compil"),
+    "compiled-tests": partial(correctness.run_tests, "compil"),  # They take long, and little of the GPU.
     "bert-gradients": partial(correctness.compare_gradients, "bert"),
     "modernbert-gradients": partial(correctness.compare_gradients, "modernbert"),
     "resume": correctness.kill_and_resume,
