@@ -38,6 +38,7 @@ class Dataset:
         self._remote = RemoteFiles(location) if is_url(location) else None
         self._follower = Follower(str(self), (self._remote or self.folder).read, self._finished) if follow else None
         self.manifest = self._follower.next_manifest(on_wait) if self._follower else self._finished()
+        self.is_growing = bool(self._follower and not self._follower.is_finished)
 
     def __str__(self) -> str:
         return str(self._remote or self.folder)
@@ -54,14 +55,17 @@ class Dataset:
             fix = Phrase("Restore it, or prepare the dataset again with {overwrite}.", overwrite=True)
             raise InputError(f"{self}/{MANIFEST}: {fault}.", fix)
 
-    @property
-    def is_growing(self) -> bool:
-        return bool(self._follower and not self._follower.is_finished)
-
     def grow(self, wait: bool = True) -> None:
         """Add the shards that have been finished since the last call. With `wait`, wait until there is one."""
-        if self._follower and self.is_growing:
-            self.manifest = self._follower.next_manifest() if wait else self._follower.poll() or self.manifest
+        known = self.manifest
+        if not (self._follower and self._follower.in_use.acquire(blocking=wait)):
+            return
+        try:
+            if self.is_growing and self.manifest is known:  # Or else another thread has just added some.
+                self.manifest = self._follower.next_manifest() if wait else self._follower.poll() or known
+                self.is_growing = not self._follower.is_finished  # Last, so that False means a whole manifest.
+        finally:
+            self._follower.in_use.release()
 
     def stop_waiting(self) -> None:
         """Make `grow` raise StoppedError where it would wait, also in a thread that is waiting already."""

@@ -34,26 +34,34 @@ class PlannedSplit(Layout):
     shards: list[str]  # Shard `i` is built from bucket `i % buckets`.
 
 
-class Outline(Description):
-    """The part of a preparation's plan that a reader needs."""
-
-    splits: dict[str, PlannedSplit]  # Held-out first, which is also how buckets are numbered.
-
-    def as_manifest(self, shards: dict[str, list[Shard]], text: dict[str, TextCounts] | None = None) -> Manifest:
-        """Return the manifest of a dataset that has these shards, by split."""
-        splits = {}
-        for name, planned in self.splits.items():
-            layout = planned.model_dump(include=set(Layout.model_fields))
-            splits[name] = Split(**layout, text=text[name] if text else None, shards=shards[name])
-        return Manifest(**self.model_dump(include=set(Description.model_fields)), splits=splits)
-
-
 class Receipt(Record):
     """The proof that a shard is whole, and of which preparation made it."""
 
     fingerprint: str
     shard: Shard
     text: TextCounts  # The counts of the shard's whole bucket, but with only this shard's truncated tokens.
+
+
+class Outline(Description):
+    """The part of a preparation's plan that a reader needs."""
+
+    splits: dict[str, PlannedSplit]  # Held-out first, which is also how buckets are numbered.
+
+    def as_manifest(self, receipts: dict[str, list[Receipt]]) -> Manifest:
+        """Return the manifest of a dataset that has the shards of these receipts, which are in order, by split."""
+        splits = {}
+        for name, planned in self.splits.items():
+            layout = planned.model_dump(include=set(Layout.model_fields))
+            first_pass = [receipt.text for receipt in receipts[name][: planned.buckets]]
+            text = TextCounts(
+                documents=sum(counts.documents for counts in first_pass),
+                sentences=sum(counts.sentences for counts in first_pass),
+                tokens=sum(counts.tokens for counts in first_pass),
+                unknown_tokens=sum(counts.unknown_tokens for counts in first_pass),
+                truncated_tokens=sum(receipt.text.truncated_tokens for receipt in receipts[name]),
+            )
+            splits[name] = Split(**layout, text=text, shards=[receipt.shard for receipt in receipts[name]])
+        return Manifest(**self.model_dump(include=set(Description.model_fields)), splits=splits)
 
 
 def receipt_name(shard_path: str) -> str:
@@ -74,9 +82,10 @@ class Follower:
         self._stale_until = time.monotonic() + (_SECONDS_TO_START if was_dead else 0)
         self._outline: Outline | None = None
         self._plan_due = 0.0
-        self._shards: dict[str, list[Shard]] = {}
+        self._receipts: dict[str, list[Receipt]] = {}
         self._stop = threading.Event()
         self.is_finished = False
+        self.in_use = threading.Lock()  # For callers in several threads, as only one may poll at a time.
 
     def stop_waiting(self) -> None:
         self._stop.set()
@@ -108,26 +117,26 @@ class Follower:
             self._read_plan()
         if not self._outline:
             return None
-        before = len(self._shards["train"])
+        before = len(self._receipts["train"])
         for name in self._outline.splits:
             if not self._take_receipts(self._outline, name):
                 break
-        return self._outline.as_manifest(self._shards) if len(self._shards["train"]) > before else None
+        return self._outline.as_manifest(self._receipts) if len(self._receipts["train"]) > before else None
 
     def _read_plan(self) -> None:
         self._plan_due = time.monotonic() + _SECONDS_BETWEEN_PLANS
         if plan := self._optional(f"{WORK_FOLDER}/{PLAN}"):
             self._outline = self._same(Outline.model_validate_json(plan))
-            self._shards = self._shards or {name: [] for name in self._outline.splits}
+            self._receipts = self._receipts or {name: [] for name in self._outline.splits}
 
     def _take_receipts(self, outline: Outline, split: str) -> bool:
         """Add the split's newly finished shards in order, and return whether it now has all."""
-        shards = self._shards[split]
-        for path in outline.splits[split].shards[len(shards) :]:
+        receipts = self._receipts[split]
+        for path in outline.splits[split].shards[len(receipts) :]:
             stored = self._optional(f"{WORK_FOLDER}/{receipt_name(path)}")
             if not stored or (receipt := Receipt.model_validate_json(stored)).fingerprint != outline.fingerprint:
                 return False
-            shards.append(receipt.shard)
+            receipts.append(receipt)
         return True
 
     def _same(self, found: _Found) -> _Found:

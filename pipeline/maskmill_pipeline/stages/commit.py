@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable
 
-from maskmill.data.manifest import ALGORITHM_VERSION, INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, Manifest, TextCounts
+from maskmill.data.manifest import ALGORITHM_VERSION, INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.data.unfinished import PLAN, Receipt
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
@@ -39,24 +39,13 @@ def store_plan(folders: Folders, plan: DatasetPlan, existing_fingerprint: str | 
 def commit(folders: Folders, plan: DatasetPlan, receipts: Iterable[Receipt]) -> None:
     """Write the manifest. It is made from the receipts that Build passed on, never from a listing of the folder."""
     by_path = {receipt.shard.path: receipt for receipt in receipts}
-    shards, text = {}, {}
-    for name, planned in plan.splits.items():
-        ordered = [by_path[path] for path in planned.shards]
-        first_pass = [receipt.text for receipt in ordered[: planned.buckets]]
-        shards[name] = [receipt.shard for receipt in ordered]
-        text[name] = TextCounts(
-            documents=sum(counts.documents for counts in first_pass),
-            sentences=sum(counts.sentences for counts in first_pass),
-            tokens=sum(counts.tokens for counts in first_pass),
-            unknown_tokens=sum(counts.unknown_tokens for counts in first_pass),
-            truncated_tokens=sum(receipt.text.truncated_tokens for receipt in ordered),
-        )
+    ordered = {name: [by_path[path] for path in planned.shards] for name, planned in plan.splits.items()}
     for split, folder in _shard_folders(folders.out):  # An earlier dataset may have had other shards.
         for name in folder.names():
             shard = name.removesuffix(".offsets")
             if _SHARD_NAME.fullmatch(shard) and f"{split}/{shard}" not in by_path:
                 folder.remove(name)
-    folders.out.put(MANIFEST, plan.as_manifest(shards, text).to_json())
+    folders.out.put(MANIFEST, plan.as_manifest(ordered).to_json())
 
 
 def remove_partials(out: Folder) -> None:

@@ -85,7 +85,8 @@ class Feed:
 
     def _sampler_up_to(self, stop: int) -> Sampler:
         while self._is_partial and not self._sampler.is_settled_before(stop):
-            self._dataset.grow()
+            if self._dataset.split("train").shards is self._shards:  # An evaluation may have added some.
+                self._dataset.grow()
             self._take_in_shards()
         return self._sampler
 
