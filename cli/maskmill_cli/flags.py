@@ -16,7 +16,7 @@ _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(
         ("encoding", "text_field", "split_by", "name", "owner", "host", "allow_hub", "eval_records"), "NAME"
     ),
-    **dict.fromkeys(("project", "region", "label_field"), "NAME"),
+    **dict.fromkeys(("project", "region", "label_field", "license", "language", "base_model"), "NAME"),
     **dict.fromkeys(("server", "database_url", "temp_location", "runner_out", "allow_url"), "URL"),
     "model": "SIZE|FILE",
     "gpus": "LIST",

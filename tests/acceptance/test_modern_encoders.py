@@ -63,7 +63,7 @@ def test_one_run_on_json_lines_lowers_the_held_out_loss_of_released_modernbert(c
     assert (outcome.status, "before" in outcome.out, "modernbert recipe" in outcome.err) == (0, True, True), (
         outcome.err
     )
-    before, after = (line["masked_lm_loss"] for line in metrics_of(tmp_path / "run", "eval"))
+    before, *_, after = (line["masked_lm_loss"] for line in metrics_of(tmp_path / "run", "eval"))
     print(outcome.out)
     assert after < before - 0.02
     fill_mask = transformers.pipeline("fill-mask", model=str(tmp_path / "run/model"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from maskmill_trainer.judging.intervals import Interval, paired_bootstrap, ratio_interval
+from maskmill_trainer.judging.intervals import ExampleMoments, Interval, paired_bootstrap, ratio_interval
 
 TRUTH = 6.0
 
@@ -53,3 +53,18 @@ def test_pairing_finds_a_difference_that_the_own_intervals_hide():
 def test_one_group_gives_no_bounds():
     assert ratio_interval(np.array([6.0, 0]), np.array([2, 0])) == Interval(3, None, None)
     assert paired_bootstrap([len], np.zeros(4))[0].own == Interval(4, None, None)
+
+
+@pytest.mark.parametrize(("documents", "least", "most"), [(3, 0.92, 1), (40, 0.92, 0.995)])
+def test_the_bound_without_document_ids_covers_the_truth(documents, least, most):
+    """Documents have uneven numbers of examples, and half of what an example's tokens share is their document's."""
+    generator, covered = np.random.default_rng(0), []
+    for _ in range(600):
+        owners = np.repeat(np.arange(documents), 1 + generator.lognormal(1.5, 0.8, documents).astype(int))
+        levels = generator.normal(0, 0.5, documents)[owners] + generator.normal(0, 0.5, len(owners))
+        rows = np.repeat(np.arange(len(owners)), 19)
+        moments = ExampleMoments()
+        moments.add(levels[rows] + generator.gamma(4, TRUTH / 4, len(rows)), rows, np.bincount(rows))
+        interval = moments.interval(len(owners) / documents, documents)
+        covered.append(interval.low <= TRUTH <= interval.high)
+    assert least < np.mean(covered) <= most

@@ -89,7 +89,7 @@ def test_a_dataset_that_is_only_scored_is_scored_from_step_0_and_changes_nothing
     trained(packed, tmp_path / "a")
     stop_at(1, packed, tmp_path / "b", eval_datasets=[str(short)])
     own = trained(packed, tmp_path / "b", eval_datasets=[str(short)]).datasets["short"]
-    assert [line["step"] for line in metrics_of(tmp_path / "b", "eval/short")] == [0, 3]
+    assert [line["step"] for line in metrics_of(tmp_path / "b", "eval/short")] == [0, 1, 2, 3]
     assert (own.tokens, own.after.masked_lm_loss < own.before.masked_lm_loss) == (0, True)
     assert_same_weights(tmp_path / "a", tmp_path / "b")
     assert json.loads((tmp_path / "a/model/config.json").read_text())["model_type"] == "modernbert"

@@ -1,10 +1,10 @@
 import argparse
-import dataclasses
 
 import pytest
 import torch
 import transformers
 
+from maskmill.runs.scores import plain_figures
 from tests.old_files import released_model, write_tf1, write_tf2
 from tests.peers import transformers_scores
 from tests.refusals import refused
@@ -37,7 +37,7 @@ def test_every_way_to_name_a_tf1_checkpoint_means_the_same(cli, dataset, tmp_pat
         assert (report["missing"], report["unused"]) == ([], ["output_weights"])
     model.save_pretrained(tmp_path / "theirs")
     expected = transformers_scores(tmp_path / "theirs", whole_split(dataset, "eval"))
-    assert dataclasses.asdict(scored(dataset, str(folder))) == pytest.approx(expected, abs=1e-5)
+    assert plain_figures(scored(dataset, str(folder))) == pytest.approx(expected, abs=1e-5)
 
 
 def test_an_encoder_alone_is_trained_from_and_exported_but_not_scored(cli, dataset, tmp_path):

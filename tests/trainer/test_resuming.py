@@ -264,7 +264,7 @@ def test_a_damaged_shard_stops_the_run_at_the_step_that_needs_it(make, tmp_path)
 
 @pytest.mark.parametrize("shard_format", ["parquet", "tfrecord"])
 def test_a_damaged_held_out_shard_is_named_and_no_step_is_lost(datasets, tmp_path, shard_format):
-    whole, settings = datasets[shard_format], {"steps": 4, "batch_size": 2}
+    whole, settings = datasets[shard_format], {"steps": 4, "batch_size": 2, "eval_every": 4}
     copy = Dataset(str(shutil.copytree(whole.folder.path, tmp_path / "data")))
     shard = copy.split("eval").shards[0]
     damage = at_step(2, lambda: flip_a_byte(copy.folder.path / shard.path, 300))

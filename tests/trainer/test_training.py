@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.shards import write_shard
+from maskmill.runs.scores import plain_figures
 from maskmill.storage.local_folder import LocalFolder
 from tests.peers import transformers_scores
 from tests.refusals import refused
@@ -47,7 +48,7 @@ def test_tensorboard_shows_what_the_log_has_also_after_going_back_to_a_checkpoin
     shutil.rmtree(tmp_path / "checkpoints/step-00000005")
     trained(dataset, tmp_path, **settings)
     shown = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
-    for split, steps in (("train", list(range(1, 9))), ("eval", [0, 8])):
+    for split, steps in (("train", list(range(1, 9))), ("eval", list(range(9)))):
         events, lines = shown.Scalars(f"{split}/masked_lm_loss"), metrics_of(tmp_path, split)
         assert [event.step for event in events] == [line["step"] for line in lines] == steps
         assert [event.value for event in events] == pytest.approx([line["masked_lm_loss"] for line in lines])
@@ -64,9 +65,9 @@ def test_the_model_card_has_data_settings_and_scores_and_no_local_path(run, data
 def test_eval_equals_transformers_for_any_format_and_batch_size(run, datasets):
     out, result = run
     expected = transformers_scores(out / "model", whole_split(datasets["parquet"], "eval"))
-    assert dataclasses.asdict(result.after) == pytest.approx(expected, abs=1e-4)
+    assert plain_figures(result.after) == pytest.approx(expected, abs=1e-4)
     for dataset, batch_size in zip(datasets.values(), (1, 7), strict=True):
-        assert dataclasses.asdict(scored(dataset, out, batch_size=batch_size)) == pytest.approx(expected, abs=1e-4)
+        assert plain_figures(scored(dataset, out, batch_size=batch_size)) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_each_family_trains_from_scratch_and_transformers_uses_it(
     result = trained(dataset, tmp_path / "run", model=size, steps=20)
     assert result.after.masked_lm_loss < result.before.masked_lm_loss - 0.2
     expected = transformers_scores(result.model, whole_split(dataset, "eval"))
-    assert dataclasses.asdict(result.after) == pytest.approx(expected, abs=1e-4)
+    assert plain_figures(result.after) == pytest.approx(expected, abs=1e-4)
     fill_mask = transformers.pipeline("fill-mask", model=result.model)
     assert fill_mask.model.config.model_type == recipe
     assert len(fill_mask(f"d1 s2 cat {fill_mask.tokenizer.mask_token} .")) == 5

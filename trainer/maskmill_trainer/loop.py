@@ -65,6 +65,7 @@ class Loop:
             self._step()
             if state.step % settings.log_every == 0 or state.step in (1, settings.steps):
                 self.log.write_line()
+            self.held_out.add_to_curve()
             self._report()
 
     def _step(self) -> None:

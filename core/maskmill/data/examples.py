@@ -111,6 +111,10 @@ class Examples:
             return self
         return self.with_rows(np.append(np.flatnonzero(self.position_ids == 0), len(self.input_ids)))
 
+    def longest_first(self) -> "Examples":
+        """Return the examples by falling length, and otherwise in their order."""
+        return self.take(np.argsort(-self.lengths, kind="stable"))
+
     def _column_or_neutral(self, name: str) -> Array:
         """Return a column or, if it is absent, values that mean the same as its absence."""
         if (values := self.columns.get(name)) is not None:

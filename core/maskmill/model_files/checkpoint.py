@@ -1,5 +1,6 @@
 """A model to start from or to score: a run, a Hugging Face folder, a hub name, or TensorFlow's or PyTorch's files."""
 
+import contextlib
 import re
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,18 @@ from maskmill.events import Listener, Notice
 from maskmill.model_files import sharded_weights, tf_checkpoint
 from maskmill.model_files.architecture import Architecture, is_named_size, read_architecture
 from maskmill.phrases import Phrase
-from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, STATE, WEIGHTS, checkpoint_to_branch
-from maskmill.runs.checksums import verify_checkpoint, verify_model
+from maskmill.runs.checkpoint_store import (
+    CHECKPOINTS,
+    CONFIG,
+    OPTIMIZER,
+    STATE,
+    WEIGHTS,
+    checkpoint_to_branch,
+    read_state,
+)
+from maskmill.runs.checksums import state_with_weights, verify_checkpoint, verify_model
 from maskmill.runs.run_folder import MODEL_CARD, MODEL_FOLDER, RunFolder
+from maskmill.runs.state import RunState
 from maskmill.storage import folder_at
 from maskmill.storage.folder import is_url, local_path
 from maskmill.storage.locations import candidates, locate, on_this_machine
@@ -91,7 +101,7 @@ def model_files_of(path: Path) -> list[Path]:
     return [
         path,
         *parts,
-        *candidates(folder, [*_CONFIG_FILES, STATE, tf_checkpoint.STATE_FILE]),
+        *candidates(folder, [*_CONFIG_FILES, STATE, MODEL_CARD, tf_checkpoint.STATE_FILE]),
         *tokenizer_files_of(folder),
         *_records_of(folder),
     ]
@@ -180,6 +190,38 @@ class Checkpoint:
             return RunFolder(inside[1])
         run = RunFolder(self._given)
         return None if run.folder.exists(CONFIG) else run
+
+    @cached_property
+    def run(self) -> RunFolder | None:
+        """The run that these weights are the model or a checkpoint of, if they still lie in it."""
+        folder = self._given if is_url(self._given) else str(self.weights.parent.resolve())
+        if inside := re.fullmatch(rf"(.+)/{CHECKPOINTS}/step-\d+(/[^/]*)?", folder):
+            return RunFolder(inside[1])
+        return self._run_of_model()
+
+    @cached_property
+    def state(self) -> RunState | None:
+        """The state of the run when it had these weights, if that is still there."""
+        folder = folder_at(self.weights.parent)
+        if folder.exists(STATE):
+            with contextlib.suppress(ValueError):
+                return read_state(folder)
+        elif self.run and self.weights.name == WEIGHTS:
+            return state_with_weights(self.run, folder.sha256(WEIGHTS))
+        return None
+
+    @cached_property
+    def card(self) -> str | None:
+        """The text of its model card."""
+        path = self.weights.with_name(MODEL_CARD)
+        if self.is_on_hub:
+            with contextlib.suppress(InputError):
+                path = locate(self.name, [MODEL_CARD])
+        return path.read_text("utf-8-sig", errors="replace") if path.is_file() else None
+
+    @property
+    def is_on_hub(self) -> bool:
+        return not local_path(self.name).exists()
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:

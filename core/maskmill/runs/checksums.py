@@ -33,14 +33,21 @@ def verify_model(run: RunFolder, copy: Folder, listener: Listener) -> None:
         return
     if (checksum := copy.sha256(WEIGHTS)) in (state.sha256.get(WEIGHTS), state.model_sha256):
         return
-    for other in steps:  # Its owner may have exported the best checkpoint there.
-        if (theirs := _state_of(run.checkpoints.at(other), "", ignore)) and theirs.sha256.get(WEIGHTS) == checksum:
-            listener(Notice(f"{run.model} holds the weights of step {other:,}, not of step {step:,}.", warning=True))
-            return
+    if other := state_with_weights(run, checksum):  # Its owner may have exported the best checkpoint there.
+        listener(Notice(f"{run.model} holds the weights of step {other.step:,}, not of step {step:,}.", warning=True))
+        return
     raise InputError(
         f"{run.model} is damaged: {WEIGHTS} does not match its checksum.",
         f"Name {run.checkpoints.at(step)}, which has the same model. "
         "If you replaced the weights on purpose, move the folder out of the run.",
+    )
+
+
+def state_with_weights(run: RunFolder, checksum: str) -> RunState | None:
+    """Return the state of the run's newest checkpoint whose weights have this checksum."""
+    states = (_state_of(run.checkpoints.at(step), "", ignore) for step in reversed(run.checkpoints.steps()))
+    return next(
+        (state for state in states if state and checksum in (state.sha256.get(WEIGHTS), state.model_sha256)), None
     )
 
 

@@ -106,7 +106,7 @@ class RunFolder:
             "dataset_fingerprints": [data.fingerprint for data in state.data],
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
-        last = {"train": state.step, "eval": state.latest.step if state.latest else -1}
+        last = {"train": state.step, "eval": state.step - 1 if state.awaits_evaluation else state.step}
         kept = [line for line in self.metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
         return self.folder.log(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 

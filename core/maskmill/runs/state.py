@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from maskmill.runs.lineage import AboutData, Origin
 from maskmill.runs.scores import Scores
-from maskmill.specs.training import TrainSpec
+from maskmill.specs.training import USUAL_EVAL_EVERY, TrainSpec
 
 CHECKPOINT_FORMAT_VERSION = 2
 
@@ -38,6 +39,7 @@ class DataPosition(BaseModel):
     position: int  # Examples drawn so far, over all epochs.
     start: int = 0  # The position at step 0, for a branch that reads on where its parent was.
     tokens: int = 0  # Counted where there are several datasets.
+    about: AboutData | None = None  # None where an earlier release started the run.
 
 
 class SamplerState(BaseModel):
@@ -73,6 +75,8 @@ class RunState(BaseModel):
     sha256: dict[str, str] = {}  # Of the checkpoint's other files.
     model_sha256: str | None = None  # Of the weights in model/, where a later release wrote them as other bytes.
     inherited_updates: int = 0  # The updates that the optimizer's state had seen when this run branched off.
+    random_head: bool = False  # Whether the trained weights that the run started from had no masked-LM head.
+    origin: Origin = Origin()
 
     @property
     def updates(self) -> int:
@@ -80,6 +84,12 @@ class RunState(BaseModel):
 
     def set_micro_batch_size(self, size: int) -> None:
         self.settings = self.settings.model_copy(update={"micro_batch_size": size})
+
+    @property
+    def awaits_evaluation(self) -> bool:
+        """Whether this step's weights are to be scored on the whole held-out split, and have not been yet."""
+        is_due = self.step % (self.settings.eval_every or USUAL_EVAL_EVERY) == 0 or self.step == self.settings.steps
+        return is_due and not (self.latest and self.latest.step == self.step)
 
     @property
     def has_reached_target(self) -> bool:

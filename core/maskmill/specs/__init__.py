@@ -26,12 +26,12 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike) or is_table(value) else value
 
 
 Location = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Locations = Annotated[list[Location], BeforeValidator(_as_list)]
+Locations = Annotated[list[Location], BeforeValidator(as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
 _MOST_FAULTS = 10

@@ -9,10 +9,21 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from maskmill.errors import InputError, SettingError
 from maskmill.phrases import Phrase, Setting
-from maskmill.specs import AnyCase, DatasetSetting, Location, Locations, OutputSettings, SeedSetting, Spec, SplitName
+from maskmill.specs import (
+    AnyCase,
+    DatasetSetting,
+    Location,
+    Locations,
+    OutputSettings,
+    SeedSetting,
+    Spec,
+    SplitName,
+    as_list,
+)
 from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
 
 DEFAULT_STEPS = 1000
+USUAL_EVAL_EVERY = 1000
 Precision = Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase]
 _RIVAL_LENGTHS = (("steps", "epochs", "tokens"), ("warmup_steps", "warmup_tokens"), ("decay_steps", "decay_tokens"))
 _OF_ONE_SCHEDULE = {"decay_steps": "wsd", "decay_tokens": "wsd", "decay_shape": "wsd", "poly_power": "polynomial"}
@@ -74,6 +85,18 @@ class DeviceSettings(Spec):
 
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
         "auto", description="auto: CUDA if there is a GPU. One that PyTorch cannot use is an error."
+    )
+
+
+class CardSettings(Spec):
+    """What a model card states besides what the run knows. Each is by default that of the starting weights."""
+
+    license: str | None = Field(None, min_length=1, description="For the card, as in apache-2.0. Default: inherited.")
+    language: Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(as_list)] = Field(
+        [], description="For the card: codes such as en or ja. Default: inherited."
+    )
+    base_model: str | None = Field(
+        None, min_length=1, description="For the card: the starting weights' hub name. Default: as given or inherited."
     )
 
 
@@ -207,7 +230,12 @@ class ExecutionSettings(DeviceSettings):
     compile: bool = Field(False, description="Fuse each layer's dense part with torch.compile.")
     activation_checkpointing: bool = Field(False, description="Save memory by computing each layer twice.")
     log_every: int = Field(10, ge=1, description="Steps between lines of metrics.jsonl.")
-    eval_every: int = Field(1000, ge=1, description="Steps between evaluations, besides the first and the last.")
+    eval_every: int | None = Field(
+        None,
+        ge=1,
+        description=f"Steps between evaluations, besides the first and the last. Default: {USUAL_EVAL_EVERY}, and a "
+        "shorter run also scores a part of the split at each tenth of its steps.",
+    )
     save_every: int = Field(1000, ge=1, description="Steps between checkpoints.")
     keep_every: int | None = Field(None, ge=1, description="Also keep a checkpoint for good every so many steps.")
     keep_checkpoints: int = Field(2, ge=1, description="Keep the last so many checkpoints, and the best.")
@@ -223,7 +251,7 @@ class ExecutionSettings(DeviceSettings):
     allow_changes: bool = Field(False, description="Resume although the length or the optimizer's rates have changed.")
 
 
-class TrainingSettings(ExecutionSettings, OptimizerSettings, ModelSettings, SeedSetting):
+class TrainingSettings(CardSettings, ExecutionSettings, OptimizerSettings, ModelSettings, SeedSetting):
     """The settings that `train` and `run` share."""
 
     mask_shares: MaskShares | None = Field(
@@ -300,12 +328,13 @@ class DoctorSpec(DeviceSettings):
     compile: bool = Field(False, description="Compile the trial steps too, which takes a minute or two.")
 
 
-class ExportSpec(CasingSettings, OutputSettings):
+class ExportSpec(CardSettings, CasingSettings, OutputSettings):
     """What `export` converts: the checkpoint `source`, of any format, into the Hugging Face folder `out`."""
 
     source: Location = Field(description="A run, a checkpoint in any format, or a hub name.")
     model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
     tokenizer: Location | None = Field(None, description="Its tokenizer. Default: the one beside it, if any.")
+    best: bool = Field(False, description="Take the run's checkpoint with the lowest held-out loss.")
 
 
 class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):

@@ -9,11 +9,12 @@ from maskmill.model_files import sharded_weights
 from maskmill.model_files.checkpoint import WEIGHT_FILES, Checkpoint
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, STATE
-from maskmill.runs.run_folder import MODEL_CARD, step_in_card
+from maskmill.runs.run_folder import MODEL_CARD, RunFolder
 from maskmill.specs.training import ExportSpec
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder
 from maskmill.tokenizer.loading import TOKENIZER_EXTRAS, TOKENIZER_FILES, load_tokenizer
+from maskmill_trainer.checkpoint.model_card import exported_card, is_ours
 from maskmill_trainer.checkpoint.saving import save_model
 from maskmill_trainer.checkpoint.weights import carried_lines, load_weights
 from maskmill_trainer.objectives import make_model
@@ -36,7 +37,8 @@ class ExportResult:
 
 def export(spec: ExportSpec, listener: Listener = ignore) -> ExportResult:
     """Write a checkpoint of any format as a Hugging Face folder. A head that it lacks is left out, and not made up."""
-    checkpoint, out = Checkpoint(spec.source, spec.model), folder_at(spec.out)
+    source = _best_of(spec.source, listener) if spec.best else spec.source
+    checkpoint, out = Checkpoint(source, spec.model), folder_at(spec.out)
     checkpoint.verify(listener)
     config, name = checkpoint.architecture, spec.tokenizer or (checkpoint.tokenizer and checkpoint.name)
     tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents) if name else None
@@ -58,8 +60,26 @@ def export(spec: ExportSpec, listener: Listener = ignore) -> ExportResult:
         else:
             listener(Notice(Phrase("It has no tokenizer; {tokenizer} adds one.")))
         _remove_earlier_model(out, keep_tokenizer=bool(spec.tokenizer and _is_in(out, spec.tokenizer)))
+        if card := exported_card(checkpoint, model, tokenizer, spec):
+            if out.exists(MODEL_CARD):
+                listener(Notice(f"{out.shown(MODEL_CARD)} is not ours, so it stays in place of the model's card."))
+            else:
+                out.put(MODEL_CARD, card.encode())
         save_model(model, tokenizer, out, without=mismatch.missing)
     return ExportResult(spec.out, list(mismatch.missing), mismatch.unused)
+
+
+def _best_of(name: str, listener: Listener) -> str:
+    """Return the checkpoint of a run that has the lowest held-out loss."""
+    checkpoints = RunFolder(name).checkpoints
+    if not (state := checkpoints.newest_whole(listener)):
+        raise InputError(f"{name} is not a run with checkpoints.", Phrase("Name a run, or leave {best} out."))
+    if not state.best:
+        raise InputError(f"{name} has no held-out score to choose by.", Phrase("Leave {best} out."))
+    listener(
+        Notice(f"The lowest held-out loss, {state.best.scores.masked_lm_loss:.4f}, is at step {state.best.step:,}.")
+    )
+    return str(checkpoints.at(state.best.step))
 
 
 def _is_in(folder: Folder, location: str | Path) -> bool:
@@ -73,7 +93,7 @@ def _remove_earlier_model(out: Folder, keep_tokenizer: bool) -> None:
     stale = {STATE, OPTIMIZER, *WEIGHT_FILES}
     if not keep_tokenizer:
         stale |= {*TOKENIZER_FILES, *TOKENIZER_EXTRAS}
-    if step_in_card(out) is not None:
+    if out.exists(MODEL_CARD) and is_ours(out.read(MODEL_CARD).decode(errors="replace")):
         stale.add(MODEL_CARD)
     out.remove(CONFIG)  # First, so that a half-cleared folder is not taken for a model.
     for name in out.names():

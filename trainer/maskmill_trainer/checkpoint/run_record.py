@@ -14,6 +14,7 @@ from maskmill.storage.folder import Log
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.model_card import model_card
 from maskmill_trainer.checkpoint.optimizer_state import optimizer_tensors
+from maskmill_trainer.checkpoint.provenance import with_data
 from maskmill_trainer.checkpoint.saving import as_safetensors, model_files, save_model, weights_file
 from maskmill_trainer.distributed.world import World
 from maskmill_trainer.metrics.tensorboard_log import TensorBoardLog
@@ -113,5 +114,5 @@ class RunRecord:
                 state.model_sha256 = checksum  # An earlier release saved the checkpoint, with other tensors.
                 self._run.checkpoints.update(state)
             folder.remove(CONFIG)
-            folder.put(MODEL_CARD, model_card(self._model, mix, state).encode())
+            folder.put(MODEL_CARD, model_card(self._model, self._tokenizer, with_data(state, mix)).encode())
             save_model(self._model, self._tokenizer, folder)

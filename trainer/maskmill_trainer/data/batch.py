@@ -32,8 +32,7 @@ class Batch:
     @staticmethod
     def of(examples: Examples, heads: Mapping[str, Callable[[Examples], Array]], method: Method) -> "Batch":
         """Make a batch for `heads`, each of which gives the indices of the tokens that it reads."""
-        documents = examples.documents()
-        documents = documents.take(np.argsort(-documents.lengths, kind="stable"))
+        documents = examples.documents().longest_first()
         offsets, weights, labels = documents.token_offsets, documents.loss_weights, documents.next_sentence_labels
         read = {name: rows_of(documents) for name, rows_of in heads.items()}
         return Batch(

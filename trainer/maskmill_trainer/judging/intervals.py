@@ -83,6 +83,44 @@ def ratio_interval(totals: Array, counts: Array) -> Interval:
     return Interval(score, score - margin, score + margin)
 
 
+class ExampleMoments:
+    """Sums that give the interval of a mean over tokens, where we know each token's example but not its document.
+
+    They take constant memory, and those of several processes add up.
+    """
+
+    def __init__(self) -> None:
+        self.sums = np.zeros(7)
+
+    def add(self, values: Array, rows: Array, counts: Array) -> None:
+        """Take a value and an example's number for each token, and the number of tokens in each example."""
+        totals = np.bincount(rows, values, len(counts))
+        by_token = [len(values), values.sum(), values @ values]
+        self.sums += np.array([np.count_nonzero(counts), *by_token, totals @ totals, totals @ counts, counts @ counts])
+
+    @property
+    def examples(self) -> int:
+        return int(self.sums[0])
+
+    def interval(self, per_document: float, documents: float) -> Interval:
+        """Return the mean and its interval, for examples that come `per_document` at a time from `documents`.
+
+        Examples differ by more than the noise of their tokens. We take the worst case: that all of the excess is
+        shared by the examples of a document, and so averages out over documents only.
+        """
+        examples, tokens, total, squares, total_squares, products, count_squares = self.sums.tolist()
+        mean = total / tokens
+        if documents < 2:
+            return Interval(mean, None, None)
+        residuals = max(0, total_squares - 2 * mean * products + mean**2 * count_squares)
+        over_examples = residuals / tokens**2 * examples / (examples - 1)
+        over_tokens = (squares - tokens * mean**2) / tokens / (tokens - 1)
+        excess = max(0, over_examples - over_tokens) * documents / (documents - 1)
+        error = math.sqrt(over_examples + (per_document - 1) * excess)
+        margin = float(stdtrit(documents - 1, _UPPER_QUANTILE)) * error
+        return Interval(mean, mean - margin, mean + margin)
+
+
 def _t_quantile(sizes: Array) -> float:
     """Return the standard errors in half an interval. Groups of uneven sizes count as fewer, by Kish's formula."""
     shares = sizes / sizes.sum()

@@ -1,5 +1,6 @@
 """Scoring a model on a split, each example exactly once."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from maskmill.runs.scores import Scores
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
+from maskmill_trainer.judging.yardstick import Frequencies, Yardstick
 from maskmill_trainer.objectives.model import Model
 from maskmill_trainer.objectives.sums import Sums, Totals
 
@@ -19,6 +21,7 @@ from maskmill_trainer.objectives.sums import Sums, Totals
 class Scorer:
     def __init__(self, model: Model, hardware: Hardware, world: World, batch_size: int) -> None:
         self.model, self._hardware, self.world, self._batch_size = model, hardware, world, batch_size
+        self._frequencies: dict[Dataset, Frequencies] = {}
 
     def score(
         self,
@@ -31,30 +34,39 @@ class Scorer:
         """Score a split's first `most_rows`, or all. Once `give_up()` is true, a process leaves out the rest."""
         total = min(dataset.split(split).rows, most_rows or dataset.split(split).rows)
 
-        def own_batches() -> Iterator[Batch]:
+        frequencies = self._frequencies.setdefault(dataset, Frequencies(dataset, self.world, listener))
+        yardstick = Yardstick(dataset.split(split), frequencies.losses(self.model.config.vocab_size))
+        totals = Totals(self.model, self._hardware)
+        with self._evaluating():
             for done, examples in self._share(dataset, split, total):
                 if give_up():
-                    return
+                    break
                 listener(Progress("Evaluating", done, total, "examples"))
-                yield self.model.batch_of(examples, self._hardware.attention)
-
-        scores = self.sums_of(own_batches()).scores()
+                totals.add(self.model.batch_of(examples, self._hardware.attention))
+                losses = totals.latest_losses["masked_lm"].cpu().double().numpy()
+                yardstick.add(examples.documents().longest_first(), losses)
+        scores = yardstick.added_to(totals.sums().over(self.world).scores(), self.world)
         if scores.num_examples == total:
             listener(Progress("Evaluating", total, total, "examples"))
         return scores
 
-    @torch.no_grad()
     def sums_of(self, batches: Iterable[Batch]) -> Sums:
         """Run this process's batches without dropout, and return the sums of all processes."""
-        totals, was_training = Totals(self.model, self._hardware), self.model.training
+        totals = Totals(self.model, self._hardware)
+        with self._evaluating():
+            for batch in batches:
+                totals.add(batch)
+        return totals.sums().over(self.world)
+
+    @contextlib.contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        was_training = self.model.training
         self.model.eval()
         try:
-            with self.world.together():
-                for batch in batches:
-                    totals.add(batch)
+            with torch.no_grad(), self.world.together():
+                yield
         finally:
             self.model.train(was_training)
-        return totals.sums().over(self.world)
 
     def _share(self, dataset: Dataset, split: str, total: int) -> Iterator[tuple[int, Examples]]:
         """Yield this process's batches, each with the number of examples before it. The processes take turns."""

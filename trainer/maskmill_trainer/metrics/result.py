@@ -5,7 +5,7 @@ from typing import Literal
 
 from maskmill.runs.mix import Extent, Mix
 from maskmill.runs.run_folder import RunFolder
-from maskmill.runs.scores import Scores, scores_table
+from maskmill.runs.scores import RANDOM_HEAD, Scores, scores_table, shown, shown_interval, verdict_on
 from maskmill.runs.state import RunState
 from maskmill.system.tables import table
 from maskmill.system.units import duration
@@ -42,6 +42,7 @@ class TrainResult:
         datasets: The result for each dataset by its name, where there are several.
         epochs: Passes over the examples, or None if the data was still being prepared at the end.
         text_passes: Passes over the text, of which an epoch is `dupe_factor`. None for adopted records too.
+        random_head: Whether `before` is the score of trained weights with a random masked-LM head.
     """
 
     ended_by: Ending
@@ -58,6 +59,7 @@ class TrainResult:
     datasets: dict[str, DatasetResult] = field(default_factory=dict)
     epochs: float | None = None
     text_passes: float | None = None
+    random_head: bool = False
 
     def __repr__(self) -> str:
         extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
@@ -73,18 +75,27 @@ class TrainResult:
             lines.append(scores_table("Training data", {"last steps": self.train}))
         if self.datasets:
             lines.append(_datasets_table(self.datasets))
+        if self.after:
+            lines += verdict_on(self.after)
+        if self.before and self.random_head:
+            lines.append(RANDOM_HEAD)
         if self.best_checkpoint not in (None, self.checkpoint):
             lines.append(f"An earlier checkpoint had the lowest held-out loss: {self.best_checkpoint}")
         return "\n".join([*lines, f"The model is in {self.model}, ready for `transformers`."])
 
 
 def _datasets_table(datasets: dict[str, DatasetResult]) -> str:
-    rows = [["Dataset", "weight", "tokens", "loss before", "loss after"]]
+    rows = [["Dataset", "weight", "tokens", "loss before", "loss after", "95% interval", "by token frequencies"]]
     for name, own in datasets.items():
-        losses = (
-            f"{each.masked_lm_loss:.4f}" if each and each.num_masked else "none" for each in (own.before, own.after)
-        )
-        rows.append([name, f"{own.weight:.1%}", f"{own.tokens:,}", *losses])
+        figures = [shown(each.masked_lm_loss if each else None) for each in (own.before, own.after)]
+        if after := own.after:
+            figures += [
+                shown_interval(after.masked_lm_loss_low, after.masked_lm_loss_high),
+                shown(after.frequency_loss),
+            ]
+        else:
+            figures += ["none", "none"]
+        rows.append([name, f"{own.weight:.1%}", f"{own.tokens:,}", *figures])
     return table(rows)
 
 
@@ -110,4 +121,5 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
         datasets={} if mix.is_plain else datasets,
         epochs=extent.epochs if extent else None,
         text_passes=extent.text_passes if extent else None,
+        random_head=state.random_head,
     )

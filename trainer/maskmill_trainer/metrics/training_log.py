@@ -1,9 +1,9 @@
 """The log's lines about training. Each sums up the steps since the last."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from maskmill.runs.scores import plain_figures
 from maskmill.runs.state import RunState
 from maskmill_trainer.distributed.world import World
 from maskmill_trainer.objectives.sums import Sums
@@ -58,7 +58,7 @@ class TrainingLog:
         state.train = self._sums.scores()
         flops, waited = (total / self._world.size for total in self._world.sum([self._flops, self._waited]))
         figures = {
-            **dataclasses.asdict(state.train),
+            **plain_figures(state.train),
             **self._sums.means(),
             "learning_rate": self._latest.learning_rate,
             "gradient_norm": self._gradient_norm,

@@ -64,6 +64,7 @@ class Totals:
         self._scored = {name: torch.zeros(2, dtype=torch.float64, device=hardware.device) for name in model.objectives}
         self._predictions = dict.fromkeys(model.objectives, 0)
         self._examples = self._tokens = 0
+        self.latest_losses: dict[str, Tensor] = {}  # Of each prediction in the last batch, by objective.
 
     def add(self, batch: Batch) -> dict[str, Tensor]:
         """Run a batch, and return each objective's summed loss to train on."""
@@ -75,7 +76,7 @@ class Totals:
         losses = {}
         for name, objective in self._model.objectives.items():
             if scored := objective.score(outputs[name], batch):
-                loss = scored.losses.sum()
+                loss, self.latest_losses[name] = scored.losses.sum(), scored.losses.detach()
                 self._scored[name] += torch.stack([loss.detach().double(), scored.right.double()])
                 self._predictions[name] += len(scored.losses)
                 losses[name] = loss if scored.weights is None else (scored.losses * scored.weights).sum()

@@ -10,7 +10,7 @@ from maskmill.model_files.architecture import Architecture
 from maskmill.phrases import Phrase, Setting, joined
 from maskmill.runs.mix import Mix
 from maskmill.runs.state import RunSettings, RunState
-from maskmill.specs.training import ExecutionSettings, TrainSpec
+from maskmill.specs.training import CardSettings, ExecutionSettings, TrainSpec
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
 from maskmill_trainer.optim.schedule import Schedule
 
@@ -83,7 +83,7 @@ def require_same_settings(state: RunState, settings: RunSettings, listener: List
             Phrase("{} holds a run at step {:,}, past {steps}.", out, step, steps=settings.steps), "Raise it."
         )
     compared = [name for name in settings.model_dump() if name not in _NOT_COMPARED]
-    free = {*ExecutionSettings.model_fields, "eval_datasets"}
+    free = {*ExecutionSettings.model_fields, *CardSettings.model_fields, "eval_datasets"}
     was_stable, is_stable = (Schedule.saved(each).stable_until or 0 for each in (state.settings, settings))
     if 0 < step <= min(was_stable, is_stable):  # The steps so far are those of the new schedule too.
         free |= {"steps", "decay_steps", "decay_shape", "final_rate_share"}

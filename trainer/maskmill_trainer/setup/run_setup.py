@@ -17,6 +17,7 @@ from maskmill.storage.folder import Folder
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.optimizer_state import load_optimizer
+from maskmill_trainer.checkpoint.provenance import about, origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.data.loader import Feed, Loader, usual_lanes
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
@@ -85,10 +86,15 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     data = []
     for dataset, weight in zip(mix.datasets, mix.weights, strict=True):
         start = reached.get(fingerprint := dataset.manifest.fingerprint, 0)
-        data.append(DataPosition(fingerprint=fingerprint, weight=weight, position=start, start=start))
+        data.append(
+            DataPosition(fingerprint=fingerprint, weight=weight, position=start, start=start, about=about(dataset))
+        )
     lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
     sampler = SamplerState(version=SAMPLER_VERSION, lanes=lanes)
     state = RunState(settings=_resolved(spec, mix, model, hardware, world), data=data, sampler=sampler)
+    state.random_head = "masked_lm" in model.random_heads
+    if checkpoint:
+        state.origin = origin_of(checkpoint)
     setup = _set_up(state, mix, model, checkpoint, hardware, world, find_size=not spec.micro_batch_size)
     if folder and parent:
         load_optimizer(model, setup.optimizer, folder.on_disk([OPTIMIZER]) / OPTIMIZER)

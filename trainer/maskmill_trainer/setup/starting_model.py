@@ -42,6 +42,7 @@ def _from_checkpoint(checkpoint: Checkpoint, settings: ModelSettings, data: Data
     model = make_model(checkpoint.architecture.with_dropout(settings.dropout), data.pairs)
     model.encoder.initialise(model)  # For the heads that the checkpoint lacks.
     mismatch = load_weights(model, checkpoint.weights)
+    model.random_heads = mismatch.heads
     for line in (
         *mismatch.lines(model, checkpoint, "that starts from random weights"),
         *carried_lines(model, checkpoint),
@@ -77,5 +78,5 @@ def _grown(model: Model, config: Architecture, known_tokens: int) -> Model:
         weights[name] = weights[name][rows]
     grown = Model(config, {name: type(objective) for name, objective in model.objectives.items()})
     grown.load_state_dict(weights)
-    grown.carried = model.carried
+    grown.carried, grown.random_heads = model.carried, model.random_heads
     return grown
