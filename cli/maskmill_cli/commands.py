@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from maskmill import specs
 from maskmill.events import Listener
 from maskmill.specs.data import AdoptSpec, VocabSpec
-from maskmill.specs.judging import ProbeSpec
+from maskmill.specs.judging import CompareSpec, ProbeSpec
 from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
-from maskmill_cli import model_commands, probing
+from maskmill_cli import comparing, model_commands, probing
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.data import commands as data_commands
 from maskmill_cli.doctor import doctor
@@ -71,6 +71,7 @@ COMMANDS = {
     "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
     "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
+    "compare": Command(comparing.command, CompareSpec, "Score several models on the same hidden words of raw text."),
     "probe": Command(probing.command, ProbeSpec, "Score models on a labelled task of yours, or fine-tune them."),
     "export": Command(model_commands.export, ExportSpec, "Write a checkpoint of any format as a Hugging Face folder."),
     "doctor": Command(doctor, DoctorSpec, "Say what this machine will use and why, and try a step on it."),

@@ -4,12 +4,13 @@ from maskmill.errors import InputError, MaskmillError, MaskmillWarning, StoppedE
 from maskmill.interop.tf_data import tf_dataset
 from maskmill.runs.history import history
 from maskmill.specs.data import PrepareSpec, VocabSpec
-from maskmill.specs.judging import ProbeSpec
+from maskmill.specs.judging import CompareSpec, ProbeSpec
 from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill.system.in_memory import as_corpus
 
 __version__ = "0.1.0"
 __all__ = [
+    "CompareSpec",
     "EvalSpec",
     "ExportSpec",
     "InputError",

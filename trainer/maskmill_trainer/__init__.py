@@ -10,9 +10,10 @@ from maskmill_trainer import training  # noqa: E402
 from maskmill_trainer.checkpoint import exporting  # noqa: E402
 from maskmill_trainer.data.batches import Batches  # noqa: E402
 from maskmill_trainer.judging import evaluation  # noqa: E402
+from maskmill_trainer.judging.compare.result import CompareResult  # noqa: E402
 from maskmill_trainer.metrics.result import TrainResult  # noqa: E402
 
-__all__ = ["Batches", "Scores", "TrainResult", "evaluate", "export", "train"]
+__all__ = ["Batches", "CompareResult", "Scores", "TrainResult", "evaluate", "export", "train"]
 evaluate = for_python(evaluation.evaluate, __name__)
 export = for_python(exporting.export, __name__)
 train = for_python(training.train, __name__)
