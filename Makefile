@@ -4,6 +4,7 @@ READY := .venv/.installed
 # The benchmark and the acceptance tests use outside data, which is not part of the project.
 export MASKMILL_TEST_DATA ?= $(abspath ../shared/data)
 CORPUS ?= $(MASKMILL_TEST_DATA)/text/english.txt.xz
+TASK ?= $(MASKMILL_TEST_DATA)/tasks/banking77/train.csv.gz
 PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 # Libraries are compiled as they are first imported, which must then be kept.
 unexport PYTHONDONTWRITEBYTECODE
@@ -60,6 +61,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.loader "$(CORPUS)"
 	$(BIN)/python -m benchmarks.quality "$(CORPUS)"
 	$(BIN)/python -m benchmarks.modernbert "$(CORPUS)"
+	$(BIN)/python -m benchmarks.finetuning "$(TASK)"
 	$(BIN)/python -m benchmarks.service
 
 docs: $(READY)

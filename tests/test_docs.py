@@ -95,6 +95,8 @@ def files(tmp_path_factory, vocab, datasets, dynamic, packed):
     (folder / "notes.jsonl").write_bytes(lines)
     (folder / "notes/a.jsonl.gz").write_bytes(gzip.compress(lines))
     (folder / "crawl/2026/a.jsonl.zst").write_bytes(pa.compress(lines, "zstd", asbytes=True))
+    reviews = [f"{['red', 'blue'][number % 2]} d{number},{['good', 'bad'][number % 2]}\n" for number in range(20)]
+    (folder / "reviews.csv").write_text("".join(["text,label\n", *reviews]))
     genome = "".join(f">chr{number}\n{random_dna(random.Random(number), 2000)}\n" for number in (1, 2, 8, 21))
     for name in ("genome.fna.gz", "hg38.fa.gz"):
         (folder / name).write_bytes(gzip.compress(genome.encode()))

@@ -66,6 +66,7 @@ KINDS = {
             "model": "config",
             "branch_from": "branch",
             "init_checkpoint": "checkpoint",
+            "probe": "corpus",
         },
         needs="train",
         delivery="checkpoints",

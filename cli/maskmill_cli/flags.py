@@ -21,7 +21,7 @@ _NAMED_PLACEHOLDERS = {
     "model": "SIZE|FILE",
     "gpus": "LIST",
     "separator": "CHAR",
-    "runner_options": "NAME=VALUE",
+    **dict.fromkeys(("runner_options", "probe_options"), "NAME=VALUE"),
     "mask_shares": "A/B/C",
     "idempotency_key": "KEY",
 }

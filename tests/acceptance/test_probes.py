@@ -6,9 +6,11 @@ import re
 import pandas as pd
 import pytest
 
-from maskmill import ProbeSpec
+from maskmill import ProbeSpec, history
 from maskmill_cli import probe
 from tests import plain_probes
+from tests.runs import trained
+from tests.tasks import write_task
 
 pytestmark = pytest.mark.acceptance
 TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -63,3 +65,11 @@ def test_fine_tuned_scores_are_those_of_trainer(data, tmp_path, files, rate):
     print(result, ours.by_seed, f"\nTrainer: {100 * theirs:.1f}")
     assert ours.low <= theirs <= ours.high
     assert result.baselines[0].difference.high < 0
+
+
+def test_two_processes_track_the_probe_that_their_model_gets_alone(dataset, tmp_path):
+    task, run = write_task(tmp_path, "regression")[0], tmp_path / "run"
+    result = trained(dataset, run, probe=task, processes=2, steps=2)
+    (alone,) = probe(ProbeSpec(checkpoints=run, task=task, untrained=False), progress=False).results
+    assert [line["step"] for line in history(run).to_pylist() if line["split"] == "probe"] == [0, 1, 2]
+    assert result.probe.after.score == pytest.approx(alone.score, abs=1e-3)

@@ -205,3 +205,11 @@ def test_a_body_that_is_deep_or_long_gets_a_short_refusal(service):
     for body in bodies:
         response = service.http.post("v1/jobs", content=body, headers={"Content-Type": "application/json"})
         assert (response.status_code in (400, 422), len(response.content) < 16_000) == (True, True), body[:80]
+
+
+def test_a_probe_reads_no_file_outside_the_roots(stocked, tmp_path):
+    (outside := tmp_path / "secret.csv").write_text("text,label")
+    spec = {"dataset": "dataset", "probe": "corpus.txt"}
+    assert stocked.client.submit("train", spec)
+    assert "outside the folders" in str(refusal(stocked, "train", {**spec, "probe": str(outside)}))
+    assert "test is not a setting" in str(refusal(stocked, "train", {**spec, "probe_options": ["test=secret.csv"]}))

@@ -8,6 +8,7 @@ from functools import partial
 from maskmill.errors import InputError, StoppedError, UnreachableError
 from maskmill.events import Listener, Progress
 from maskmill.phrases import joined
+from maskmill.tasks.task import Task
 from maskmill_trainer.checkpoint.run_record import RunRecord
 from maskmill_trainer.data.prefetch import Prefetcher
 from maskmill_trainer.distributed.stop_signals import on_stop_signal
@@ -24,7 +25,7 @@ from maskmill_trainer.step import Stepper
 class Loop:
     """Every process runs it, and decides each branch from values that all of them share."""
 
-    def __init__(self, setup: RunSetup, record: RunRecord, listener: Listener) -> None:
+    def __init__(self, setup: RunSetup, record: RunRecord, listener: Listener, task: Task | None = None) -> None:
         state, model, hardware, world = setup.state, setup.model, setup.hardware, setup.world
         settings = state.settings
         self.setup, self.state, self.record, self.listener = setup, state, record, listener
@@ -39,6 +40,12 @@ class Loop:
         self.watch = DivergenceWatch(state, record, scorer, listener)
         self.held_out = HeldOut(setup.mix, state, scorer, self.watch, record.log, listener)
         self._signalled = threading.Event()
+        self.tracker = None
+        if task:
+            from maskmill_trainer.judging.probe import tracking  # It loads scikit-learn.
+
+            subject = tracking.subject_of(state, model, setup.tokenizer, hardware, listener)
+            self.tracker = tracking.ProbeTracker(task, subject, state, world, record.log, listener)
 
     def _train(self, deadline: float) -> Ending | None:
         """Take steps until something ends the run, and return what did. None stands for a signal."""
@@ -48,6 +55,8 @@ class Loop:
                 self.log.write_line()
                 if not self.held_out.evaluate(give_up=self._signalled.is_set):
                     return None
+            if self.tracker:
+                self.tracker.probe_if_due()
             if self._is_kept_for_good() and state.step not in state.kept:
                 state.kept.append(state.step)
             if state.is_finished:

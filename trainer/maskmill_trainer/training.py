@@ -13,6 +13,7 @@ from maskmill.phrases import Phrase
 from maskmill.runs.mix import Mix
 from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.training import TrainSpec
+from maskmill.tasks.reading import task_of_run
 from maskmill_trainer.checkpoint.run_record import RunRecord
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures, gpu_count
 from maskmill_trainer.distributed.launcher import launch
@@ -61,6 +62,7 @@ def _train_here(spec: TrainSpec, deadline: float, listener: Listener, rendezvous
     with joined(hardware.device, rendezvous) as world, explain_failures(_MEMORY_FIX), contextlib.ExitStack() as claim:
         listener, saved = listener if world.is_first else ignore, None
         with world.together():
+            task = task_of_run(spec, listener)
             mix = _open_data(spec, world.size, listener)
             if world.is_first:
                 mix.require_shards()
@@ -78,7 +80,7 @@ def _train_here(spec: TrainSpec, deadline: float, listener: Listener, rendezvous
         setup.announce(listener)
         record = RunRecord(run, saved, setup.state, setup.model, setup.optimizer, setup.tokenizer, world)
         record.start(listener)
-        ending = Loop(setup, record, listener).run(deadline)
+        ending = Loop(setup, record, listener, task).run(deadline)
     return result_of(ending, setup.state, run, mix)
 
 

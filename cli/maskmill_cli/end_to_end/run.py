@@ -44,6 +44,7 @@ def run(spec: RunSpec, listener: Listener) -> RunResult:
     The same call resumes a run that was cut off.
     """
     from maskmill.data.dataset import Dataset
+    from maskmill.tasks.reading import task_of_run
     from maskmill_cli.end_to_end.checks import settled
     from maskmill_cli.end_to_end.filled_masks import fill_masks
 
@@ -52,6 +53,7 @@ def run(spec: RunSpec, listener: Listener) -> RunResult:
         raise InputError("`run` prepares data, which one process does.", "Use `prepare`, and `train` under torchrun.")
     folder.require_usable(spec.overwrite)
     listener = _each_notice_once(listener)
+    task_of_run(spec, listener)  # Its faults are not to wait for the vocabulary and the first shards.
     spec = settled(spec, listener)
     dataset = str(folder.folder / DATASET_FOLDER)
     training = {**spec.given(TrainSpec), "dataset": dataset, "mask_prob": None}  # The rate is the dataset's.

@@ -18,6 +18,7 @@ from maskmill.storage.local_folder import LocalFolder
 from maskmill.storage.text_files import parse_json
 
 RUN_FORMAT_VERSION = 1
+_LOGGED_SPLITS = ("train", "eval", "probe")
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
 DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
 VOCAB_SETTINGS = "vocab-settings.json"  # The settings with which `maskmill run` made a new vocabulary.
@@ -107,6 +108,7 @@ class RunFolder:
         }
         self.folder.put(RUN_FILE, json.dumps(record, indent=1).encode())
         last = {"train": state.step, "eval": state.step - 1 if state.awaits_evaluation else state.step}
+        last["probe"] = state.probe.step if state.probe else -1
         kept = [line for line in self.metrics() if line["step"] <= last[line["split"].partition("/")[0]]]
         return self.folder.log(METRICS, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
@@ -115,7 +117,7 @@ class RunFolder:
             return
         for line in self.folder.read(METRICS).splitlines():
             match _parsed(line):
-                case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in ("train", "eval"):
+                case {"step": int(), "split": str(split)} as values if split.partition("/")[0] in _LOGGED_SPLITS:
                     yield values
 
 

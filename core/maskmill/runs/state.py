@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from maskmill.runs.lineage import AboutData, Origin
 from maskmill.runs.scores import Scores
 from maskmill.specs.training import USUAL_EVAL_EVERY, TrainSpec
+from maskmill.tasks.results import ProbeTrack
 
 CHECKPOINT_FORMAT_VERSION = 2
 
@@ -77,6 +78,7 @@ class RunState(BaseModel):
     inherited_updates: int = 0  # The updates that the optimizer's state had seen when this run branched off.
     random_head: bool = False  # Whether the trained weights that the run started from had no masked-LM head.
     origin: Origin = Origin()
+    probe: ProbeTrack | None = None
 
     @property
     def updates(self) -> int:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from maskmill.errors import InputError
-from maskmill.phrases import Phrase
+from maskmill.errors import InputError, SettingError
+from maskmill.phrases import Phrase, Setting, phrase_of
 from maskmill.specs import AnyCase, Locations, Spec
 from maskmill.specs.runners import parse_options
 
@@ -51,5 +51,21 @@ class TaskSettings(Spec):
         """Return the settings that NAME=VALUE pairs give. `text_field` may come twice."""
         pairs = parse_options(options)
         if bare := [name for name, value in pairs if value is None]:
-            raise InputError(Phrase("{probe_options} has no value for {}.", bare[0]), "Write NAME=VALUE.")
-        return cls.parse({**dict(pairs), "text_field": [value for name, value in pairs if name == "text_field"]})
+            raise SettingError(Phrase("{probe_options} has no value for {}.", bare[0]), "Write NAME=VALUE.")
+        texts = [value for name, value in pairs if name == "text_field"]
+        try:
+            return cls.parse({**dict(pairs), "text_field": texts})
+        except InputError as error:
+            raise SettingError(as_probe_options(error.cause), error.fix, field="probe_options") from None
+
+
+def as_probe_options(text: str) -> Phrase:
+    """Reword a message about a task's settings for `train`, which takes them as NAME=VALUE in one setting."""
+
+    def reworded(part: str | Setting) -> str | Setting:
+        if isinstance(part, str) or part.name not in TaskSettings.model_fields:
+            return part
+        value = "…" if part.value is None else str(part.value).lower() if isinstance(part.value, bool) else part.value
+        return Setting("probe_options", f"{part.name}={value}")
+
+    return phrase_of(*map(reworded, phrase_of(text).parts))

@@ -21,6 +21,7 @@ from maskmill.specs import (
     as_list,
 )
 from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
+from maskmill.specs.tasks import TaskSettings
 
 DEFAULT_STEPS = 1000
 USUAL_EVAL_EVERY = 1000
@@ -259,9 +260,19 @@ class TrainingSettings(CardSettings, ExecutionSettings, OptimizerSettings, Model
         description="For dynamic data, the percentages that become [MASK], random or stay. Default: 80/10/10.",
     )
     eval_datasets: Locations = Field([], description="Further datasets to score from step 0 on, and not to train on.")
+    probe: Location | None = Field(
+        None, description="A labelled file, on which a frozen probe is scored as it trains."
+    )
+    probe_options: Locations = Field([], description="How to read it: settings of `probe`, such as label_field=topic.")
+
+    @property
+    def probe_settings(self) -> TaskSettings:
+        return TaskSettings.of_options(self.probe_options)
 
     @model_validator(mode="after")
     def _check_training(self) -> Self:
+        if self.probe_options and self.probe_settings and not self.probe:
+            raise SettingError(Phrase("{probe_options} are for {probe}."), "Give that, or leave them out.")
         self._check_model()
         self._check_run_length()
         return self

@@ -143,7 +143,7 @@ def _folds(
         unit = "groups" if settings.split_by else "different rows"
         raise InputError(
             Phrase("{} has {} {}, too few for {folds}.", path, len(sizes), unit, folds=settings.folds),
-            Phrase("Give more, or fewer folds, or a {test}."),
+            "Give more of them, or fewer folds.",
         )
     classes = [rows[first].label if kind == "classification" and not settings.split_by else "" for first in firsts]
     loads = {name: np.zeros(settings.folds) for name in classes}

@@ -9,7 +9,8 @@ from maskmill.corpus.formats.base import WholeRecords
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import shortened
-from maskmill.specs.tasks import TaskKind, TaskSettings
+from maskmill.specs.tasks import TaskKind, TaskSettings, as_probe_options
+from maskmill.specs.training import TrainingSettings
 from maskmill.tasks.dividing import divide
 from maskmill.tasks.files import read_records
 from maskmill.tasks.layout import LIKELY_FIELDS, Columns, Layout, choose_layout
@@ -33,6 +34,16 @@ def read_task(
         parts.append(_rows(name, records, layout, faults, listener))
     assert layout
     return divide(path, layout, parts[0], (test, parts[1]) if test else None, settings, seed, finetune, listener)
+
+
+def task_of_run(spec: TrainingSettings, listener: Listener) -> Task | None:
+    """Read the task of `train --probe`, if there is one."""
+    if not spec.probe:
+        return None
+    try:
+        return read_task(spec.probe, None, spec.probe_settings, spec.seed, listener)
+    except InputError as error:
+        raise InputError(as_probe_options(error.cause), as_probe_options(error.fix), field="probe") from None
 
 
 def _columns(records: WholeRecords) -> Columns:

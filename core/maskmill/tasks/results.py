@@ -105,7 +105,7 @@ class ProbeTrack:
     """A frozen probe's first and latest score in a run.
 
     Attributes:
-        task: The task's file.
+        task: The name of the task's file.
         metric: What the scores are, such as "accuracy".
         guess: The name of a guess without a model, such as "commonest label".
         baseline: That guess's score.
@@ -124,8 +124,9 @@ class ProbeTrack:
     step: int
     after: Estimate
 
-    def __str__(self) -> str:
+    def shown(self, name: str) -> str:
+        """Return it as a sentence, in which the task is called `name`."""
         return (
-            f"Frozen probe on {self.task}, {self.metric}: {self.before.shown()} at step {self.first_step:,}, and "
+            f"Frozen probe on {name}, {self.metric} in points: {self.before.shown()} at step {self.first_step:,}, and "
             f"{self.after.shown()} at step {self.step:,}; {self.guess}: {100 * self.baseline:.1f}."
         )

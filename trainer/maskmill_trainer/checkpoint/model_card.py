@@ -70,6 +70,8 @@ def model_card(model: Model, tokenizer: Tokenizer | None, state: RunState, is_fi
     for name in ("model", "init_checkpoint", "branch_from"):
         if settings[name] and (Path(settings[name]).exists() or not is_hub_name(settings[name])):
             settings[name] = Path(settings[name]).name
+    settings["probe"] = settings["probe"] and Path(settings["probe"]).name
+    probes = [state.probe.shown(_quoted(state.probe.task))] if state.probe else []
     text = _TEMPLATE.format(
         config=model.config,
         parameters=model.size,
@@ -78,7 +80,7 @@ def model_card(model: Model, tokenizer: Tokenizer | None, state: RunState, is_fi
         steps=steps,
         length=_length(origin, model.config.max_length),
         lineage=_lineage(origin),
-        scores="\n\n".join(_scores(state)),
+        scores="\n\n".join([*_scores(state), *probes]),
         data=_as_json([data.model_dump(include={"fingerprint", "weight", "about"}) for data in state.data]),
         settings=_as_json({name: value for name, value in settings.items() if name not in CardSettings.model_fields}),
     )

@@ -9,6 +9,7 @@ from maskmill.runs.scores import RANDOM_HEAD, Scores, scores_table, shown, shown
 from maskmill.runs.state import RunState
 from maskmill.system.tables import table
 from maskmill.system.units import duration
+from maskmill.tasks.results import ProbeTrack
 
 Ending = Literal["steps", "target_accuracy", "max_time"]  # The setting that ended it.
 
@@ -43,6 +44,7 @@ class TrainResult:
         epochs: Passes over the examples, or None if the data was still being prepared at the end.
         text_passes: Passes over the text, of which an epoch is `dupe_factor`. None for adopted records too.
         random_head: Whether `before` is the score of trained weights with a random masked-LM head.
+        probe: The first and the latest score of the setting `probe`, if it was given.
     """
 
     ended_by: Ending
@@ -60,6 +62,7 @@ class TrainResult:
     epochs: float | None = None
     text_passes: float | None = None
     random_head: bool = False
+    probe: ProbeTrack | None = None
 
     def __repr__(self) -> str:
         extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
@@ -79,6 +82,8 @@ class TrainResult:
             lines += verdict_on(self.after)
         if self.before and self.random_head:
             lines.append(RANDOM_HEAD)
+        if self.probe:
+            lines.append(self.probe.shown(self.probe.task))
         if self.best_checkpoint not in (None, self.checkpoint):
             lines.append(f"An earlier checkpoint had the lowest held-out loss: {self.best_checkpoint}")
         return "\n".join([*lines, f"The model is in {self.model}, ready for `transformers`."])
@@ -122,4 +127,5 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
         epochs=extent.epochs if extent else None,
         text_passes=extent.text_passes if extent else None,
         random_head=state.random_head,
+        probe=state.probe,
     )

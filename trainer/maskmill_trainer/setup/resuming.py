@@ -83,7 +83,7 @@ def require_same_settings(state: RunState, settings: RunSettings, listener: List
             Phrase("{} holds a run at step {:,}, past {steps}.", out, step, steps=settings.steps), "Raise it."
         )
     compared = [name for name in settings.model_dump() if name not in _NOT_COMPARED]
-    free = {*ExecutionSettings.model_fields, *CardSettings.model_fields, "eval_datasets"}
+    free = {*ExecutionSettings.model_fields, *CardSettings.model_fields, "eval_datasets", "probe", "probe_options"}
     was_stable, is_stable = (Schedule.saved(each).stable_until or 0 for each in (state.settings, settings))
     if 0 < step <= min(was_stable, is_stable):  # The steps so far are those of the new schedule too.
         free |= {"steps", "decay_steps", "decay_shape", "final_rate_share"}

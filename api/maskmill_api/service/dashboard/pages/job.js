@@ -100,7 +100,8 @@ export function jobPage(root, id) {
     if (lines.length) {
       show(middle, h("div", { class: "columns" },
         curves("Masked-LM loss", series, "masked_lm_loss", (loss) => +loss.toFixed(3)),
-        curves("Masked-LM accuracy", series, "masked_lm_accuracy", (share) => `${+(100 * share).toFixed(2)}%`)));
+        curves("Masked-LM accuracy", series, "masked_lm_accuracy", (share) => `${+(100 * share).toFixed(2)}%`),
+        curves("Frozen probe", series, "score", (score) => +(100 * score).toFixed(1))));
     }
     addToLog(log, await newLogLines());
     if (kind.makes.includes("dataset") && job.result && !middle.firstChild) show(middle, await datasetCards(job));
