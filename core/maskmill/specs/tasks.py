@@ -27,7 +27,10 @@ class TaskSettings(Spec):
     )
     folds: int = Field(5, ge=2, le=100, description="Parts that are tested in turn, where there is no test file.")
     max_seq_length: int | None = Field(
-        None, ge=8, le=8192, description="Most tokens of a row. Default: 128, or less if a model has fewer positions."
+        None,
+        ge=8,
+        le=8192,
+        description="Most tokens of a row. Default: 128, or the least that a model was trained on.",
     )
     input_format: Annotated[Literal["jsonl", "csv", "tsv", "parquet", "conll"] | None, AnyCase] = Field(
         None, description="Default: from the file's name and content."

@@ -12,18 +12,18 @@ from maskmill.numeric.arrays import Array
 from maskmill.phrases import Phrase
 from maskmill.specs.judging import CompareSpec
 from maskmill.tokenizer.base import Tokenizer
-from maskmill_trainer.checkpoint.provenance import origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures
 from maskmill_trainer.judging.compare import runs
 from maskmill_trainer.judging.compare.hiding import Hider, Question
 from maskmill_trainer.judging.compare.result import CompareResult, Difference, Hidden, ModelScore, TextScore
 from maskmill_trainer.judging.compare.surprise import Surprise, surprise_of
+from maskmill_trainer.judging.contenders import common_length, tokenizer_of
 from maskmill_trainer.judging.intervals import ratio_interval
 from maskmill_trainer.objectives import make_model
 from maskmill_trainer.objectives.model import Model
 
-_USUAL_LENGTH, _SPECIAL_TOKENS = 128, 2
+_SPECIAL_TOKENS = 2
 _FEWEST_WORDS, _FEWEST_DOCUMENTS = 300, 5
 ReadText = Callable[[str, bool], list[str]]  # Takes a text's name and whether it must be DNA, and returns documents.
 
@@ -31,13 +31,13 @@ ReadText = Callable[[str, bool], list[str]]  # Takes a text's name and whether i
 def compare(spec: CompareSpec, read: ReadText, listener: Listener) -> CompareResult:
     """Score the models on the texts that `read` gives. One model is in memory at a time."""
     hardware, checkpoints = Hardware.choose(spec.device, spec.precision), list(map(Checkpoint, spec.checkpoints))
-    tokenizers = list(map(_tokenizer_of, checkpoints))
+    tokenizers = list(map(tokenizer_of, checkpoints))
     if spec.plot:
         runs.require_plottable(spec.plot, checkpoints)
     for checkpoint in checkpoints:
         checkpoint.verify(listener)
         _load(checkpoint)  # So that a model that cannot be scored is refused before the others have taken minutes.
-    length = _length(spec, checkpoints)
+    length = common_length(spec.max_seq_length, checkpoints)
     hider = Hider(tokenizers, length - _SPECIAL_TOKENS, spec.seed)
     is_dna = any(tokenizer.kmer_size for tokenizer in tokenizers)
     by_text = {name: hider.questions(read(name, is_dna), spec.words) for name in dict.fromkeys(spec.text)}
@@ -70,19 +70,6 @@ def _report(listener: Listener, name: str, total: int, done: int) -> None:
     listener(Progress(f"Scoring {name}", done, total, "examples"))
 
 
-def _tokenizer_of(checkpoint: Checkpoint) -> Tokenizer:
-    if not (tokenizer := checkpoint.tokenizer):
-        raise InputError(
-            f"{checkpoint} has no tokenizer, so it cannot read text.", "Add one with `maskmill export --tokenizer`."
-        )
-    if tokenizer.vocab_size > (rows := checkpoint.architecture.vocab_size):
-        raise InputError(
-            f"The tokenizer of {checkpoint} has {tokenizer.vocab_size:,} tokens, and the model {rows:,}.",
-            "Give it its own with `maskmill export --tokenizer`.",
-        )
-    return tokenizer
-
-
 def _load(checkpoint: Checkpoint) -> Model:
     model = make_model(checkpoint.architecture, pairs=False).eval()
     if "masked_lm" in load_weights(model, checkpoint.weights).heads:
@@ -91,20 +78,6 @@ def _load(checkpoint: Checkpoint) -> Model:
             "Leave it out, or judge the encoders with `maskmill probe`.",
         )
     return model
-
-
-def _length(spec: CompareSpec, checkpoints: Sequence[Checkpoint]) -> int:
-    """Return the most tokens in a passage. By default, no model is asked beyond the length that it was trained on."""
-    shortest = min(checkpoints, key=lambda checkpoint: checkpoint.architecture.max_length)
-    lengths = [_USUAL_LENGTH, positions := shortest.architecture.max_length]
-    if spec.max_seq_length:
-        if spec.max_seq_length > positions:
-            raise InputError(f"{shortest} has {positions:,} positions.", Phrase("Lower {max_seq_length} to that."))
-        return spec.max_seq_length
-    for origin in map(origin_of, checkpoints):
-        if not origin.started_from:
-            lengths.append(max(phase.max_seq_length or _USUAL_LENGTH for phase in origin.phases))
-    return min(lengths)
 
 
 def _bytes_of(question: Question) -> int:

@@ -18,12 +18,12 @@ from maskmill.storage import absolute, folder_at
 from maskmill.storage.folder import Folder
 from maskmill.tasks.results import Estimate, ProbeResult, ProbeScore
 from maskmill.tasks.task import Task
-from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures
+from maskmill_trainer.judging.contenders import common_length, tokenizer_of
 from maskmill_trainer.judging.probe.kinds import KINDS
 from maskmill_trainer.judging.probe.scoring import scores_of
-from maskmill_trainer.judging.probe.subject import USUAL_LENGTH, Subject
+from maskmill_trainer.judging.probe.subject import Subject
 from maskmill_trainer.judging.probe.tuning import Learner, Recipe
 from maskmill_trainer.objectives import make_model
 
@@ -34,7 +34,7 @@ _USUAL_SEEDS = 3
 def probe(spec: ProbeSpec, task: Task, listener: Listener) -> ProbeResult:
     hardware, kind = Hardware.choose(spec.device, spec.precision), KINDS[task.kind]
     checkpoints = [Checkpoint(name) for name in spec.checkpoints]
-    length, folders = _length(spec, checkpoints), _folders(spec, checkpoints)
+    length, folders = common_length(spec.max_seq_length, checkpoints), _folders(spec, checkpoints)
     memory_fix = Phrase("Lower {max_seq_length} or {batch_size}.")
     predictions = []
     with explain_failures(memory_fix), torch.random.fork_rng([hardware.device] if hardware.is_cuda else []):
@@ -79,16 +79,6 @@ def _scores(names: list[str], task: Task, predictions: list[list[Array]], seed: 
     return scores
 
 
-def _length(spec: ProbeSpec, checkpoints: list[Checkpoint]) -> int:
-    """Return the length at which all models read the task, so that none sees more of a text than another."""
-    shortest = min(checkpoints, key=lambda checkpoint: checkpoint.architecture.max_length)
-    if (most := shortest.architecture.max_length) < (spec.max_seq_length or 0):
-        raise InputError(
-            f"{shortest} has {most} positions.", Phrase("Give {max_seq_length} or less.", max_seq_length=most)
-        )
-    return spec.max_seq_length or min(USUAL_LENGTH, most)
-
-
 def _folders(spec: ProbeSpec, checkpoints: list[Checkpoint]) -> dict[int, Folder]:
     """Return where each checkpoint's fine-tuned model goes, by its number. Refuse a folder that cannot take it."""
     if not spec.out:
@@ -103,21 +93,11 @@ def _folders(spec: ProbeSpec, checkpoints: list[Checkpoint]) -> dict[int, Folder
     return dict(enumerate(folders))
 
 
-def _tokenizer_of(checkpoint: Checkpoint) -> Tokenizer:
-    tokenizer = checkpoint.tokenizer
-    if not tokenizer or tokenizer.vocab_size > checkpoint.architecture.vocab_size:
-        raise InputError(
-            f"{checkpoint} has no tokenizer that fits it, so it cannot read the task.",
-            "Add its own with `maskmill export CHECKPOINT --tokenizer FILE --out DIR`, and probe that folder.",
-        )
-    return tokenizer
-
-
 def _subjects(
     spec: ProbeSpec, task: Task, checkpoints: list[Checkpoint], length: int, hardware: Hardware, listener: Listener
 ) -> Iterator[Subject]:
     """Yield each checkpoint's model in turn, and then one of the first's shape with random weights."""
-    tokenizers = list(map(_tokenizer_of, checkpoints))
+    tokenizers = list(map(tokenizer_of, checkpoints))
     for name, checkpoint, tokenizer in zip(spec.checkpoints, checkpoints, tokenizers, strict=True):
         checkpoint.verify(listener)
         torch.manual_seed(spec.seed)

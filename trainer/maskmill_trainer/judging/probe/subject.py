@@ -22,7 +22,6 @@ from maskmill_trainer.judging.probe.documents import Documents
 from maskmill_trainer.models.encoder import Encoder
 from maskmill_trainer.objectives.model import Model
 
-USUAL_LENGTH = 128
 _MANY_UNKNOWN = 0.1
 _BASES = re.compile(r"(?i)[ACGTUN\s]+")
 _RESIDUES = re.compile(r"[A-Z]+")

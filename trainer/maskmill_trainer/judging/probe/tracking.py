@@ -16,9 +16,10 @@ from maskmill.tasks.task import Task
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
+from maskmill_trainer.judging.contenders import USUAL_LENGTH
 from maskmill_trainer.judging.probe.kinds import KINDS
 from maskmill_trainer.judging.probe.scoring import scores_of
-from maskmill_trainer.judging.probe.subject import USUAL_LENGTH, Subject
+from maskmill_trainer.judging.probe.subject import Subject
 from maskmill_trainer.metrics.training_log import WriteLine
 from maskmill_trainer.objectives.model import Model
 
