@@ -45,7 +45,7 @@ class Ours:
         load_weights(model, checkpoint.weights)
         model.to(hardware.device)
         if spec.compile:
-            model.encoder.compile_layers()
+            model.compile_with()
         self._stepper = Stepper(model, make_optimizer(model, spec), spec.seed, hardware, World(hardware.device))
         self._steps = 0
 

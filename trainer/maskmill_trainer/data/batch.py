@@ -11,8 +11,8 @@ from torch import Tensor
 
 from maskmill.data.examples import Examples
 from maskmill.numeric.arrays import Array
-from maskmill_trainer.models.attention import Method
 from maskmill_trainer.models.encoder import Rows, Tokens, as_indices
+from maskmill_trainer.models.kernel_choice import Method
 
 _Holder = TypeVar("_Holder")
 

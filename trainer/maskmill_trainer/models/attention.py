@@ -1,56 +1,97 @@
-"""Attention over examples that lie one after another in a flat [tokens, width] tensor."""
+"""Attention over documents that lie one after another in a flat [tokens, width] tensor."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention.varlen import varlen_attn
 
 from maskmill.numeric.arrays import Array, lengths_of, offsets_of, positions_of
 from maskmill_trainer.models.dropout import drop
 from maskmill_trainer.models.kernel_choice import Method as Method
 
+MOST_PADDED = 1.25  # Padding makes a group of documents at most this many times as long.
+
 
 @dataclass(frozen=True)
 class Grouping:
-    """How to view flat queries and keys as a few dense [examples, length, width] groups."""
+    """Which keys belong to which queries, in the form that one method of attention needs."""
 
-    shapes: list[tuple[int, int, int]]  # Examples, queries and keys of each group.
-    padded_queries: Tensor | None  # The flat row that fills each place; None where nothing needs padding.
-    real_queries: Tensor | None  # The places that are not padding.
-    padded_keys: Tensor | None
-    key_mask: Tensor | None  # bool [examples, 1, 1, keys]
-    query_offsets: Tensor | None  # int32 [examples + 1], for FlashAttention
-    key_offsets: Tensor | None
+    method: Method
     pairs: int  # How many products of a real query and a real key there are.
 
     @staticmethod
     def of(query_offsets: Array, key_offsets: Array, method: Method) -> "Grouping":
         queries, keys = lengths_of(query_offsets), lengths_of(key_offsets)
-        bounds = np.array([0, len(keys)])
-        if method == "grouped":
-            bounds = np.insert(bounds, 1, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+        pairs = int(queries.astype(np.int64) @ keys)
+        if method == "flash":
+            offsets = [torch.from_numpy(each.astype(np.int32)) for each in (query_offsets, key_offsets)]
+            return Spans(method, pairs, offsets[0], offsets[1], int(queries.max(initial=2)), int(keys.max(initial=2)))
+        bounds = _equal_runs(keys) if method == "grouped" else _similar_runs(keys)
         sizes = lengths_of(bounds)
         query_widths, key_widths = (np.maximum.reduceat(lengths, bounds[:-1]) for lengths in (queries, keys))
+        has_padding = np.minimum.reduceat(keys, bounds[:-1]) < key_widths
         padded_queries, query_is_real = _padding(query_offsets, query_widths.repeat(sizes))
         padded_keys, key_is_real = _padding(key_offsets, key_widths.repeat(sizes))
-
-        def for_flash(offsets: Array) -> Tensor | None:
-            return torch.from_numpy(offsets.astype(np.int32)) if method == "flash" else None
-
-        return Grouping(
-            shapes=list(zip(sizes.tolist(), query_widths.tolist(), key_widths.tolist(), strict=True)),
+        return Groups(
+            method,
+            pairs,
+            shapes=list(map(Shape, sizes.tolist(), query_widths.tolist(), key_widths.tolist(), has_padding.tolist())),
             padded_queries=padded_queries,
             real_queries=None if query_is_real is None else torch.from_numpy(np.flatnonzero(query_is_real)),
             padded_keys=padded_keys,
-            key_mask=None if key_is_real is None else torch.from_numpy(key_is_real.reshape(len(keys), 1, 1, -1)),
-            query_offsets=for_flash(query_offsets),
-            key_offsets=for_flash(key_offsets),
-            pairs=int(queries @ keys),
+            key_is_real=None if key_is_real is None else torch.from_numpy(key_is_real),
         )
+
+    @property
+    def is_for_gpu(self) -> bool:
+        """Whether the model takes its GPU path, which has fewer and larger products, and differs only in rounding."""
+        return self.method != "grouped"
+
+
+@dataclass(frozen=True)
+class Spans(Grouping):
+    """Where each document's queries and keys lie, for FlashAttention."""
+
+    query_offsets: Tensor  # int32 [documents + 1]
+    key_offsets: Tensor
+    most_queries: int  # No document has more. It is at least 2, as PyTorch would compile anew for a 1.
+    most_keys: int
+
+
+class Shape(NamedTuple):
+    documents: int
+    queries: int
+    keys: int
+    has_padded_keys: bool
+
+
+@dataclass(frozen=True)
+class Groups(Grouping):
+    """How to view flat queries and keys as a few dense [documents, length, width] groups."""
+
+    shapes: list[Shape]
+    padded_queries: Tensor | None  # The flat row that fills each place; None where nothing needs padding.
+    real_queries: Tensor | None  # The places that are not padding.
+    padded_keys: Tensor | None
+    key_is_real: Tensor | None  # bool [places]
+
+
+def _equal_runs(lengths: Array) -> Array:
+    """Return the bounds of the runs of documents that have one length."""
+    return np.concatenate([[0], np.flatnonzero(lengths[1:] != lengths[:-1]) + 1, [len(lengths)]])
+
+
+def _similar_runs(lengths: Array) -> Array:
+    """Return the bounds of runs of documents, each of which ends before its padding would pass `MOST_PADDED`."""
+    bounds = [0]
+    while len(rest := lengths[bounds[-1] :]):
+        padded = np.maximum.accumulate(rest) * np.arange(1, len(rest) + 1)
+        too_long = np.flatnonzero(padded > MOST_PADDED * rest.cumsum())
+        bounds.append(bounds[-1] + (too_long[0] if len(too_long) else len(rest)))
+    return np.array(bounds)
 
 
 def _padding(offsets: Array, widths: Array) -> tuple[Tensor, Array] | tuple[None, None]:
@@ -61,44 +102,68 @@ def _padding(offsets: Array, widths: Array) -> tuple[Tensor, Array] | tuple[None
     return torch.from_numpy(np.minimum(index, ends - 1)), index < ends
 
 
-def _select(values: Tensor, index: Tensor | None) -> Tensor:
+def select_rows(values: Tensor, index: Tensor | None) -> Tensor:
+    """Return the rows at `index`, or all if that is None."""
     return values if index is None else values.index_select(0, index)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float) -> Tensor:
-    """Attend within each example. `queries` and the result are [queries, width], and the others [tokens, width]."""
-    width = queries.shape[1]
-    head_width = width // heads
-    kernel_applies = not dropout and queries.element_size() == 2 and head_width % 8 == 0 and head_width <= 128
-    if grouping.query_offsets is not None and kernel_applies:
-        ((_, most_queries, most_keys),) = grouping.shapes
-        q, k, v = (part.view(-1, heads, head_width) for part in (queries, keys, values))
-        attended = varlen_attn(q, k, v, grouping.query_offsets, grouping.key_offsets, most_queries, most_keys)
-        return cast(Tensor, attended).reshape(-1, width)
+    """Attend within each document. `queries` and the result are [queries, width], and the others [tokens, width]."""
+    if isinstance(grouping, Spans):
+        return attend_by_flash(queries, keys, values, grouping, heads, dropout)
+    assert isinstance(grouping, Groups)
     return _attend_in_groups(queries, keys, values, grouping, heads, dropout)
 
 
+def attend_by_flash(
+    queries: Tensor, keys: Tensor, values: Tensor, spans: Spans, heads: int, dropout: float, reach: int | None = None
+) -> Tensor:
+    """Attend as `attend` does. With a `reach`, every token is a query, and sees only so far to either side.
+
+    This operator is the one behind `varlen_attn`, which passes it no dropout, and behind attention on jagged tensors,
+    which passes it no window. PyTorch has its gradient, and compiles it.
+    """
+    q, k, v = (torch.unflatten(part, 1, (heads, -1)) for part in (queries, keys, values))
+    attended: Tensor = torch.ops.aten._flash_attention_forward.default(
+        q,
+        k,
+        v,
+        spans.query_offsets,
+        spans.key_offsets,
+        spans.most_queries,
+        spans.most_keys,
+        dropout_p=dropout,
+        is_causal=False,
+        return_debug_mask=False,
+        window_size_left=reach,
+        window_size_right=reach,
+    )[0]
+    return attended.flatten(1)
+
+
 def _attend_in_groups(
-    queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float
+    queries: Tensor, keys: Tensor, values: Tensor, groups: Groups, heads: int, dropout: float
 ) -> Tensor:
     width = queries.shape[1]
-    query_sizes = [examples * length for examples, length, _ in grouping.shapes]
-    key_sizes = [examples * length for examples, _, length in grouping.shapes]
-    groups = zip(
-        torch.split(_select(queries, grouping.padded_queries), query_sizes),
-        torch.split(_select(keys, grouping.padded_keys), key_sizes),
-        torch.split(_select(values, grouping.padded_keys), key_sizes),
+    query_sizes = [shape.documents * shape.queries for shape in groups.shapes]
+    key_sizes = [shape.documents * shape.keys for shape in groups.shapes]
+    parts = zip(
+        torch.split(select_rows(queries, groups.padded_queries), query_sizes),
+        torch.split(select_rows(keys, groups.padded_keys), key_sizes),
+        torch.split(select_rows(values, groups.padded_keys), key_sizes),
         strict=True,
     )
+    masks = () if groups.key_is_real is None else torch.split(groups.key_is_real, key_sizes)
     results = []
-    for (examples, _, _), group in zip(grouping.shapes, groups, strict=True):
-        q, k, v = (part.view(examples, -1, heads, width // heads).transpose(1, 2) for part in group)
-        results.append(_attend_densely(q, k, v, grouping.key_mask, dropout).transpose(1, 2).reshape(-1, width))
-    return _select(torch.cat(results) if len(results) > 1 else results[0], grouping.real_queries)
+    for index, (shape, group) in enumerate(zip(groups.shapes, parts, strict=True)):
+        q, k, v = (part.view(shape.documents, -1, heads, width // heads).transpose(1, 2) for part in group)
+        mask = masks[index].view(shape.documents, 1, 1, -1) if shape.has_padded_keys else None
+        results.append(_attend_densely(q, k, v, mask, dropout).transpose(1, 2).reshape(-1, width))
+    return select_rows(torch.cat(results) if len(results) > 1 else results[0], groups.real_queries)
 
 
 def _attend_densely(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
-    """Attend within one group. All but the mask are [examples, heads, length, head width]."""
+    """Attend within one group. All but the mask are [documents, heads, length, head width]."""
     if dropout and mask is None and queries.is_cpu:  # PyTorch's fused CPU kernel has no dropout.
         scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
         return drop(scores.softmax(-1), dropout) @ values

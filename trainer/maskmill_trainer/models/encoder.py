@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,7 +14,10 @@ from torch.utils.checkpoint import checkpoint
 
 from maskmill.model_files.architecture import Architecture
 from maskmill.numeric.arrays import Array, positions_of
-from maskmill_trainer.models.attention import Grouping, Method
+from maskmill_trainer.models.attention import Grouping
+from maskmill_trainer.models.compiling import Compiler, compiled
+from maskmill_trainer.models.kernel_choice import Method, flash_takes_heads_of
+from maskmill_trainer.models.layer import Layer
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
@@ -69,7 +72,7 @@ class Encoder(nn.Module, ABC):
     """A network that turns tokens into hidden states. If it has a table of positions, that is called `positions`."""
 
     words: nn.Embedding
-    layers: nn.ModuleList  # Each has a function `dense_part`, which takes the layer and does all after attention.
+    layers: nn.ModuleList  # Each is a Layer.
 
     def __init__(self, config: Architecture) -> None:
         super().__init__()
@@ -79,6 +82,10 @@ class Encoder(nn.Module, ABC):
     def forward(self, tokens: Tokens, rows: Rows | None = None) -> Tensor:
         """Return the last hidden states: [tokens, width], or [rows asked for, width]."""
         return self.encode(self.words(tokens.ids), tokens, rows)
+
+    def method_for(self, best: Method) -> Method:
+        """Return the method to make this encoder's input for, on a device whose best is `best`."""
+        return "padded" if best == "flash" and not flash_takes_heads_of(self.config) else best
 
     @abstractmethod
     def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
@@ -99,14 +106,9 @@ class Encoder(nn.Module, ABC):
             layer = partial(checkpoint, layer, use_reentrant=False)
         return layer(*inputs)
 
-    def compile_layers(self) -> None:
-        """Compile each layer's dense part. It has one varying size, while attention's groups differ in every batch."""
-        # The compiled parts are small enough for DDP to overlap communication with them as they are.
-        torch._dynamo.config.optimize_ddp = False
-        layers: list[Any] = list(self.layers)
-        compiled = torch.compile(layers[0].dense_part, dynamic=True)
-        for layer in layers:
-            layer.dense_part = compiled
+    def compile_layers(self, compiler: Compiler = compiled) -> None:
+        for layer in self.layers:
+            cast(Layer, layer).compile_with(compiler)
 
 
 def draw_weights(model: nn.Module, deviation_of: Callable[[str], float], cutoff: float = 2.0) -> None:

@@ -9,7 +9,8 @@ from maskmill.data.examples import Examples
 from maskmill.model_files.architecture import Architecture
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.models import family_of
-from maskmill_trainer.models.attention import Method
+from maskmill_trainer.models.compiling import Compiler, compiled
+from maskmill_trainer.models.kernel_choice import Method
 from maskmill_trainer.objectives.objective import Objective
 from maskmill_trainer.objectives.word_table import look_up
 
@@ -35,7 +36,14 @@ class Model(nn.Module):
         return sum(weight.numel() for weight in self.parameters())
 
     def batch_of(self, examples: Examples, method: Method = "grouped") -> Batch:
-        return Batch.of(examples, {name: objective.rows for name, objective in self.objectives.items()}, method)
+        heads = {name: objective.rows for name, objective in self.objectives.items()}
+        return Batch.of(examples, heads, self.encoder.method_for(method))
+
+    def compile_with(self, compiler: Compiler = compiled) -> None:
+        """Have the layers and the loss compiled when they next run."""
+        self.encoder.compile_layers(compiler)
+        for objective in self.objectives.values():
+            objective.compile_with(compiler)
 
     def forward(self, batch: Batch) -> dict[str, Any]:
         """Return each head's output, from one pass of the encoder."""

@@ -9,6 +9,7 @@ from maskmill.data.examples import Examples
 from maskmill.model_files.architecture import Architecture
 from maskmill.numeric.arrays import Array
 from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.models.compiling import Compiler
 
 
 class Scored(NamedTuple):
@@ -53,6 +54,9 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def total_weight(self, batch: Batch) -> float:
         """Return the batch's part of the divisor that makes a step's summed loss a mean."""
+
+    def compile_with(self, compiler: Compiler) -> None:
+        """Compile what repays it in the head and its loss, if anything does."""
 
     def products(self, rows: int) -> int:
         """Count the multiplications in the head's matrix products for so many rows."""

@@ -168,7 +168,7 @@ def _set_up(
         size = find_micro_batch_size(model, largest, hardware, settings.micro_batch_size, neighbours, at_most)
         state.set_micro_batch_size(size)
     if settings.compile:
-        model.encoder.compile_layers()
+        model.compile_with()
     tokenizer = mix.shape.tokenizer or (checkpoint.tokenizer if checkpoint else None)
     loader = Loader(feeds, mix.example_shares, settings.batch_size)
     return RunSetup(mix, loader, tokenizer, hardware, world, model, optimizer, Schedule.saved(settings), state)

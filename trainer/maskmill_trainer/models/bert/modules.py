@@ -1,18 +1,20 @@
 """The encoder of BERT, ALBERT and RoBERTa."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from maskmill.model_files.architecture.bert import BertArchitecture
-from maskmill_trainer.models.attention import Grouping, attend
+from maskmill_trainer.models.attention import Grouping, attend, select_rows
 from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
+from maskmill_trainer.models.layer import Layer
 
 
-class BertLayer(nn.Module):
+class BertLayer(Layer):
     def __init__(self, config: BertArchitecture) -> None:
         super().__init__()
         width = config.hidden_size
@@ -25,19 +27,31 @@ class BertLayer(nn.Module):
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout_prob)
         self.output_dropout = Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
-        self.dense_part: Callable[[BertLayer, Tensor, Tensor], Tensor] = BertLayer._dense_part
 
-    def forward(self, hidden: Tensor, context: Tensor, grouping: Grouping) -> Tensor:
-        """Advance the rows `hidden` [queries, width], which attend to `context` [tokens, width]."""
+    def attention_part(
+        self, hidden: Tensor, grouping: Grouping, computed: Tensor | None, *_: Any
+    ) -> tuple[Tensor, Tensor]:
+        own = select_rows(hidden, computed)
+        if not grouping.is_for_gpu:
+            queries, keys, values = self.query(own), self.key(hidden), self.value(hidden)
+        elif computed is None:
+            queries, keys, values = _in_one_product(hidden, self.query, self.key, self.value)
+        else:
+            queries, (keys, values) = self.query(own), _in_one_product(hidden, self.key, self.value)
         dropout = self.attention_dropout if self.training else 0.0
-        attended = attend(self.query(hidden), self.key(context), self.value(context), grouping, self.heads, dropout)
-        return self.dense_part(self, hidden, attended)
+        return own, attend(queries, keys, values, grouping, self.heads, dropout)
 
-    def _dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
+    def dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.dropout(self.attention_output(attended)))
         expanded = self.activation(self.expand(hidden))
         output: Tensor = self.output_norm(hidden + self.output_dropout(self.contract(expanded)))
         return output
+
+
+def _in_one_product(hidden: Tensor, *projections: nn.Linear) -> tuple[Tensor, ...]:
+    """Apply several projections at once. Their weights stay apart, as files and LAMB's trust ratios have them."""
+    weight, bias = torch.cat([each.weight for each in projections]), torch.cat([each.bias for each in projections])
+    return functional.linear(hidden, weight, bias).chunk(len(projections), dim=1)
 
 
 class BertEncoder(Encoder):
@@ -60,11 +74,10 @@ class BertEncoder(Encoder):
         hidden = self.widen(self.dropout(self.embedding_norm(hidden)))
         *early, last = self.config.layer_order
         for index in early:
-            hidden = self.run_layer(index, hidden, hidden, tokens.grouping)
+            hidden = self.run_layer(index, hidden, tokens.grouping, None)
         if rows is None:
-            return self.run_layer(last, hidden, hidden, tokens.grouping)
-        computed = self.run_layer(last, hidden.index_select(0, rows.computed), hidden, rows.grouping)
-        return computed.index_select(0, rows.asked)
+            return self.run_layer(last, hidden, tokens.grouping, None)
+        return self.run_layer(last, hidden, rows.grouping, rows.computed).index_select(0, rows.asked)
 
     def products(self, tokens: Tokens, rows: Rows) -> int:
         config, width, count = self.config, self.config.hidden_size, len(tokens.ids)

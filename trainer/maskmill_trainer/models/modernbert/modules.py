@@ -1,33 +1,47 @@
 """The encoder of ModernBERT."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from maskmill.model_files.architecture.modernbert import ModernArchitecture
-from maskmill_trainer.models.attention import attend
+from maskmill_trainer.models.attention import Grouping, Spans, attend, attend_by_flash, select_rows
 from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
+from maskmill_trainer.models.layer import Layer
 from maskmill_trainer.models.modernbert.local_attention import attend_locally, window_mask
 
 _OUTPUTS = ("attention_output.weight", "contract.weight", "transform.weight")
 
 
-def rotations(positions: Tensor, head_width: int, base: float) -> Tensor:
-    """Return the rotary turn of each position, as complex [tokens, 1, head_width / 2]."""
-    frequencies = 1 / base ** (torch.arange(0, head_width, 2, device=positions.device) / head_width)
-    angles = positions[:, None, None].float() * frequencies
+def rotations(tokens: Tokens, head_width: int, base: float) -> Tensor:
+    """Return the rotary turn of each token, as complex [tokens, 1, head_width / 2].
+
+    For a GPU it is real [tokens, 1, head_width], the cosines and then the sines, as complex numbers do not compile.
+    """
+    frequencies = 1 / base ** (torch.arange(0, head_width, 2, device=tokens.positions.device) / head_width)
+    angles = tokens.positions[:, None, None].float() * frequencies
+    if tokens.grouping.is_for_gpu:
+        return torch.cat([angles.cos(), angles.sin()], dim=2)
     return torch.complex(angles.cos(), angles.sin())
 
 
-class ModernLayer(nn.Module):
+def _rotated(values: Tensor, turns: Tensor) -> Tensor:
+    """Rotate `values` [tokens, width] by real `turns`. Feature i of a head is paired with i + head_width / 2."""
+    first, second = torch.unflatten(values, 1, (-1, turns.shape[2])).chunk(2, dim=2)
+    cosines, sines = turns.chunk(2, dim=2)
+    halves = [first * cosines - second * sines, second * cosines + first * sines]
+    return torch.cat([half.to(values.dtype) for half in halves], dim=2).flatten(1)
+
+
+class ModernLayer(Layer):
     def __init__(self, config: ModernArchitecture, index: int) -> None:
         super().__init__()
         width, norm = config.hidden_size, partial(nn.LayerNorm, eps=config.norm_eps, bias=config.norm_bias)
-        self.heads = config.num_attention_heads
+        self.heads, self.reach = config.num_attention_heads, config.reach if config.is_local[index] else None
         self.attention_norm = norm(width) if index else nn.Identity()  # The embeddings have just been normalised.
         self.qkv = nn.Linear(width, 3 * width, config.attention_bias)
         self.attention_output = nn.Linear(width, width, config.attention_bias)
@@ -36,28 +50,31 @@ class ModernLayer(nn.Module):
         self.expand = nn.Linear(width, 2 * config.intermediate_size, config.mlp_bias)
         self.activation, self.dropout = ACTIVATIONS[config.hidden_activation], Dropout(config.mlp_dropout)
         self.contract = nn.Linear(config.intermediate_size, width, config.mlp_bias)
-        self.dense_part: Callable[[ModernLayer, Tensor, Tensor], Tensor] = ModernLayer._dense_part
 
-    def forward(
-        self, hidden: Tensor, tokens: Tokens, rows: Rows | None, turns: Tensor, window: Tensor | None
-    ) -> Tensor:
-        """Advance `hidden` [tokens, width], or only the computed ones of `rows`. A local layer has a `window`."""
-
-        def computed(values: Tensor) -> Tensor:
-            return values.index_select(0, rows.computed) if rows else values
-
-        normed, dropout = self.attention_norm(hidden), self.attention_dropout.p if self.training else 0.0
-        keys, values = self._project(normed, 1, turns), self._project(normed, 2, None)
-        if window is None:
-            queries = self._project(computed(normed), 0, computed(turns))
-            attended = attend(queries, keys, values, (rows or tokens).grouping, self.heads, dropout)
+    def attention_part(
+        self, hidden: Tensor, grouping: Grouping, computed: Tensor | None, *rest: Any
+    ) -> tuple[Tensor, Tensor]:
+        """`rest` is the rotary turns, and the `window_mask` where one is needed. A local layer has all as queries."""
+        (turns, window), dropout = rest, self.attention_dropout.p if self.training else 0.0
+        normed, asking = self.attention_norm(hidden), None if self.reach else computed
+        if grouping.is_for_gpu:
+            queries, keys, values = self.qkv(normed).chunk(3, dim=1)
+            queries, keys = select_rows(_rotated(queries, turns), asking), _rotated(keys, turns)
         else:
-            queries = self._project(normed, 0, turns)
-            attended = computed(attend_locally(queries, keys, values, window, self.heads, dropout))
-        return self.dense_part(self, computed(hidden), attended)
+            keys, values = self._project(normed, 1, turns), self._project(normed, 2, None)
+            queries = self._project(select_rows(normed, asking), 0, select_rows(turns, asking))
+        if not self.reach:
+            attended = attend(queries, keys, values, grouping, self.heads, dropout)
+        elif isinstance(grouping, Spans):
+            attended = attend_by_flash(queries, keys, values, grouping, self.heads, dropout, self.reach)
+        else:
+            attended = attend_locally(queries, keys, values, window, self.heads, dropout)
+        if self.reach:
+            attended = select_rows(attended, computed)
+        return select_rows(hidden, computed), attended
 
     def _project(self, normed: Tensor, part: int, turns: Tensor | None) -> Tensor:
-        """Return the queries, keys or values, which are parts 0, 1 and 2, rotated by `turns`.
+        """Return the queries, keys or values, which are parts 0, 1 and 2, rotated by complex `turns`.
 
         A rotation pairs feature i of a head with i + width / 2. Putting each pair's weights side by side makes it one
         complex product, and changes no query's product with a key.
@@ -77,7 +94,7 @@ class ModernLayer(nn.Module):
         pairs = torch.view_as_complex(torch.unflatten(projected.float(), 1, (self.heads, -1, 2)))
         return torch.view_as_real(pairs * turns).flatten(1).to(projected.dtype)
 
-    def _dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
+    def dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = hidden + self.attention_dropout(self.attention_output(attended))
         inputs, gates = self.expand(self.feed_norm(hidden)).chunk(2, dim=1)
         output: Tensor = hidden + self.contract(self.dropout(self.activation(inputs) * gates))
@@ -96,14 +113,16 @@ class ModernEncoder(Encoder):
         self.final_norm = norm(width)
 
     def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
-        config, positions = self.config, tokens.positions
-        head_width = config.hidden_size // config.num_attention_heads
-        far = rotations(positions, head_width, config.global_rope_theta), None
-        near = rotations(positions, head_width, config.local_rope_theta), window_mask(positions, config.reach)
+        config, head_width = self.config, self.config.hidden_size // self.config.num_attention_heads
+        window = None if isinstance(tokens.grouping, Spans) else window_mask(tokens.positions, config.reach)
+        far = rotations(tokens, head_width, config.global_rope_theta), None
+        near = rotations(tokens, head_width, config.local_rope_theta), window
         hidden = self.dropout(self.embedding_norm(words))
         for index, is_local in enumerate(config.is_local):
-            is_last = index == len(self.layers) - 1
-            hidden = self.run_layer(index, hidden, tokens, rows if is_last else None, *(near if is_local else far))
+            own_rows = rows if index == len(self.layers) - 1 else None
+            grouping = own_rows.grouping if own_rows and not is_local else tokens.grouping
+            computed = own_rows.computed if own_rows else None
+            hidden = self.run_layer(index, hidden, grouping, computed, *(near if is_local else far))
         states: Tensor = self.final_norm(hidden.index_select(0, rows.asked) if rows else hidden)
         return states
 
