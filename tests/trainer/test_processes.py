@@ -4,17 +4,22 @@ import dataclasses
 import json
 import os
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from maskmill import MaskmillError
+from maskmill_trainer import training
+from maskmill_trainer.step import Stepper
 from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
     at_step,
     command_of,
     metrics_of,
+    notices,
     saved_steps,
     scored,
     started,
@@ -28,9 +33,12 @@ RUN = {"steps": 24, "batch_size": 7, "dropout": 0, "log_every": 1, "learning_rat
 ENDLESS = {"steps": 100_000, "save_every": 5}
 # Each node runs its commands in turn, and prints the status, output and errors of each. The first command joins the
 # others as torchrun arranges it, and the rest use a process group that their caller has set up.
-NODE = """
+NODE = '''
 import contextlib, io, json, os, sys, torch
+from concurrent.futures import wait
+from unittest.mock import patch
 from maskmill_cli.main import main
+from maskmill_trainer.data.prefetch import Prefetcher
 from maskmill_trainer.step import Stepper
 
 def outcome(command):
@@ -46,13 +54,33 @@ def take_with_nan_on_rank_1(self, index, *rest, take=Stepper.take):
     with self.model.heads.masked_lm.register_forward_hook(lambda _, __, output: output * factor):
         return take(self, index, *rest)
 
+def exchanges_by_step(command):
+    """Count all exchanges but the gradients' from each step's start to the next's, with a loader that keeps up."""
+    counts = [0]
+    def counted(exchange):
+        def call(*arguments):
+            counts[-1] += 1
+            return exchange(*arguments)
+        return call
+    def peek(self, index, peek=Prefetcher.peek):
+        wait(self._pending.values())
+        return peek(self, index)
+    with (
+        patch.multiple(torch.distributed, **{name: counted(getattr(torch.distributed, name)) for name in EXCHANGES}),
+        patch.object(Stepper, "take", lambda *arguments, take=Stepper.take: counts.append(0) or take(*arguments)),
+        patch.object(Prefetcher, "peek", peek),
+    ):
+        return outcome(command)[0], counts[1:-1]
+
+EXCHANGES = ("all_reduce", "all_gather", "all_gather_object", "broadcast", "barrier")
 rank, commands = int(os.environ["RANK"]), json.loads(sys.argv[2])
 outcomes = {"train": outcome(commands.pop("train"))}
 torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}", world_size=2, rank=rank)
+outcomes["exchanges"] = exchanges_by_step(commands.pop("exchanges"))
 Stepper.take = take_with_nan_on_rank_1
 print(json.dumps(outcomes | {name: outcome(command) for name, command in commands.items()}))
 torch.distributed.destroy_process_group()
-"""
+'''
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +115,7 @@ def nodes(dynamic, alone, tmp_path_factory):
     def node(rank):
         commands = {
             "train": [*command_of(dynamic, folder / "train", **RUN)[2:], "--json"],
+            "exchanges": command_of(dynamic, folder / "exchanges", steps=6, log_every=2, micro_batch_size=1)[2:],
             "one batch": [*scoring, f"--batch-size={dynamic.split('eval').rows}"],
             "other seeds": command_of(dynamic, folder / "seeds", seed=rank + 1)[2:],
             "nan": command_of(dynamic, folder / "nan", steps=9, save_every=4, max_bad_steps=2)[2:],
@@ -114,6 +143,10 @@ def test_evaluation_counts_each_example_once_though_a_rank_has_none(dynamic, alo
     assert json.loads(output) == pytest.approx(dataclasses.asdict(scored(dynamic, alone[0])))
 
 
+def test_a_step_has_one_exchange_besides_the_gradients_even_when_it_is_logged(nodes):
+    assert nodes[1]["exchanges"] == ([0, [1] * 5], [0, [1] * 5])
+
+
 def test_nodes_with_different_commands_are_refused(nodes):
     for status, _, errors in nodes[1]["other seeds"]:
         assert (status, "Rank 0 has seed 1 and rank 1 has 2" in errors) == (2, True)
@@ -132,6 +165,28 @@ def test_a_run_goes_from_one_process_to_three_and_back_unchanged(dynamic, alone,
     assert trained(dynamic, tmp_path, max_time=1e-6, **RUN).steps == 1
     assert trained(dynamic, tmp_path, processes=3, micro_batch_size=2, max_time=1e-6, **RUN).steps == 2
     trained(dynamic, tmp_path, **RUN)
+    assert_same_run(tmp_path, alone)
+
+
+def out_of_memory_on_rank_1(spec, *rest):
+    """A rank's work. Rank 1 has room for only two examples from the fourth step on, and the other is left waiting."""
+    accumulate, steps = Stepper._accumulate, iter(range(100))
+
+    def limited(stepper, batches, counts):
+        if next(steps) >= 3 and os.environ["RANK"] == "1" and batches[0].examples > 2:
+            raise torch.OutOfMemoryError
+        return accumulate(stepper, batches, counts)
+
+    Stepper._accumulate = limited
+    return training._train_here(spec, *rest)
+
+
+def test_a_rank_out_of_memory_restarts_all_from_the_last_checkpoint(dynamic, alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_train_here", out_of_memory_on_rank_1)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+    said = notices(dynamic, tmp_path, processes=2, save_every=2, overwrite=True, **RUN)
+    assert "Memory ran out after step 3. The run goes on from its last checkpoint with --micro-batch-size 2." in said
+    assert "Resuming from the checkpoint of step 2" in said
     assert_same_run(tmp_path, alone)
 
 

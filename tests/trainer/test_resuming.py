@@ -278,15 +278,15 @@ def spoil(monkeypatch):
     """Makes the loss NaN in the given calls, which count from 1. Each step makes one."""
 
     def start(calls):
-        accumulate, made = Stepper.accumulate_gradients, []
+        take, made = Stepper.take, []
 
-        def spoiled(stepper, batches):
+        def spoiled(stepper, *arguments):
             made.append(None)
             factor = torch.nan if len(made) in calls else 1
             with stepper.model.heads.masked_lm.register_forward_hook(lambda _, __, output: output * factor):
-                return accumulate(stepper, batches)
+                return take(stepper, *arguments)
 
-        monkeypatch.setattr(Stepper, "accumulate_gradients", spoiled)
+        monkeypatch.setattr(Stepper, "take", spoiled)
 
     return start
 

@@ -1,13 +1,14 @@
 """`train`: start the processes, and in each take up the run's folder, start or resume, and run the loop."""
 
 import contextlib
+import gc
 import math
 import time
 from functools import partial
 
 from maskmill.data.fit import require_examples_for
 from maskmill.errors import InputError
-from maskmill.events import Listener, ignore
+from maskmill.events import Listener, Notice, ignore
 from maskmill.model_files.checkpoint import refuse_named_size
 from maskmill.phrases import Phrase
 from maskmill.runs.mix import Mix
@@ -18,7 +19,7 @@ from maskmill_trainer.checkpoint.run_record import RunRecord
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures, gpu_count
 from maskmill_trainer.distributed.launcher import launch
 from maskmill_trainer.distributed.world import World, is_launched, joined
-from maskmill_trainer.loop import Loop
+from maskmill_trainer.loop import Loop, RestartNeededError
 from maskmill_trainer.metrics.result import TrainResult, result_of
 from maskmill_trainer.setup.branching import with_inherited
 from maskmill_trainer.setup.run_setup import new_run, resumed_run
@@ -36,6 +37,21 @@ def train(spec: TrainSpec, listener: Listener = ignore) -> TrainResult:
     """
     deadline, gpus = time.monotonic() + (spec.max_time or math.inf), gpu_count(spec.device)
     spec = with_inherited(spec)
+    while True:
+        try:
+            return _start(spec, gpus, deadline, listener)
+        except RestartNeededError as error:
+            if is_launched():  # Only their launcher can end the other processes.
+                raise
+            size = error.micro_batch_size
+            sequel = Phrase("The run goes on from its last checkpoint with {micro_batch_size}.", micro_batch_size=size)
+            listener(Notice(Phrase("{} {}", error.cause, sequel), warning=True))
+        gc.collect()  # The failed attempt's tensors.
+        overwrite = spec.overwrite and not RunFolder(spec.out).checkpoints.steps()  # Any that are there are ours.
+        spec = spec.model_copy(update={"micro_batch_size": size, "overwrite": overwrite})
+
+
+def _start(spec: TrainSpec, gpus: int, deadline: float, listener: Listener) -> TrainResult:
     count = spec.processes or min(gpus, spec.batch_size)
     if is_launched() or count <= 1:
         return _train_here(spec, deadline, listener)
@@ -78,6 +94,8 @@ def _train_here(spec: TrainSpec, deadline: float, listener: Listener, rendezvous
                 setup = new_run(spec, mix, hardware, world, listener)
         setup.state.set_micro_batch_size(min(world.gather(setup.state.settings.micro_batch_size)))
         setup.announce(listener)
+        if spec.compile is None:
+            setup.try_compiler(listener)
         record = RunRecord(run, saved, setup.state, setup.model, setup.optimizer, setup.tokenizer, world)
         record.start(listener)
         ending = Loop(setup, record, listener, task).run(deadline)

@@ -228,7 +228,10 @@ class ExecutionSettings(DeviceSettings):
     precision: Precision = Field(
         "auto", description="auto: bf16 where the hardware has it, fp16 on a V100 or a T4, else fp32."
     )
-    compile: bool = Field(False, description="Fuse each layer's dense part with torch.compile.")
+    compile: bool | None = Field(
+        None,
+        description="Fuse the layers with torch.compile. Default: on a GPU, for a run that repays it.",
+    )
     activation_checkpointing: bool = Field(False, description="Save memory by computing each layer twice.")
     log_every: int = Field(10, ge=1, description="Steps between lines of metrics.jsonl.")
     eval_every: int | None = Field(

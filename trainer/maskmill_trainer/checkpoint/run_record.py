@@ -3,7 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 
+import torch
+from torch import Tensor
+
+from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS
@@ -20,6 +25,11 @@ from maskmill_trainer.distributed.world import World
 from maskmill_trainer.metrics.tensorboard_log import TensorBoardLog
 from maskmill_trainer.objectives.model import Model
 from maskmill_trainer.optim.optimizer import Optimizer
+
+
+def writes_behind(device: torch.device) -> bool:
+    """Return whether checkpoints are written while training goes on. On the CPU, both would need the same memory."""
+    return device.type == "cuda"
 
 
 class RunRecord:
@@ -40,10 +50,21 @@ class RunRecord:
         self._may_have_model = saved is not None
         self._metrics: Log | None = None
         self._board: TensorBoardLog | None = None
+        self._log_failure: OSError | MaskmillError | None = None
+        self._writer = ThreadPoolExecutor(1, "maskmill-save")
+        self._writing: Future[None] | None = None
+        self._begun: RunState | None = None  # The state of a save that is not yet settled.
 
     @property
     def saved_step(self) -> int | None:
-        return self._saved.step if self._saved else None
+        """The step of the newest checkpoint, which may still be on its way."""
+        newest = self._begun or self._saved
+        return newest.step if newest else None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether this process knows of a failed write, which `settle` will raise."""
+        return bool(self._log_failure or (self._writing and self._writing.done() and self._writing.exception()))
 
     def start(self, listener: Listener) -> None:
         """Remove what the run will write again, and open its logs."""
@@ -73,33 +94,67 @@ class RunRecord:
             listener(Notice(message, warning=True))
 
     def log(self, split: str, figures: Mapping[str, float | None]) -> None:
-        with self._world.together():
-            if self._metrics and self._board:
-                line = json.dumps({"step": self._state.step, "split": split, **figures}, allow_nan=False)
+        """Add a line. A failure is kept for `settle`, so that the processes need not meet for every line."""
+        if self._metrics and self._board and not self._log_failure:
+            line = json.dumps({"step": self._state.step, "split": split, **figures}, allow_nan=False)
+            try:
                 self._metrics.append(f"{line}\n".encode())
                 self._board.add(self._state.step, split, figures)
+            except (OSError, MaskmillError) as error:
+                self._log_failure = error
 
-    def save(self) -> None:
-        """Bring the newest checkpoint up to the state, and remove those that are no longer kept."""
-        state = self._state
+    def save(self, behind: bool = False) -> None:
+        """Bring the newest checkpoint up to the state, and remove those that are no longer kept.
+
+        With `behind`, a GPU goes on as soon as its tensors are copied to main memory, and a thread writes them.
+        """
+        self.settle()
+        state, behind = self._state.model_copy(deep=True), behind and writes_behind(self._world.device)
         with self._world.together():
             if self._metrics and self._board:  # The logs go first, as a resumed run will not repeat these steps.
                 self._metrics.flush()
                 self._board.log.flush()
             if self._world.is_first and state != self._saved:
-                if state.step == self.saved_step:  # The same weights, evaluated since.
-                    self._run.checkpoints.update(state)
+                weights, optimizer = self._model.state_dict(), optimizer_tensors(self._model, self._optimizer)
+                if behind:
+                    self._writing = self._writer.submit(self._write, state, _copied(weights), _copied(optimizer))
                 else:
-                    if self._may_have_model:  # A finished run has been made longer, and may stop before its new end.
-                        self._run.retire_model()
-                        self._may_have_model = False
-                    self._run.checkpoints.save(state, self._checkpoint_files())
-                self._run.checkpoints.prune(state, self._keep)
-        self._saved = state.model_copy(deep=True)
+                    self._write(state, weights, optimizer)
+        self._begun = state
+        if not behind:
+            self.settle()
 
-    def _checkpoint_files(self) -> Iterator[tuple[str, bytes]]:
-        yield OPTIMIZER, as_safetensors(optimizer_tensors(self._model, self._optimizer))
-        yield from model_files(self._model, self._tokenizer)
+    def settle(self) -> None:
+        """Wait for the checkpoint that is being written. Raise its failure, or the log's, in every process."""
+        begun, writing, log_failure = self._begun, self._writing, self._log_failure
+        self._begun = self._writing = self._log_failure = None
+        with self._world.together():
+            if writing:
+                writing.result()
+        if begun:
+            self._saved = begun
+            self._state.sha256, self._state.model_sha256 = begun.sha256, begun.model_sha256
+        with self._world.together():
+            if log_failure:
+                raise log_failure
+
+    def close(self) -> None:
+        """Let a checkpoint that is on its way arrive, as a run that has failed goes on from it."""
+        self._writer.shutdown()
+
+    def _write(self, state: RunState, weights: dict[str, Tensor], optimizer: dict[str, Tensor]) -> None:
+        def files() -> Iterator[tuple[str, bytes]]:
+            yield OPTIMIZER, as_safetensors(optimizer)
+            yield from model_files(self._model, self._tokenizer, weights=weights)
+
+        if self._saved and state.step == self._saved.step:  # The same weights, evaluated since.
+            self._run.checkpoints.update(state)
+        else:
+            if self._may_have_model:  # A finished run has been made longer, and may stop before its new end.
+                self._run.retire_model()
+                self._may_have_model = False
+            self._run.checkpoints.save(state, files())
+        self._run.checkpoints.prune(state, self._keep)
 
     def export(self, mix: Mix) -> None:
         """Write the final model. If it is there already it is left alone, with its owner's changes to the card."""
@@ -116,3 +171,7 @@ class RunRecord:
             folder.remove(CONFIG)
             folder.put(MODEL_CARD, model_card(self._model, self._tokenizer, with_data(state, mix)).encode())
             save_model(self._model, self._tokenizer, folder)
+
+
+def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}

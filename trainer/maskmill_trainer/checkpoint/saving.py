@@ -1,7 +1,7 @@
 """Writing a model as the files that `transformers` loads."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import safetensors.torch
 from torch import Tensor
@@ -31,9 +31,10 @@ def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
     return files
 
 
-def weights_file(model: Model, without: Collection[str] = ()) -> bytes:
+def weights_file(model: Model, without: Collection[str] = (), weights: Mapping[str, Tensor] | None = None) -> bytes:
+    """Return the file of the model's weights, or of `weights`, which is an earlier copy of its `state_dict`."""
     config = model.config
-    named = {exported_name(config, name): tensor for name, tensor in model.state_dict().items()}
+    named = {exported_name(config, name): tensor for name, tensor in (weights or model.state_dict()).items()}
     tensors = {name: tensor for name, tensor in named.items() if name not in without}
     # Without this copy, `transformers` 4.44 to 4.49 load ALBERT and RoBERTa with an output bias of zero.
     if (second_name := family_of(config).tied_bias) and (bias := exported_name(config, WORD_BIAS)) in tensors:
@@ -54,11 +55,14 @@ def _exported_class(model: Model, without: Collection[str]) -> str:
 
 
 def model_files(
-    model: Model, tokenizer: Tokenizer | None, without: Collection[str] = ()
+    model: Model,
+    tokenizer: Tokenizer | None,
+    without: Collection[str] = (),
+    weights: Mapping[str, Tensor] | None = None,
 ) -> Iterator[tuple[str, bytes]]:
     """Yield each file's name and content. The config comes last, so that a folder that has one is whole."""
     config = model.config
-    yield WEIGHTS, weights_file(model, without)
+    yield WEIGHTS, weights_file(model, without, weights)
     values = {"architectures": [_exported_class(model, without)], **config.as_config()}
     if model.carried:
         values |= config.task_config()

@@ -35,6 +35,16 @@ class Prefetcher:
                 self._pending[wanted] = self._thread.submit(self._make, wanted)
         return self._pending.pop(index).result()
 
+    def peek(self, index: int) -> Fetched | None:
+        """Return what `fetch` will, if that is ready and has no fault."""
+        future = self._pending.get(index)
+        return future.result() if future and future.done() and not future.exception() else None
+
+    def resize(self, micro_batch_size: int) -> None:
+        """Make micro-batches of this size from now on, and forget those that are made."""
+        self._micro_batch_size = micro_batch_size
+        self._pending.clear()
+
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 

@@ -10,7 +10,7 @@ import torch
 from maskmill.errors import InputError, MaskmillError
 from maskmill.phrases import Phrase, first_line
 from maskmill_trainer.distributed.gpus import Gpu, usable_gpus
-from maskmill_trainer.models.attention import Method
+from maskmill_trainer.models.kernel_choice import Method, attention_kernel
 
 CPU_KERNEL_LIMITS = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -43,8 +43,8 @@ class Hardware:
         if precision == "bf16" and not gpu.has_bf16:
             raise InputError(f"{gpu.name} has no bf16.", Phrase("Use {precision}.", precision=gpu.best_precision))
         precision = gpu.best_precision if precision == "auto" else precision
-        flash = torch.backends.cuda.is_flash_attention_available() and gpu.capability >= (8, 0)
-        return Hardware(torch.device("cuda", index), precision, "flash" if flash else "padded")
+        kernel = attention_kernel(None, precision, gpu.capability, torch.backends.cuda.is_flash_attention_available())
+        return Hardware(torch.device("cuda", index), precision, kernel.method)
 
     @property
     def is_cuda(self) -> bool:
@@ -87,6 +87,6 @@ def explain_failures(memory_fix: str) -> Iterator[None]:
             raise MaskmillError("Out of memory.", memory_fix) from None
         if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             raise MaskmillError(
-                f"torch.compile failed: {first_line(error)}.", Phrase("Mend that, or leave {compile} out.")
+                f"torch.compile failed: {first_line(error)}.", Phrase("Mend that, or use {compile}.", compile=False)
             ) from None
         raise

@@ -1,14 +1,15 @@
 """The processes of a run, and how they agree. A single process is a world of one, and communicates nothing."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 
 from maskmill.errors import InputError, MaskmillError, explain
 from maskmill.phrases import first_line
@@ -16,6 +17,7 @@ from maskmill.phrases import first_line
 # The others wait while the first process downloads, verifies or saves.
 _PATIENCE = timedelta(hours=1)
 Value = TypeVar("Value")
+Addends = Mapping[str, Tensor | Sequence[float]]  # Each is a vector, on the device or on the host.
 
 
 class LostContactError(MaskmillError):
@@ -36,11 +38,21 @@ class World:
         return self.rank == 0
 
     def sum(self, values: Sequence[float]) -> list[float]:
+        return self.sum_each({"values": values})["values"]
+
+    def sum_each(self, addends: Addends) -> dict[str, list[float]]:
+        """Sum each named vector over the processes, with one exchange and one wait for the device in all."""
+        tensors = {name: each for name, each in addends.items() if isinstance(each, Tensor)}
+        lists = {name: list(each) for name, each in addends.items() if not isinstance(each, Tensor)}
+        parts, on_host = [each.double() for each in tensors.values()], list(itertools.chain(*lists.values()))
         if self.size == 1:
-            return list(values)
-        tensor = torch.tensor(values, dtype=torch.float64, device=self.device)
-        distributed.all_reduce(tensor)
-        return tensor.tolist()
+            sums = iter([*(torch.cat(parts).tolist() if parts else []), *on_host])
+        else:
+            pinned = torch.tensor(on_host, dtype=torch.float64, pin_memory=self.device.type == "cuda")
+            joint = torch.cat([*parts, pinned.to(self.device, non_blocking=True)])  # A plain copy would wait too.
+            distributed.all_reduce(joint)
+            sums = iter(joint.tolist())
+        return {name: list(itertools.islice(sums, len(addends[name]))) for name in [*tensors, *lists]}
 
     def any(self, flag: bool) -> bool:
         return self.sum([flag])[0] > 0

@@ -20,7 +20,7 @@ from maskmill_trainer.objectives.sums import Sums, Totals
 
 class Scorer:
     def __init__(self, model: Model, hardware: Hardware, world: World, batch_size: int) -> None:
-        self.model, self._hardware, self.world, self._batch_size = model, hardware, world, batch_size
+        self.model, self._hardware, self.world, self.batch_size = model, hardware, world, batch_size
         self._frequencies: dict[Dataset, Frequencies] = {}
 
     def score(
@@ -72,8 +72,8 @@ class Scorer:
         """Yield this process's batches, each with the number of examples before it. The processes take turns."""
         turn = done = 0
         for block in dataset.masked_blocks(split, total):
-            for start in range(0, len(block), self._batch_size):
+            for start in range(0, len(block), self.batch_size):
                 if turn % self.world.size == self.world.rank:
-                    yield done + start, block.take(np.arange(start, min(start + self._batch_size, len(block))))
+                    yield done + start, block.take(np.arange(start, min(start + self.batch_size, len(block))))
                 turn += 1
             done += len(block)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from maskmill.runs.scores import plain_figures
 from maskmill.runs.state import RunState
-from maskmill_trainer.distributed.world import World
 from maskmill_trainer.objectives.sums import Sums
 
 WriteLine = Callable[[str, Mapping[str, float | None]], None]  # Takes the split and the figures.
@@ -21,14 +20,12 @@ class Step:
     loss_scale: float | None  # After the step, where there is one.
     applied: bool
     fault: str | None  # What was not finite. An overflow that a lower loss scale may mend is no fault.
+    summed: Mapping[str, list[float]]  # All that the processes exchanged.
 
 
 class TrainingLog:
-    def __init__(
-        self, state: RunState, datasets: Sequence[str], world: World, peak_tflops: float | None, write: WriteLine
-    ) -> None:
-        self._state, self._datasets, self._world = state, datasets, world
-        self._peak_tflops, self._write = peak_tflops, write
+    def __init__(self, state: RunState, datasets: Sequence[str], peak_tflops: float | None, write: WriteLine) -> None:
+        self._state, self._datasets, self._peak_tflops, self._write = state, datasets, peak_tflops, write
         self.figures: dict[str, float] = {}  # Of the last line.
         self._start_line()
 
@@ -38,8 +35,8 @@ class TrainingLog:
         self._gradient_norm: float | None = None
         self._tokens = self._flops = self._seconds = self._waited = 0.0
 
-    def add(self, step: Step, flops: int, seconds: float, waited: float) -> None:
-        """Count a step. `flops`, and the seconds `waited` for data, are this process's own."""
+    def add(self, step: Step, flops: float, seconds: float, waited: float) -> None:
+        """Count a step. `flops`, and the seconds `waited` for data, are means over the processes."""
         self._latest = step
         if step.applied:
             self._gradient_norm = step.gradient_norm
@@ -56,7 +53,7 @@ class TrainingLog:
             return
         state, seconds, peak = self._state, self._seconds, self._peak_tflops
         state.train = self._sums.scores()
-        flops, waited = (total / self._world.size for total in self._world.sum([self._flops, self._waited]))
+        flops, waited = self._flops, self._waited
         figures = {
             **plain_figures(state.train),
             **self._sums.means(),

@@ -11,7 +11,7 @@ from maskmill.numeric.arrays import Array
 from maskmill.runs.scores import Scores
 from maskmill_trainer.data.batch import Batch
 from maskmill_trainer.distributed.hardware import Hardware
-from maskmill_trainer.distributed.world import World
+from maskmill_trainer.distributed.world import Addends, World
 from maskmill_trainer.objectives.model import Model
 
 
@@ -82,8 +82,16 @@ class Totals:
                 losses[name] = loss if scored.weights is None else (scored.losses * scored.weights).sum()
         return losses
 
+    def addends(self) -> Addends:
+        """Return the results so far without waiting for the device. `sums_from` reads them once they are summed."""
+        counts = [self._examples, self._tokens, *self._predictions.values()]
+        return {"scored": torch.cat(list(self._scored.values())), "counts": counts}
+
+    def sums_from(self, summed: Mapping[str, list[float]]) -> Sums:
+        examples, tokens, *predictions = summed["counts"]
+        tallies = np.column_stack([np.reshape(summed["scored"], (-1, 2)), predictions])
+        return Sums(examples, tokens, dict(zip(self._scored, tallies, strict=True)))
+
     def sums(self) -> Sums:
-        tallies = {
-            name: np.array([*scored.tolist(), self._predictions[name]]) for name, scored in self._scored.items()
-        }
-        return Sums(self._examples, self._tokens, tallies)
+        """Return this process's own sums."""
+        return self.sums_from(World(self._hardware.device).sum_each(self.addends()))

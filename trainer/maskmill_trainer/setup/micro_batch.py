@@ -30,9 +30,14 @@ def find_micro_batch_size(
     if hardware.is_cuda:
         return largest_that_fits(share, most, lambda size: runs_on_gpu(model, layout, hardware, size))
     # The system kills a process that takes too much main memory, so there it is worked out and not tried.
-    room = usable_memory() // neighbours - 2 * _weight_bytes(model)
-    each = 2 * activation_bytes(model, layout, hardware)  # The backward pass needs about as much again.
-    return largest_that_fits(share, most, lambda size: size * each <= room)
+    room, (fixed, each) = usable_memory() // neighbours, step_bytes(model, layout, hardware)
+    return largest_that_fits(share, most, lambda size: fixed + size * each <= room)
+
+
+def step_bytes(model: Model, layout: Layout, hardware: Hardware) -> tuple[int, int]:
+    """Estimate what a step needs besides the weights and the optimizer's state: in any case, and for each example."""
+    # The gradients, and as much for the update. The backward pass needs about as much again as it has kept.
+    return 2 * _weight_bytes(model), 2 * activation_bytes(model, layout, hardware)
 
 
 def largest_that_fits(share: int, most: int, fits: Callable[[int], bool]) -> int:
@@ -48,7 +53,7 @@ def runs_on_gpu(model: Model, layout: Layout, hardware: Hardware, size: int) -> 
         # Later micro-batches also hold the gradients so far, and LAMB's update needs as much again.
         spare = 2 * _weight_bytes(model) + int(_GPU_HEADROOM * torch.cuda.mem_get_info(hardware.device)[1])
         ballast = torch.empty(spare, dtype=torch.uint8, device=hardware.device)
-        torch.autograd.backward(_loss(model, layout, hardware, size))
+        torch.autograd.backward(trial_loss(model, layout, hardware, size))
         del ballast
     except RuntimeError as error:
         if not is_out_of_memory(error):
@@ -71,7 +76,7 @@ def activation_bytes(model: Model, layout: Layout, hardware: Hardware) -> int:
             storages[tensor.untyped_storage().data_ptr()] = tensor.detach()
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)):
-            _loss(model, layout, hardware, size)
+            trial_loss(model, layout, hardware, size)
         return sum(tensor.untyped_storage().nbytes() for tensor in storages.values())
 
     return kept_for(2) - kept_for(1)
@@ -81,7 +86,8 @@ def _weight_bytes(model: Model) -> int:
     return sum(weight.nbytes for weight in model.parameters())
 
 
-def _loss(model: Model, layout: Layout, hardware: Hardware, size: int) -> Tensor:
+def trial_loss(model: Model, layout: Layout, hardware: Hardware, size: int) -> Tensor:
+    """Return the loss of a made-up micro-batch of the largest kind."""
     losses = Totals(model, hardware).add(model.batch_of(_largest_examples(layout, size), hardware.attention))
     return torch.stack(list(losses.values())).sum()
 

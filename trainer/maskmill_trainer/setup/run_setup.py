@@ -3,12 +3,17 @@
 import dataclasses
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from maskmill.data.inspection.warnings import glued_lines_warning
+from maskmill.data.manifest import Layout
 from maskmill.events import Listener, Notice
 from maskmill.model_files.architecture import read_architecture
 from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS
 from maskmill.runs.mix import Mix
 from maskmill.runs.state import DataPosition, RunSettings, RunState, SamplerState
@@ -21,8 +26,10 @@ from maskmill_trainer.checkpoint.provenance import about, origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.data.loader import Feed, Loader, usual_lanes
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
+from maskmill_trainer.distributed.gpus import Gpu
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
+from maskmill_trainer.models.kernel_choice import attention_kernel
 from maskmill_trainer.objectives import make_model
 from maskmill_trainer.objectives.model import Model
 from maskmill_trainer.optim import make_optimizer
@@ -30,6 +37,7 @@ from maskmill_trainer.optim.optimizer import Optimizer
 from maskmill_trainer.optim.schedule import Schedule
 from maskmill_trainer.setup import resuming
 from maskmill_trainer.setup.branching import parent_of
+from maskmill_trainer.setup.compile_choice import compiler_works, compiles_by_default
 from maskmill_trainer.setup.micro_batch import find_micro_batch_size
 from maskmill_trainer.setup.starting_model import architecture_for, starting_model
 
@@ -61,6 +69,8 @@ class RunSetup:
             f"{settings.micro_batch_size:,} examples at once. {settings.optimizer} with a peak rate of "
             f"{settings.learning_rate:.3g} after {settings.warmup_steps:,} steps of warm-up.",
         ]
+        if self.hardware.is_cuda:
+            lines.append(self._gpu_choices())
         if len(mix.names) > 1:
             for name, weight, own in zip(mix.names, mix.weights, mix.extents(steps * batch_size), strict=True):
                 lines.append(f"{name}: {weight:.1%} of the tokens, {own}.")
@@ -73,6 +83,21 @@ class RunSetup:
         for dataset in mix.all_datasets:
             if warning := glued_lines_warning(str(dataset), dataset.manifest, dataset.known_tokenizer):
                 listener(Notice(warning, warning=True))
+
+    def _gpu_choices(self) -> str:
+        capability, compiles = Gpu.at(self.hardware.device.index).capability, self.state.settings.compile
+        has_flash = torch.backends.cuda.is_flash_attention_available()
+        kernel = attention_kernel(self.model.config, self.hardware.precision, capability, has_flash)
+        compiling = "The layers are compiled first" if compiles else "The layers are not compiled"
+        return Phrase("Attention is {}. {}; {compile} changes that.", str(kernel), compiling, compile=not compiles)
+
+    def try_compiler(self, listener: Listener) -> None:
+        """Compile now, and go on uncompiled if that fails. This is for a run that was not told to compile."""
+        settings, layout = self.state.settings, _largest_layout(self.loader.feeds, self.mix)
+        if settings.compile and not compiler_works(
+            self.model, layout, self.hardware, settings.micro_batch_size, listener
+        ):
+            self.state.settings = settings.model_copy(update={"compile": False})
 
 
 def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listener: Listener) -> RunSetup:
@@ -140,7 +165,16 @@ def _resolved(spec: TrainSpec, mix: Mix, model: Model, hardware: Hardware, world
         "device": hardware.device.type,
         "precision": hardware.precision,
     }
-    return RunSettings.model_validate(spec.model_dump() | dataclasses.asdict(schedule) | chosen)
+    settings = RunSettings.model_validate(spec.model_dump() | dataclasses.asdict(schedule) | chosen)
+    if spec.compile is not None:
+        return settings
+    tokens = settings.steps * settings.batch_size * mix.tokens_per_example
+    return settings.model_copy(update={"compile": compiles_by_default(settings, model.config, tokens, hardware)})
+
+
+def _largest_layout(feeds: Sequence[Feed], mix: Mix) -> Layout:
+    layouts = [*(feed.split for feed in feeds), *(data.split(split) for data, split in mix.held_out.values())]
+    return max(layouts, key=lambda layout: (layout.max_seq_length, layout.masking.probability))
 
 
 def _set_up(
@@ -162,9 +196,7 @@ def _set_up(
     model.to(hardware.device).encoder.recompute_layers = settings.activation_checkpointing
     optimizer = make_optimizer(model, settings)
     if find_size:
-        layouts = [*(feed.split for feed in feeds), *(data.split(split) for data, split in mix.held_out.values())]
-        largest = max(layouts, key=lambda layout: (layout.max_seq_length, layout.masking.probability))
-        neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        largest, neighbours = _largest_layout(feeds, mix), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         size = find_micro_batch_size(model, largest, hardware, settings.micro_batch_size, neighbours, at_most)
         state.set_micro_batch_size(size)
     if settings.compile:
