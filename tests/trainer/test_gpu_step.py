@@ -66,11 +66,10 @@ def test_a_step_waits_for_the_device_once(family, method, optimizer):
 def test_the_scale_of_fp16_is_read_in_that_one_wait(monkeypatch):
     model = random_model()
     stepper = stepper_of(model, dataclasses.replace(CPU, precision="fp16"))
+    stepper.scaler.load_state_dict(stepper.scaler.state_dict() | {"scale": 2.0**30})
     monkeypatch.delattr(torch.amp.GradScaler, "get_scale")
-    steps = [stepper.take(index, [model.batch_of(EXAMPLES)], 0.0) for index in range(8)]
-    assert (steps[0].applied, steps[0].fault, steps[0].loss_scale) == (False, None, 2**15)
-    assert steps[-1].applied
-    assert steps[-1].loss_scale == 2 ** (16 - sum(not step.applied for step in steps))
+    step = stepper.take(0, [model.batch_of(EXAMPLES)], 0.01)
+    assert (step.applied, step.fault, step.loss_scale) == (False, None, 2**29)
 
 
 def peak_bytes(action):

@@ -70,7 +70,7 @@ def exchanges_by_step(command):
         patch.object(Stepper, "take", lambda *arguments, take=Stepper.take: counts.append(0) or take(*arguments)),
         patch.object(Prefetcher, "peek", peek),
     ):
-        return outcome(command)[0], counts[1:-1]
+        return outcome(command)[0], counts[2:-1]  # No step came before the first, to bring its divisors.
 
 EXCHANGES = ("all_reduce", "all_gather", "all_gather_object", "broadcast", "barrier")
 rank, commands = int(os.environ["RANK"]), json.loads(sys.argv[2])
@@ -144,7 +144,7 @@ def test_evaluation_counts_each_example_once_though_a_rank_has_none(dynamic, alo
 
 
 def test_a_step_has_one_exchange_besides_the_gradients_even_when_it_is_logged(nodes):
-    assert nodes[1]["exchanges"] == ([0, [1] * 5], [0, [1] * 5])
+    assert nodes[1]["exchanges"] == ([0, [1] * 4], [0, [1] * 4])
 
 
 def test_nodes_with_different_commands_are_refused(nodes):

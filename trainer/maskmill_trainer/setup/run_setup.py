@@ -168,7 +168,7 @@ def _resolved(spec: TrainSpec, mix: Mix, model: Model, hardware: Hardware, world
     settings = RunSettings.model_validate(spec.model_dump() | dataclasses.asdict(schedule) | chosen)
     if spec.compile is not None:
         return settings
-    tokens = settings.steps * settings.batch_size * mix.tokens_per_example
+    tokens = float(settings.steps * settings.batch_size * mix.tokens_per_example)
     return settings.model_copy(update={"compile": compiles_by_default(settings, model.config, tokens, hardware)})
 
 
