@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -6,9 +8,11 @@ import transformers
 from benchmarks.memory import run_maskmill
 from maskmill.data.dataset import Dataset
 from maskmill_trainer.distributed.hardware import CPU_KERNEL_LIMITS
+from tests.flash_on_cpu import flash_on_cpu
 from tests.peers import transformers_inputs, transformers_scores
-from tests.runs import assert_same_weights, trained
+from tests.runs import CPU, assert_same_weights, gradients, random_model, trained
 from tests.samples import whole_split
+from tests.trainer.test_modernbert import documents
 
 pytestmark = pytest.mark.acceptance
 BERT = "google-bert/bert-base-uncased"
@@ -104,3 +108,17 @@ def test_a_tiny_model_beats_word_frequencies_on_real_english(cli, data, tmp_path
     print(f"model {np.mean(losses):.3f}, unigram {unigram:.3f}, {len(labels)} positions")
     assert np.mean(losses) < unigram - 0.2
     assert len(transformers.pipeline("fill-mask", model=str(tmp_path / "model"))("This is [MASK] example.")) == 5
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_the_gpu_path_under_inductor_has_the_plain_gradients_and_is_compiled_once(family):
+    model = random_model(
+        False, family, hidden_dropout_prob=0, attention_probs_dropout_prob=0, local_attention=8
+    ).train()
+    first, second, flash = documents(37, 11, 5), documents(50, 20, 11, 10), dataclasses.replace(CPU, attention="flash")
+    expected, _ = gradients(model, second, 4)
+    model.compile_with()
+    with flash_on_cpu():
+        gradients(model, first, 4, flash)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            torch.testing.assert_close(gradients(model, second, 4, flash)[0], expected)

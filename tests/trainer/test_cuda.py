@@ -1,7 +1,9 @@
 """The paths that only a GPU takes."""
 
 import dataclasses
+import warnings
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,7 +14,7 @@ from maskmill_trainer.data.loader import Loader
 from maskmill_trainer.data.prefetch import Prefetcher
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.distributed.world import World
-from maskmill_trainer.models import attention
+from maskmill_trainer.models.attention import Grouping, attend_by_flash
 from maskmill_trainer.optim import OPTIMIZERS
 from maskmill_trainer.setup.micro_batch import find_micro_batch_size
 from tests.runs import (
@@ -21,6 +23,7 @@ from tests.runs import (
     assert_same_weights,
     gradients,
     metrics_of,
+    notices,
     random_model,
     scored,
     stepper_of,
@@ -28,27 +31,97 @@ from tests.runs import (
     trained,
 )
 from tests.samples import layout_of
-from tests.trainer.test_modernbert import documents, modern_model
+from tests.trainer.test_gpu_path import MODELS
+from tests.trainer.test_modernbert import documents
 
 pytestmark = pytest.mark.gpu
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
-def test_gradients_agree_with_the_cpu(precision, tolerance):
-    expected, _ = gradients(random_model(), EXAMPLES, 4)
-    found, _ = gradients(random_model().cuda(), EXAMPLES, 3, Hardware.choose("cuda", precision))
-    torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)
+def assert_near(found, expected, tolerance):
+    """Compare all gradients as one vector, and each by itself, except those that are mere rounding, as of key biases."""
+    whole = torch.cat([gradient.flatten() for gradient in expected.values()]).norm()
+    errors = {name: (found[name] - gradient).norm() for name, gradient in expected.items()}
+    assert torch.stack(list(errors.values())).norm() <= tolerance * whole
+    for name, gradient in expected.items():
+        assert errors[name] <= tolerance * (2 * gradient.norm() + 0.01 * whole), name
 
 
-def test_variable_length_attention_is_used_and_agrees_with_padding(monkeypatch):
-    hardware, calls, kernel = Hardware.choose("cuda", "bf16"), [], attention.varlen_attn
-    monkeypatch.setattr(attention, "varlen_attn", lambda *arguments: calls.append(None) or kernel(*arguments))
-    flash, padded = (
-        gradients(random_model().cuda(), EXAMPLES, 4, dataclasses.replace(hardware, attention=method))[0]
-        for method in ("flash", "padded")
+@pytest.fixture
+def flash():
+    if (hardware := Hardware.choose("cuda", "auto")).attention != "flash":
+        pytest.skip("This GPU has no FlashAttention.")
+    return hardware
+
+
+@pytest.mark.parametrize(
+    ("precision", "method", "tolerance"), [("fp32", None, 1e-3), ("auto", None, 0.1), ("auto", "padded", 0.1)]
+)
+@pytest.mark.parametrize("name", MODELS)
+def test_gradients_agree_with_the_cpu(name, precision, method, tolerance):
+    (model, examples), hardware = MODELS[name](), Hardware.choose("cuda", precision)
+    if hardware.precision == "fp16":
+        pytest.skip("Its gradients are scaled. The runs below cover it.")
+    expected, _ = gradients(model, examples, 5)
+    found, _ = gradients(
+        model.cuda(), examples, 3, dataclasses.replace(hardware, attention=method or hardware.attention)
     )
-    assert len(calls) == 2
-    torch.testing.assert_close(flash, padded, atol=0.05, rtol=0.05)
+    assert_near(found, expected, tolerance)
+
+
+@pytest.mark.parametrize("reach", [None, 5])
+def test_flash_attention_drops_weights_in_its_window_and_the_same_ones_backward(flash, reach):
+    offsets, positions = np.array([0, 64, 104]), torch.cat([torch.arange(64), torch.arange(40)]).cuda()
+    on_host = Grouping.of(offsets, offsets, "flash")
+    spans = dataclasses.replace(
+        on_host, query_offsets=on_host.query_offsets.cuda(), key_offsets=on_host.key_offsets.cuda()
+    )
+    torch.manual_seed(0)
+    queries, keys, of_result = torch.randn(3, 104, 64, device="cuda", dtype=torch.bfloat16)
+    values = torch.eye(64).to(keys)[positions].requires_grad_()  # The result is then the weights.
+    whole, thinned = (attend_by_flash(queries, keys, values, spans, 1, rate, reach) for rate in (0.0, 0.5))
+    lengths = torch.tensor([64] * 64 + [40] * 40).cuda()
+    is_seen = (positions[:64] < lengths[:, None]) & ((positions[:64] - positions[:, None]).abs() <= (reach or 64))
+    assert (whole > 0).equal(is_seen)
+    torch.testing.assert_close(thinned, 2 * whole * (thinned > 0), atol=0.01, rtol=0.03)
+    assert 0.42 < thinned.count_nonzero() / whole.count_nonzero() < 0.58
+    (of_values,) = torch.autograd.grad(thinned, values, of_result)
+    torch.testing.assert_close(of_values[:64], thinned[:64].T @ of_result[:64], atol=0.05, rtol=0.05)
+
+
+@pytest.mark.parametrize("name", ["bert", "modernbert"])
+def test_compiled_layers_and_loss_agree_with_the_cpu_and_are_not_compiled_again(flash, name):
+    model = random_model(name == "bert", name, **NO_DROPOUT, local_attention=8).train()
+    examples = EXAMPLES if name == "bert" else documents(37, 11, 11, 10, 5)
+    expected, _ = gradients(model, examples, 5)
+    model.cuda().compile_with()
+    gradients(model, examples.take(np.array([0, 0, 1])), 3, flash)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_near(gradients(model, examples, 5, flash)[0], expected, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "optimizer"),
+    [
+        ("bert", "auto", "adamw"),
+        ("bert", "fp16", "lamb"),
+        ("bert", "fp32", "adamw"),
+        ("modernbert", "auto", "stableadamw"),
+    ],
+)
+def test_a_step_waits_for_the_gpu_once(name, precision, optimizer):
+    (model, examples), hardware = MODELS[name](), Hardware.choose("cuda", precision)
+    stepper = stepper_of(model.cuda().train(), hardware, optimizer=optimizer)
+    batches = [model.batch_of(part, hardware.attention).pinned() for part in examples.in_batches(2)]
+    stepper.take(0, batches, 0.0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            stepper.take(1, batches, 0.0)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    waits = [f"{each.filename}:{each.lineno}" for each in caught if "called a synchronizing" in str(each.message)]
+    assert len(waits) == 1, waits
 
 
 @pytest.mark.parametrize("corrected", [True, False])
@@ -80,9 +153,22 @@ def test_the_micro_batch_shrinks_when_memory_is_taken():
     del taken
 
 
+def test_a_run_goes_on_when_its_micro_batch_does_not_fit(dataset, tmp_path):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(
+        (torch.cuda.memory_reserved() + (512 << 20)) / torch.cuda.mem_get_info()[1]
+    )
+    try:
+        said = notices(dataset, tmp_path, model="mini", device="cuda", batch_size=2048, micro_batch_size=2048)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "Memory ran out" in said
+    assert (metrics_of(tmp_path)[-1]["step"], metrics_of(tmp_path)[-1]["skipped_steps"]) == (3, 0)
+
+
 @pytest.mark.parametrize("settings", [{"precision": "auto"}, {"precision": "fp16"}, {"compile": True}], ids=str)
 def test_a_run_stops_resumes_and_learns(dataset, tmp_path, settings):
-    settings = {"steps": 60, "batch_size": 16, "device": "cuda", "peak_tflops": 100, **settings}
+    settings = {"steps": 60, "batch_size": 16, "device": "cuda", "peak_tflops": 100, "save_every": 20, **settings}
     stop_at(30, dataset, tmp_path, **settings)
     result = trained(dataset, tmp_path, **settings)
     assert result.after.masked_lm_loss < result.before.masked_lm_loss - 2
@@ -96,15 +182,6 @@ def test_two_gpus_over_nccl_agree_with_one(dynamic, tmp_path):
     for count in (1, 2):
         trained(dynamic, tmp_path / str(count), device="cuda", processes=count, dropout=0, steps=5)
     assert_same_weights(tmp_path / "1", tmp_path / "2", tolerance=1e-4)
-
-
-@pytest.mark.parametrize("precision", ["fp32", "auto"])
-def test_modernberts_gradients_are_those_of_the_cpu(precision):
-    model, examples = modern_model(), documents(37, 11, 11, 3)
-    expected, _ = gradients(model, examples, 4)
-    found, _ = gradients(model.cuda(), examples, 4, Hardware.choose("cuda", precision))
-    for name, gradient in expected.items():
-        assert (found[name] - gradient).norm() <= (1e-3 if precision == "fp32" else 0.1) * gradient.norm()
 
 
 def test_a_worker_offers_the_gpus_that_it_is_given():

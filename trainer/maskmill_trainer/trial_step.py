@@ -92,7 +92,7 @@ class TrialStep:
     def _stepper(self, hardware: Hardware, compile: bool) -> Stepper:
         model = copy.deepcopy(self._model).to(hardware.device).train()
         if compile:
-            model.encoder.compile_layers()
+            model.compile_with()
         optimizer = make_optimizer(model, TrainSpec.parse({"dataset": "none", "out": "none"}))
         stepper = Stepper(model, optimizer, 0, hardware, World(hardware.device))
         if stepper.scaler.is_enabled():  # A run's first scale may overflow, and the run then lowers it.

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from maskmill.numeric.arrays import Array, lengths_of, offsets_of, positions_of
 from maskmill_trainer.models.dropout import drop
-from maskmill_trainer.models.kernel_choice import Method as Method
+from maskmill_trainer.models.kernel_choice import Method
 
 MOST_PADDED = 1.25  # Padding makes a group of documents at most this many times as long.
 

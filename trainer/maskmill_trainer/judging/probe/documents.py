@@ -72,7 +72,7 @@ class Documents:
 
     def as_batch(self, encoder: Encoder, hardware: Hardware, mask_id: int | None = None) -> Batch:
         """Return the input on the device. With `mask_id` the places are masked, and the masked-LM head reads them."""
-        method, places, seen = hardware.attention, self.place_indices, self.ids.copy()
+        method, places, seen = encoder.method_for(hardware.attention), self.place_indices, self.ids.copy()
         if mask_id is not None:
             seen[places] = mask_id
         return Batch(
