@@ -39,7 +39,7 @@ NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 
 
 def assert_near(found, expected, tolerance):
-    """Compare all gradients as one vector, and each by itself, except those that are mere rounding, as of key biases."""
+    """Compare all gradients as one vector, and each by itself, with room for those that are mere rounding."""
     whole = torch.cat([gradient.flatten() for gradient in expected.values()]).norm()
     errors = {name: (found[name] - gradient).norm() for name, gradient in expected.items()}
     assert torch.stack(list(errors.values())).norm() <= tolerance * whole
