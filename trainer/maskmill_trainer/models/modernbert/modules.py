@@ -29,10 +29,10 @@ def rotations(tokens: Tokens, head_width: int, base: float) -> Tensor:
     return torch.complex(angles.cos(), angles.sin())
 
 
-def _rotated(values: Tensor, turns: Tensor) -> Tensor:
+def _rotated(values: Tensor, turns: Tensor, heads: int) -> Tensor:
     """Rotate `values` [tokens, width] by real `turns`. Feature i of a head is paired with i + head_width / 2."""
-    first, second = torch.unflatten(values, 1, (-1, turns.shape[2])).chunk(2, dim=2)
-    cosines, sines = turns.chunk(2, dim=2)
+    first, second = torch.unflatten(values, 1, (heads, 2, -1)).unbind(2)
+    cosines, sines = torch.unflatten(turns, 2, (2, first.shape[2])).unbind(2)  # A compiler then knows their width.
     halves = [first * cosines - second * sines, second * cosines + first * sines]
     return torch.cat([half.to(values.dtype) for half in halves], dim=2).flatten(1)
 
@@ -59,7 +59,8 @@ class ModernLayer(Layer):
         normed, asking = self.attention_norm(hidden), None if self.reach else computed
         if grouping.is_for_gpu:
             queries, keys, values = self.qkv(normed).chunk(3, dim=1)
-            queries, keys = select_rows(_rotated(queries, turns), asking), _rotated(keys, turns)
+            queries, keys = _rotated(queries, turns, self.heads), _rotated(keys, turns, self.heads)
+            queries = select_rows(queries, asking)
         else:
             keys, values = self._project(normed, 1, turns), self._project(normed, 2, None)
             queries = self._project(select_rows(normed, asking), 0, select_rows(turns, asking))
