@@ -10,7 +10,9 @@ from benchmarks.gpu_check.setting import Part
 from tests.stages import prepared, running_on, this_process
 
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-_SENTENCE_WORDS, _MEDIAN_DOCUMENT_WORDS = 20, 1000
+_SENTENCE_WORDS = 20
+# Long documents fill BERT's rows. With short ones, skipping the padding would alone nearly reach the target.
+_MEDIAN_DOCUMENT_WORDS = 5000
 
 
 def _words(count: int) -> list[str]:
@@ -24,8 +26,9 @@ def _documents(words: list[str], total: int) -> Iterator[str]:
     random, weights = np.random.default_rng(0), 1 / np.arange(1, len(words) + 1)
     shape = (total // _SENTENCE_WORDS, _SENTENCE_WORDS)
     sentences = map(" ".join, random.choice(np.array(words, object), shape, p=weights / weights.sum()))
+    median = min(_MEDIAN_DOCUMENT_WORDS, total / 100) / _SENTENCE_WORDS
     while True:
-        length = 2 + int(random.lognormal(np.log(_MEDIAN_DOCUMENT_WORDS / _SENTENCE_WORDS)))
+        length = 2 + int(random.lognormal(np.log(median)))
         if not (lines := list(itertools.islice(sentences, length))):
             return
         yield "\n".join(lines)
