@@ -170,6 +170,14 @@ def test_dna_is_cut_as_each_tokenizer_needs_it_however_the_file_has_it():
         assert [tokenizer.tokens[index] for index in documents.ids] == ["[CLS]", *expected, "[SEP]"] * 2
 
 
+def test_a_protein_is_spaced_for_a_vocabulary_of_residues():
+    special = tokenizer_kinds.BERT_SPECIAL_TOKENS
+    vocabulary = {token: index for index, token in enumerate([*special.values(), *"ACDEFGHIKLMNPQRSTVWY"])}
+    tokenizer = tokenizer_kinds.wordpiece(vocabulary, special, False, False)
+    documents = subject_of(tokenizer).read([("MKVAC",), ("M K V A C",)])
+    assert [tokenizer.tokens[index] for index in documents.ids] == ["[CLS]", *"MKVAC", "[SEP]"] * 2
+
+
 def test_cut_texts_and_unknown_tokens_are_told_of(tokenizer):
     notices = []
     subject_of(tokenizer, length=8, listener=notices.append).read([("red " * 9,), ("кошка бежит",)])

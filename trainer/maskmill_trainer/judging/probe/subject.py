@@ -83,15 +83,14 @@ class Subject:
 
     def _spelled(self, text: str) -> str:
         """Write DNA or a protein as this tokenizer takes it, so that one file serves all kinds of vocabulary."""
-        size, parts = self.tokenizer.kmer_size, text.split()
-        if _BASES.fullmatch(text) and (size or parts[0] not in self.tokenizer.vocabulary):
-            overlap = len(parts[0]) > 1 and all(left[1:] == right[:-1] for left, right in itertools.pairwise(parts))
-            bases = parts[0] + "".join(part[-1] for part in parts[1:]) if overlap else "".join(parts)
-            if size and not self.tokenizer.takes_raw_dna:
-                bases = bases.upper().replace("U", "T")
-                return " ".join(bases[start : start + size] for start in range(len(bases) - size + 1))
-            text = bases if overlap else text
-        return " ".join(text) if _RESIDUES.fullmatch(text) and self._takes_spaced_letters else text
+        if not ((size := self.tokenizer.kmer_size) and _BASES.fullmatch(text)):
+            return " ".join(text) if _RESIDUES.fullmatch(text) and self._takes_spaced_letters else text
+        parts = text.upper().replace("U", "T").split()
+        overlap = all(left[1:] == right[:-1] for left, right in itertools.pairwise(parts))
+        bases = parts[0] + "".join(part[-1] for part in parts[1:]) if overlap else "".join(parts)
+        if self.tokenizer.takes_raw_dna:
+            return bases
+        return " ".join(bases[start : start + size] for start in range(len(bases) - size + 1))
 
     @cached_property
     def _takes_spaced_letters(self) -> bool:
