@@ -56,6 +56,8 @@ class Learner(nn.Module, ABC):
     def __init__(self, subject: Subject, task: Task, documents: Documents) -> None:
         super().__init__()
         self.subject, self.task, self.hardware = subject, task, subject.hardware
+        if self.hardware.attention == "grouped":  # A random batch of short texts has too many lengths for a call each.
+            self.hardware = dataclasses.replace(self.hardware, attention="padded")
         used, ids = np.unique(documents.ids, return_inverse=True)
         self._used, self.documents = as_indices(used).to(self.hardware.device), dataclasses.replace(documents, ids=ids)
         words = subject.model.encoder.words
