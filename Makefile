@@ -51,7 +51,7 @@ gpu-check:
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 gpu-kit: $(READY)
-	$(BIN)/python -m benchmarks.gpu_check.kit --python $(KIT_PYTHON) --machine $(KIT_MACHINE)
+	$(BIN)/python -m benchmarks.gpu_check.kit --python $(KIT_PYTHON) --machine $(KIT_MACHINE) --without $(KIT_WITHOUT)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"

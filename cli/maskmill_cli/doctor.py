@@ -21,7 +21,7 @@ from maskmill_cli.reports import Report
 # The modules that show each extra to be installed.
 _EXTRAS = {
     "pipeline": ("apache_beam",),
-    "trainer": ("torch", "safetensors", "tensorboard"),
+    "trainer": ("torch", "safetensors", "scipy", "tensorboard"),
     "api": ("fastapi", "sqlalchemy", "alembic", "uvicorn"),
     "s3": ("s3fs",),
     "gcp": ("gcsfs",),
@@ -81,7 +81,9 @@ def _of_training(spec: DoctorSpec) -> list[Finding]:
         try:
             child.result(lambda event: findings.append(cast(Finding, event)))
         except MaskmillError as error:
-            fix = error.fix or "Install PyTorch again. If there is a GPU, check that `nvidia-smi` works."
+            fix = (
+                error.fix or "Install PyTorch and the trainer extra again. With a GPU, check that `nvidia-smi` works."
+            )
             findings.append(Finding("training", error.cause, status="problem", fix=fix))
     return findings
 

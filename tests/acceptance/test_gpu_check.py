@@ -44,7 +44,8 @@ def test_the_rehearsal_passes_in_a_bare_python_with_the_kit(tmp_path):
         return subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
 
     assert f"make gpu-kit KIT_PYTHON={PYTHON}" in make("--rehearse").stderr
-    kit.build(PYTHON, platform.machine(), project / ".gpu-kit")
+    wheels = kit.build(PYTHON, platform.machine(), project / ".gpu-kit")
+    assert sum(wheel.stat().st_size for wheel in wheels.iterdir()) < 60 << 20
     result = make("--rehearse --seconds 3000")
     text, report = (out / "report.md").read_text(), json.loads((out / "report.json").read_text())
     assert result.returncode == 0, text

@@ -3,7 +3,7 @@
 from maskmill.errors import require_extra
 from maskmill.interop.python_calls import for_python
 
-require_extra("trainer", "torch", "safetensors", "tensorboard")
+require_extra("trainer", "torch", "safetensors", "scipy", "tensorboard")
 
 from maskmill.runs.scores import Scores  # noqa: E402
 from maskmill_trainer import training  # noqa: E402
