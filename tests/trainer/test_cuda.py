@@ -49,8 +49,8 @@ def assert_near(found, expected, tolerance):
 
 @pytest.fixture
 def flash():
-    if (hardware := Hardware.choose("cuda", "auto")).attention != "flash":
-        pytest.skip("This GPU has no FlashAttention.")
+    if (hardware := Hardware.choose("auto", "auto")).attention != "flash":  # A rehearsal sets this up too.
+        pytest.skip("This device has no FlashAttention.")
     return hardware
 
 
