@@ -31,6 +31,7 @@ def wait_for(process, words):
     return seen[-1]
 
 
+@pytest.mark.servers
 def test_a_command_attaches_to_its_job_and_gets_the_same_bytes(dataflow, gs, reference, cli):
     command = ["prepare", dataflow.text, "--out", f"{gs}/data", *reference.flags, *dataflow.flags, "max_num_workers=7"]
     with started("-m", "maskmill_cli", *command) as process:

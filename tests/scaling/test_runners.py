@@ -60,6 +60,7 @@ def dask(tmp_path):
         yield address, workers
 
 
+@pytest.mark.servers
 def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corpus, tmp_path):
     address, workers = dask
     settings = {**reference.settings, "runner": "dask", "runner_options": [f"dask_client_address={address}"]}
