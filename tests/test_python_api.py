@@ -103,7 +103,7 @@ def test_from_texts_to_an_exported_model_with_results_that_print_readably(tmp_pa
     assert [row["masked_lm_loss"] for row in training] == [
         line["masked_lm_loss"] for line in metrics_of(tmp_path / "run")
     ]
-    assert (table["step"].to_pylist(), table["learning_rate"].null_count) == ([0, 1, 2, 3, 3], 2)
+    assert (table["step"].to_pylist(), table["learning_rate"].null_count) == ([0, 1, 1, 2, 2, 3, 3], 4)
 
     exported = export(ExportSpec(source=tmp_path / "run", out=tmp_path / "model"))
     assert AutoModelForMaskedLM.from_pretrained(exported.model).config.vocab_size == result.dataset.vocab_size

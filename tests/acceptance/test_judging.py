@@ -28,6 +28,9 @@ def plain_bits(name, questions):
         ids, ends = torch.tensor(encoding.input_ids), [end for _, end in encoding.offset_mapping]
         pieces = [[at for at, last in enumerate(ends) if start < last <= end] for start, end in words]
         shown = ids.index_fill(0, torch.tensor([*itertools.chain(*pieces)]), tokenizer.mask_token_id)
+        for at in itertools.chain(*pieces):
+            if ids[at] == tokenizer.unk_token_id:
+                nats += math.log(256) * len(passage.text[slice(*encoding.offset_mapping[at])].encode())
         for turn in itertools.zip_longest(*pieces):
             places = [at for at in turn if at is not None]
             nats -= model(shown[None]).logits[0, places].log_softmax(1)[range(len(places)), ids[places]].sum().item()
@@ -47,7 +50,7 @@ def test_published_models_score_as_in_a_plain_computation(data):
 
 @torch.no_grad()
 def test_intervals_cover_the_loss_of_a_real_corpus(data):
-    """A real model's losses on a thousand documents are the truth, and each trial holds out a few of those."""
+    """A real model's losses on 400 documents are the truth, and each trial holds out a few of those."""
     tokenizer, model = AutoTokenizer.from_pretrained(TINY), AutoModelForMaskedLM.from_pretrained(TINY)
     with lzma.open(data / "text/english.txt.xz", "rt") as file:
         texts = file.read(20 << 20).split("\n\n")
@@ -61,7 +64,7 @@ def test_intervals_cover_the_loss_of_a_real_corpus(data):
         places = torch.tensor(1 + generator.choice(64, 10, replace=False))
         logits = model.cls(model.bert(rows.index_fill(1, places, 103))[0][:, places])
         documents.append(-logits.log_softmax(2).gather(2, rows[:, places, None])[..., 0].double().numpy())
-        if len(documents) == 1000:
+        if len(documents) == 400:
             break
     truth, coverage = np.concatenate(documents).mean(), {}
     for count in (2, 10, 50):

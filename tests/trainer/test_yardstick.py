@@ -57,9 +57,9 @@ def test_a_held_out_split_is_still_scored_without_its_training_shards(cli, run, 
 @pytest.mark.parametrize(
     ("scores", "verdict", "is_too_small"),
     [
-        (scores_of(5, 1.5, 0.1), "beats token frequencies: its loss is 1.500 ± 0.100 lower", False),
+        (scores_of(5, 1.5, 0.1), "beats token frequencies: its loss is lower by 1.500 ± 0.100", False),
         (scores_of(6.85, 0.01, 0.05), "has not beaten token frequencies beyond noise", False),
-        (scores_of(7, -0.3, 0.1), "has not beaten token frequencies: its loss is 0.300 ± 0.100 higher", False),
+        (scores_of(7, -0.3, 0.1), "has not beaten token frequencies: its loss is higher by 0.300 ± 0.100", False),
         (scores_of(7, 0.3, 0.6, masks=75), "75 masked tokens", True),
         (scores_of(7, 0.3, 0.6, documents=2), "from 2 document", True),
     ],

@@ -79,7 +79,7 @@ def shown(value: float | None, style: str = ".4f") -> str:
 
 
 def shown_interval(low: float | None, high: float | None) -> str:
-    return "none" if low is None or high is None else f"{low:.3f} to {high:.3f}"
+    return "none" if low is None or high is None else f"{max(0, low):.3f} to {high:.3f}"
 
 
 def scores_table(title: str, columns: dict[str, Scores]) -> str:
@@ -105,9 +105,9 @@ def verdict_on(scores: Scores, with_advice: bool = True) -> list[str]:
     lines = []
     if scores.frequency_loss is not None:
         gain = scores.frequency_loss - scores.masked_lm_loss
-        figures = f"{abs(gain):.3f} {'lower' if gain > 0 else 'higher'}"
+        figures = f"{'lower' if gain > 0 else 'higher'} by {abs(gain):.3f}"
         if scores.gain_high is not None:
-            figures = f"{abs(gain):.3f} ± {scores.gain_high - gain:.3f} {'lower' if gain > 0 else 'higher'}"
+            figures += f" ± {scores.gain_high - gain:.3f}"
         if (scores.gain_low or 0) > 0:
             lines.append(f"The model beats token frequencies: its loss is {figures}.")
         elif gain > 0:

@@ -128,7 +128,7 @@ def _length(origin: Origin, positions: int) -> str:
     if longest > length:
         sentence += f" Those of an earlier phase had up to {longest:,}."
     if longest < positions:
-        sentence += f" It accepts {positions:,}, but no phase below trained it on more than {longest:,}."
+        sentence += f" It accepts {positions:,}, but the phases listed here trained it on at most {longest:,}."
     return sentence
 
 

@@ -106,7 +106,8 @@ class ExampleMoments:
         """Return the mean and its interval, for examples that come `per_document` at a time from `documents`.
 
         Examples differ by more than the noise of their tokens. We take the worst case: that all of the excess is
-        shared by the examples of a document, and so averages out over documents only.
+        shared by the examples of a document, and so averages out over documents only. Documents are taken to be as
+        uneven as a geometric distribution, under which an example has twice as many others beside it as on average.
         """
         examples, tokens, total, squares, total_squares, products, count_squares = self.sums.tolist()
         mean = total / tokens
@@ -116,7 +117,7 @@ class ExampleMoments:
         over_examples = residuals / tokens**2 * examples / (examples - 1)
         over_tokens = (squares - tokens * mean**2) / tokens / (tokens - 1)
         excess = max(0, over_examples - over_tokens) * documents / (documents - 1)
-        error = math.sqrt(over_examples + (per_document - 1) * excess)
+        error = math.sqrt(over_examples + 2 * (per_document - 1) * excess)
         margin = float(stdtrit(documents - 1, _UPPER_QUANTILE)) * error
         return Interval(mean, mean - margin, mean + margin)
 
