@@ -67,6 +67,7 @@ _ALBERT_DEFAULTS = {
     "num_warmup_steps": 3125,
     "save_checkpoints_steps": 5000,
 }
+_OLD_SCORES = ("masked_lm_loss", "masked_lm_accuracy", "num_masked", "next_sentence_loss", "next_sentence_accuracy")
 
 
 def run(line: OldCommandLine, listener: Listener) -> Report:
@@ -114,7 +115,7 @@ def run(line: OldCommandLine, listener: Listener) -> Report:
         amount = {"batch_size": old["eval_batch_size"], "max_examples": old["max_eval_steps"] * old["eval_batch_size"]}
         values = announce("eval", {"dataset": dataset, **model, "split": "train", **amount}, listener)
         report = reports["eval"] = model_commands.evaluate(EvalSpec.parse(values), listener)
-        scores = {name: value for name, value in report.data.items() if value is not None and name != "num_examples"}
+        scores = {name: report.data[name] for name in _OLD_SCORES if report.data[name] is not None}
         loss = scores.get("masked_lm_loss", 0) + scores.get("next_sentence_loss", 0)
         lines += [
             report.text,
