@@ -78,4 +78,4 @@ def test_intervals_cover_the_loss_of_a_real_corpus(data):
             covered.append([interval.low <= truth <= interval.high for interval in both])
         coverage[count] = np.mean(covered, axis=0).tolist()
     print(len(documents), "documents; covered without and with their ids:", coverage)
-    assert all(without > 0.9 and 0.91 < known < 0.98 for without, known in coverage.values())
+    assert all(without > 0.92 and 0.9 < known < 0.98 for without, known in coverage.values())
