@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from statistics import fmean
 
 import pandas as pd
 import pytest
@@ -61,9 +62,10 @@ def test_fine_tuned_scores_are_those_of_trainer(data, tmp_path, files, rate):
     settings = {"finetune": True, "epochs": 3, "learning_rate": rate, "untrained": False}
     result = probe(ProbeSpec(checkpoints=TINY, task=train, test=test, **settings), progress=False)
     arguments = {"num_train_epochs": 3, "learning_rate": rate, "per_device_train_batch_size": 32}
-    (ours,), theirs = result.results, plain_probes.fine_tuned(TINY, train, test, tmp_path / "trainer", **arguments)
-    print(result, ours.by_seed, f"\nTrainer: {100 * theirs:.1f}")
-    assert ours.low <= theirs <= ours.high
+    theirs = [plain_probes.fine_tuned(TINY, train, test, tmp_path, seed=seed, **arguments) for seed in range(3)]
+    (ours,) = result.results
+    print(result, f"\nBy seed: {ours.by_seed}\nTrainer: {theirs}")
+    assert ours.low <= fmean(theirs) <= ours.high
     assert result.baselines[0].difference.high < 0
 
 
