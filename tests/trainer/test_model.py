@@ -128,6 +128,6 @@ def test_flops_equal_pytorchs_count(config):
 
 
 def test_a_batch_moves_to_a_device_with_all_its_tensors():
-    moved = random_model().batch_of(EXAMPLES, "flash").to(torch.device("meta"))
-    deepest = moved.masked_lm_ids, moved.tokens.ids, moved.tokens.grouping.key_mask, moved.rows.grouping.query_offsets
+    padded, flash = (random_model().batch_of(EXAMPLES, each).to(torch.device("meta")) for each in ("padded", "flash"))
+    deepest = flash.masked_lm_ids, flash.tokens.ids, padded.rows.grouping.real_queries, flash.rows.grouping.key_offsets
     assert all(tensor.is_meta for tensor in deepest)

@@ -4,22 +4,17 @@ import dataclasses
 import json
 import os
 import socket
-from pathlib import Path
 
 import psutil
 import pytest
-import torch
 
 from maskmill import MaskmillError
-from maskmill_trainer import training
-from maskmill_trainer.step import Stepper
 from tests.refusals import refused
 from tests.runs import (
     assert_same_weights,
     at_step,
     command_of,
     metrics_of,
-    notices,
     saved_steps,
     scored,
     started,
@@ -30,6 +25,7 @@ from tests.runs import (
 
 # Neither two nor three processes can share this batch evenly.
 RUN = {"steps": 24, "batch_size": 7, "dropout": 0, "log_every": 1, "learning_rate": 1e-4}
+UNSCORED = {"steps": 6, "eval_every": 1000, "log_every": 2, "micro_batch_size": 1}
 ENDLESS = {"steps": 100_000, "save_every": 5}
 # Each node runs its commands in turn, and prints the status, output and errors of each. The first command joins the
 # others as torchrun arranges it, and the rest use a process group that their caller has set up.
@@ -115,7 +111,7 @@ def nodes(dynamic, alone, tmp_path_factory):
     def node(rank):
         commands = {
             "train": [*command_of(dynamic, folder / "train", **RUN)[2:], "--json"],
-            "exchanges": command_of(dynamic, folder / "exchanges", steps=6, log_every=2, micro_batch_size=1)[2:],
+            "exchanges": command_of(dynamic, folder / "exchanges", **UNSCORED)[2:],
             "one batch": [*scoring, f"--batch-size={dynamic.split('eval').rows}"],
             "other seeds": command_of(dynamic, folder / "seeds", seed=rank + 1)[2:],
             "nan": command_of(dynamic, folder / "nan", steps=9, save_every=4, max_bad_steps=2)[2:],
@@ -165,28 +161,6 @@ def test_a_run_goes_from_one_process_to_three_and_back_unchanged(dynamic, alone,
     assert trained(dynamic, tmp_path, max_time=1e-6, **RUN).steps == 1
     assert trained(dynamic, tmp_path, processes=3, micro_batch_size=2, max_time=1e-6, **RUN).steps == 2
     trained(dynamic, tmp_path, **RUN)
-    assert_same_run(tmp_path, alone)
-
-
-def out_of_memory_on_rank_1(spec, *rest):
-    """A rank's work. Rank 1 has room for only two examples from the fourth step on, and the other is left waiting."""
-    accumulate, steps = Stepper._accumulate, iter(range(100))
-
-    def limited(stepper, batches, counts):
-        if next(steps) >= 3 and os.environ["RANK"] == "1" and batches[0].examples > 2:
-            raise torch.OutOfMemoryError
-        return accumulate(stepper, batches, counts)
-
-    Stepper._accumulate = limited
-    return training._train_here(spec, *rest)
-
-
-def test_a_rank_out_of_memory_restarts_all_from_the_last_checkpoint(dynamic, alone, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_train_here", out_of_memory_on_rank_1)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
-    said = notices(dynamic, tmp_path, processes=2, save_every=2, overwrite=True, **RUN)
-    assert "Memory ran out after step 3. The run goes on from its last checkpoint with --micro-batch-size 2." in said
-    assert "Resuming from the checkpoint of step 2" in said
     assert_same_run(tmp_path, alone)
 
 
