@@ -10,11 +10,12 @@ from maskmill.specs.data import AdoptSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
 from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
-from maskmill_cli import comparing, model_commands, probing
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.data import commands as data_commands
 from maskmill_cli.doctor import doctor
 from maskmill_cli.end_to_end.commands import DemoSpec, demo, run
+from maskmill_cli.models import commands as model_commands
+from maskmill_cli.models import comparing, probing
 from maskmill_cli.reports import Report
 from maskmill_cli.service import commands as service_commands
 from maskmill_cli.service import job_specs

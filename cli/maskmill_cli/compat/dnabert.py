@@ -13,10 +13,10 @@ from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
 from maskmill.storage.folder import local_path
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, write_results
 from maskmill_cli.data import commands as data_commands
+from maskmill_cli.models import commands as model_commands
 from maskmill_cli.reports import Report
 
 _SWITCHES = (

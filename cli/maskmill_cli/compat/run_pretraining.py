@@ -13,9 +13,9 @@ from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.data import AdoptSpec
 from maskmill.specs.training import EvalSpec, TrainSpec
 from maskmill.storage.folder import local_path
-from maskmill_cli import model_commands
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.compat.old_flags import Script, announce, comma_list, note_unused, write_results
+from maskmill_cli.models import commands as model_commands
 from maskmill_cli.reports import Report
 
 _OF_TRAINING = {

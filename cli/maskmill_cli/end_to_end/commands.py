@@ -16,7 +16,7 @@ from maskmill.storage.local_folder import LocalFolder
 from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.end_to_end import run as whole_run
 from maskmill_cli.end_to_end.demo_corpus import documents_in
-from maskmill_cli.model_commands import eval_command, with_target
+from maskmill_cli.models.commands import eval_command, with_target
 from maskmill_cli.reports import Report
 
 _DEMO_CORPUS = "python-docstrings.txt"

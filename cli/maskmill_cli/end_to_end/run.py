@@ -12,7 +12,7 @@ from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
 from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_cli.end_to_end.background import preparing
 from maskmill_cli.end_to_end.run_data import prepare_data
-from maskmill_cli.model_commands import is_one_of_several
+from maskmill_cli.models.commands import is_one_of_several
 
 if TYPE_CHECKING:
     from maskmill.data.manifest import Manifest
