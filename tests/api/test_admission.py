@@ -166,7 +166,7 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
         return any(map(is_free_text, options)) or (schema.get("type") == "string" and not is_bound)
 
     harmless = {"text_field", "separator", "split_by", "encoding", "eval_records", "runner_options"}
-    harmless |= {"license", "language", "base_model"}
+    harmless |= {"license", "language", "base_model", "probe_options"}
     for kind in KINDS.values():
         fields = kind.spec.model_json_schema()["properties"]
         assert {name for name, schema in fields.items() if is_free_text(schema)} - harmless == set(kind.inputs)

@@ -124,8 +124,14 @@ def _fine_tuned(spec: ProbeSpec, task: Task, subject: Subject, out: Folder | Non
     new_learner, has_folds = prepare(subject, task), len(task.folds) > 1
     seeds = spec.seeds or (1 if has_folds else _USUAL_SEEDS)
     recipe = Recipe.of(spec, len(task.folds[0].train), subject.model.config.hidden_size)
-    settings = {**recipe._asdict(), "learning_rate": f"{recipe.learning_rate:.2g}", "seeds": seeds}
-    told = Phrase("Fine-tuning {} with {seeds} {epochs} {batch_size} {learning_rate}.", subject.name, **settings)
+    told = Phrase(
+        "Fine-tuning {} with {seeds} {epochs} {batch_size} {learning_rate}.",
+        subject.name,
+        seeds=seeds,
+        epochs=recipe.epochs,
+        batch_size=recipe.batch_size,
+        learning_rate=f"{recipe.learning_rate:.2g}",
+    )
     subject.listener(Notice(told))
 
     def trained(rows: Array, part: str) -> Learner:
