@@ -7,9 +7,9 @@ from dataclasses import replace
 from maskmill.corpus.formats.choices import Choice
 from maskmill.data.fit import fitting_tokenizer, with_recipe_for
 from maskmill.data.inspection.warnings import dataset_warnings
-from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER, Manifest
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.data.unfinished import HEARTBEAT, PLAN
-from maskmill.errors import InputError, MaskmillError
+from maskmill.errors import MaskmillError
 from maskmill.events import Listener, Notice, ignore
 from maskmill.specs.data import PrepareSpec
 from maskmill.storage.heartbeat import Heartbeat
@@ -21,11 +21,12 @@ from maskmill_pipeline.execution import resuming
 from maskmill_pipeline.execution.checks import require_no_other_writer, require_runnable
 from maskmill_pipeline.execution.existing import first_damage, protected_fingerprint
 from maskmill_pipeline.execution.machine import WORKER_BYTES, usable_workers
+from maskmill_pipeline.execution.preparing import workload_of
 from maskmill_pipeline.execution.supervisor import runner_process
 from maskmill_pipeline.preflight.forecast import Forecast, check_sample, require_room
 from maskmill_pipeline.stages.commit import remove_partials
 from maskmill_pipeline.stages.fitness import empty_corpus
-from maskmill_pipeline.stages.folders import DATAFLOW, FAILURE, INPUTS, SCANNED, UNITS, Folders
+from maskmill_pipeline.stages.folders import FAILURE, INPUTS, UNITS, Folders
 from maskmill_pipeline.stages.preparation import resolve
 from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
@@ -36,13 +37,13 @@ _USUAL_WINDOW = 128 << 20  # The most that zstd uses without --long.
 
 def prepare(spec: PrepareSpec, listener: Listener = ignore) -> Manifest:
     """Build the dataset `spec.out`. One that is there is left as it is, and a half-made or damaged one is finished."""
-    require_runnable(spec)
+    require_runnable(spec, [*spec.inputs, *spec.eval_input, spec.out])
     return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener), listener).prepare()
 
 
 def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
     """Do the checks that `prepare` starts with, and write nothing."""
-    require_runnable(spec)
+    require_runnable(spec, [*spec.inputs, *spec.eval_input, spec.out])
     return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener), listener).forecast()
 
 
@@ -83,12 +84,12 @@ class Driver:
                 is_read = origin.algorithm < ALGORITHM_VERSION and is_unchanged and folders.work.exists(PLAN)
                 if not is_read:
                     self._survey()
-                with _cleaning_up_after_failure(folders), _showing_life(folders):
+                with resuming.cleaning_up_after_failure(folders, MANIFEST), _showing_life(folders):
                     self._run(resuming.begin(folders, origin, self._listener), is_read)
             manifest = Manifest.read(folders.out)
             resuming.remember(folders, origin, manifest.fingerprint)
             remove_partials(folders.out)
-            _remove_work(folders)
+            resuming.remove_work(folders)
         for warning in dataset_warnings(str(folders.out), manifest, self._tokenizer):
             self._listener(Notice(warning, warning=True))
         return manifest
@@ -144,7 +145,7 @@ class Driver:
         self.preparation = replace(self.preparation, unit_size=unit_size, units=len(units))
         if not self._spec.runner_kind.on_google:  # There it may be the failure of a job that is yet to be attached to.
             scratch.remove(FAILURE)
-        with runner_process(self.preparation) as run:
+        with runner_process(workload_of(self.preparation)) as run:
             if not is_read:
                 self._listener(_expecting(self._preflight(dry_run=False), self._spec.is_distributed))
             try:
@@ -177,31 +178,3 @@ def _showing_life(folders: Folders) -> Iterator[None]:
         with contextlib.suppress(MaskmillError, OSError):
             heartbeat.beat(ended=cause.rstrip(".") or "it was interrupted")
         raise
-
-
-@contextlib.contextmanager
-def _cleaning_up_after_failure(folders: Folders) -> Iterator[None]:
-    """After a refusal or an interruption, remove the scratch files that no later command could use."""
-    was_begun = len(folders.out.names()) > 1 and folders.out.exists(WORK_FOLDER) and not folders.out.exists(MANIFEST)
-    try:
-        yield
-    except InputError:
-        if folders.work.exists(DATAFLOW):  # The fault may be our credentials, and the job there still need its files.
-            raise
-        # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
-        if was_begun or folders.work.exists(PLAN):
-            resuming.clear(folders)
-        else:
-            _remove_work(folders)
-        raise
-    except KeyboardInterrupt:
-        if not (was_begun or folders.scratch.exists(SCANNED) or folders.work.exists(DATAFLOW)):
-            _remove_work(folders)
-        raise
-
-
-def _remove_work(folders: Folders) -> None:
-    resuming.clear(folders)
-    folders.out.remove(WORK_FOLDER)
-    with contextlib.suppress(OSError):  # A dataset on a disk needs no cache, and there may be no home to hold one.
-        folders.own_cache.remove("")

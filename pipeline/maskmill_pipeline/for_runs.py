@@ -43,7 +43,7 @@ def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:
     Other settings or other text are refused. But a finished dataset is kept, with a warning, if its files are gone, or
     if an earlier maskmill made it and may have read them otherwise.
     """
-    require_runnable(spec)
+    require_runnable(spec, [*spec.inputs, *spec.eval_input, spec.out])
     folders = Folders(spec.out, spec.is_distributed)
     version = resuming.stored_algorithm_version(folders)
     is_older, is_finished = version < ALGORITHM_VERSION, folders.out.exists(MANIFEST)

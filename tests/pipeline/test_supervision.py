@@ -26,12 +26,12 @@ def start(tmp_path, corpus, vocab):
         hook = f"""
             import sys, time
             if "maskmill_pipeline.execution.supervisor" in sys.orig_argv:
-                import maskmill_pipeline.stages.build as build
-                real = build.build_shards
+                import maskmill_pipeline.stages.steps as steps
+                real = steps.build_shards
                 def faulty(settings, coding, folders, plan, tokenizer, number, bucket):
                     {fault}
                     return real(settings, coding, folders, plan, tokenizer, number, bucket)
-                build.build_shards = faulty
+                steps.build_shards = faulty
         """
         (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(hook))
         command = [sys.executable, "-m", "maskmill_cli", "prepare", corpus, "--tokenizer", vocab, "--workers", "2"]

@@ -45,13 +45,13 @@ def gate(tmp_path):
     hook = f"""
         import os, sys, time
         if "maskmill_pipeline.execution.supervisor" in sys.orig_argv:
-            import maskmill_pipeline.stages.build as build
-            real = build.build_shards
+            import maskmill_pipeline.stages.steps as steps
+            real = steps.build_shards
             def held(settings, coding, folders, plan, tokenizer, number, bucket):
                 while number >= 6 and not os.path.exists({str(tmp_path / "open")!r}):
                     time.sleep(0.02)
                 return real(settings, coding, folders, plan, tokenizer, number, bucket)
-            build.build_shards = held
+            steps.build_shards = held
     """
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(textwrap.dedent(hook))

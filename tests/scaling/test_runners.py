@@ -165,7 +165,7 @@ def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path,
             return [*outputs, *first.result(), *steps.plan_dataset(preparation, send)]
 
     monkeypatch.setattr(LocalFolder, "writer", held_up)
-    with running_on(lambda preparation: this_process(preparation, twice)):
+    with running_on(lambda workload: this_process(workload, twice)):
         prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
     reference.assert_same(files_of(tmp_path / "out"))
 

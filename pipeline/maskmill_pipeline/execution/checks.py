@@ -1,22 +1,23 @@
 """Refusing at once what a runner could not do."""
 
 import contextlib
+from collections.abc import Iterable
 
 from maskmill.errors import InputError, require_extra
 from maskmill.interop.dataflow import Dataflow
 from maskmill.phrases import Phrase, Setting, joined
-from maskmill.specs.data import PrepareSpec
 from maskmill.specs.runners import GOOGLE_SETTINGS, RunnerSettings
 from maskmill.storage.folder import is_url
 from maskmill_pipeline.stages.folders import DATAFLOW, Folders
 
 
-def require_runnable(spec: PrepareSpec) -> None:
+def require_runnable(spec: RunnerSettings, locations: Iterable[str]) -> None:
+    """Refuse a runner that is not installed or not set up, or whose workers cannot see the `locations`."""
     require_extra("pipeline", "apache_beam")
     if spec.runner_kind.on_google:
         if missing := [Setting(name) for name in GOOGLE_SETTINGS if not getattr(spec, name)]:
             raise InputError(Phrase("{runner} needs {}.", joined(" and ", missing), runner=spec.runner), "Add that.")
-        if local := next((name for name in (*spec.inputs, *spec.eval_input, spec.out) if not is_url(name)), None):
+        if local := next((name for name in locations if not is_url(name)), None):
             raise InputError(f"{local} is a local path, which Dataflow's workers cannot see.", "Give a gs:// URL.")
     require_extra(spec.runner_kind.extra, *spec.runner_kind.modules)
 

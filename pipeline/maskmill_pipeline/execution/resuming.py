@@ -6,21 +6,22 @@ evidence: a receipt with this plan's fingerprint, and its checksum.
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, Manifest
+from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, WORK_FOLDER, Manifest
 from maskmill.data.unfinished import HEARTBEAT, PLAN, RECEIPTS, Outline
+from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase, Setting
 from maskmill.storage.folder import Folder
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.machine import boot_id
 from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, Folders
+from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, SCANNED, Folders
 from maskmill_pipeline.stages.plan import content_settings
 from maskmill_pipeline.stages.preparation import Preparation
 
@@ -40,6 +41,18 @@ class Origin(BaseModel):
     split_size: int
 
 
+def boot_of(folders: Folders) -> str:
+    return boot_id() if isinstance(folders.scratch, LocalFolder) else ""
+
+
+def files_of(inputs: Sequence[Input]) -> list[tuple[int, str, int, str]]:
+    return [
+        (source, path, size, item.stamps[path])
+        for source, item in enumerate(inputs)
+        for path, size in item.files.items()
+    ]
+
+
 def origin_of(preparation: Preparation, inputs: Sequence[Input]) -> Origin:
     reading = preparation.scan.corpus.model_dump(exclude={"inputs", "max_skipped"})
     # Left out while unused, so that scratch files that are older than these settings are still known as the same.
@@ -51,14 +64,10 @@ def origin_of(preparation: Preparation, inputs: Sequence[Input]) -> Origin:
     return Origin(
         algorithm=preparation.plan.algorithm_version,
         layout=_SCRATCH_LAYOUT,
-        boot=boot_id() if isinstance(preparation.folders.scratch, LocalFolder) else "",
+        boot=boot_of(preparation.folders),
         settings={**content_settings(preparation.examples), **reading, **own},
         tokenizer=preparation.plan.tokenizer.sha256,
-        files=[
-            (source, path, size, item.stamps[path])
-            for source, item in enumerate(inputs)
-            for path, size in item.files.items()
-        ],
+        files=files_of(inputs),
         split_size=preparation.unit_size,
     )
 
@@ -96,6 +105,34 @@ def clear(folders: Folders) -> None:
         for name in folder.names():
             if name not in (RECEIPTS, HEARTBEAT, DATAFLOW) and not name.startswith(f".{HEARTBEAT}"):
                 folder.remove(name)
+
+
+def remove_work(folders: Folders) -> None:
+    clear(folders)
+    folders.out.remove(WORK_FOLDER)
+    with contextlib.suppress(OSError):  # An output on a disk needs no cache, and there may be no home to hold one.
+        folders.own_cache.remove("")
+
+
+@contextlib.contextmanager
+def cleaning_up_after_failure(folders: Folders, last_file: str) -> Iterator[None]:
+    """After a refusal or an interruption, remove the scratch files that no later command could use."""
+    was_begun = len(folders.out.names()) > 1 and folders.out.exists(WORK_FOLDER) and not folders.out.exists(last_file)
+    try:
+        yield
+    except InputError:
+        if folders.work.exists(DATAFLOW):  # The fault may be our credentials, and the job there still need its files.
+            raise
+        # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
+        if was_begun or folders.work.exists(PLAN):
+            clear(folders)
+        else:
+            remove_work(folders)
+        raise
+    except KeyboardInterrupt:
+        if not (was_begun or folders.scratch.exists(SCANNED) or folders.work.exists(DATAFLOW)):
+            remove_work(folders)
+        raise
 
 
 def is_finished(folders: Folders, origin: Origin, fingerprint: str) -> bool:

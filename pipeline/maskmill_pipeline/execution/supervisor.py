@@ -14,8 +14,8 @@ from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.children import Child, ChildFailedError, Parent
 from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.execution.runners import runner_class
+from maskmill_pipeline.execution.workload import Workload
 from maskmill_pipeline.stages.folders import LOG
-from maskmill_pipeline.stages.preparation import Preparation
 from maskmill_pipeline.stages.reporting import adding_up
 
 _SECONDS_TO_CANCEL = 120
@@ -24,9 +24,9 @@ _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": 
 
 
 @contextlib.contextmanager
-def runner_process(preparation: Preparation) -> Iterator[Callable[[Listener], None]]:
+def runner_process(workload: Workload) -> Iterator[Callable[[Listener], None]]:
     """Start the process, which loads Beam while the caller checks a sample. Yield the function that lets it run."""
-    folders, kind = preparation.folders, preparation.runner.runner_kind
+    folders, kind = workload.folders, workload.runner.runner_kind
     log_path = (folders.scratch if isinstance(folders.scratch, LocalFolder) else folders.own_cache).path / LOG
     log_path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -45,16 +45,16 @@ def runner_process(preparation: Preparation) -> Iterator[Callable[[Listener], No
             raise
 
     with log_path.open("wb") as log, scratch_folder() as temporary:  # Beam and Dask get no chance to clean up.
-        threads = {"RAYON_NUM_THREADS": str(preparation.workers), "OPENBLAS_NUM_THREADS": "1"}
+        threads = {"RAYON_NUM_THREADS": str(workload.workers), "OPENBLAS_NUM_THREADS": "1"}
         environment = {**threads, **_ALLOCATOR, **os.environ, "TMPDIR": str(temporary)}
-        function = functools.partial(_run_graph, preparation)
+        function = functools.partial(_run_graph, workload)
         with Child("The pipeline's worker process", function, environment, log=log) as child:
             yield run
 
 
-def _run_graph(preparation: Preparation, parent: Parent) -> None:
+def _run_graph(workload: Workload, parent: Parent) -> None:
     """Be the child. The parent's first order starts the graph, and a second one cancels it."""
-    runner = runner_class(preparation.runner.runner)(preparation, parent.channel)
+    runner = runner_class(workload.runner.runner)(workload, parent.channel)
     parent.orders.get()
 
     def cancel_when_told() -> None:
@@ -64,6 +64,6 @@ def _run_graph(preparation: Preparation, parent: Parent) -> None:
         os._exit(1)
 
     threading.Thread(target=cancel_when_told, daemon=True).start()
-    if not preparation.runner.runner_kind.on_google:  # Dataflow's job goes on, and a later command attaches to it.
+    if not workload.runner.runner_kind.on_google:  # Dataflow's job goes on, and a later command attaches to it.
         parent.when_gone = runner.cancel
     runner.run()

@@ -1,4 +1,4 @@
-"""The folders that `prepare` writes to, and the names of its scratch files."""
+"""The folders that a pipeline writes to, and the names of its scratch files."""
 
 import hashlib
 import os
@@ -38,3 +38,8 @@ class Folders:
         """This dataset's folder in the machine's cache."""
         key = hashlib.sha256(os.fsencode(absolute(self.location))).hexdigest()[:32]
         return LocalFolder(environment.cache_folder() / "preparing" / key)
+
+
+def count_files(folder: Folder) -> int:
+    """Return how many files a folder holds, without those that are still being written."""
+    return sum(not name.startswith(".") for name in folder.names())

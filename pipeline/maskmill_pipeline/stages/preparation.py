@@ -44,14 +44,6 @@ class Preparation:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     version: str = __version__
 
-    @property
-    def width(self) -> int:
-        """How many work items the graph starts with. Dask has that many tasks in each later stage too."""
-        is_undivided = self.units * self.unit_size < self.input_bytes  # As compressed files are, which also grow.
-        if is_undivided and self.runner.is_distributed:
-            return max(self.units, 3 * self.input_bytes // self.unit_size)
-        return self.units
-
 
 def resolve(
     spec: PrepareSpec, tokenizer: Tokenizer, algorithm_version: int, workers: int, unit_size: int, input_bytes: int

@@ -7,17 +7,20 @@ share. A worker on another machine has no way to the command, and leaves its fai
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from maskmill import __version__
 from maskmill.errors import InputError, MaskmillError, explain
 from maskmill.events import Event, Listener, Progress
 from maskmill.phrases import Setting, phrase_of
 from maskmill_pipeline.stages.folders import FAILURE, UNITS, Folders
 
+_BYTES_A_REPORT = 1 << 16  # Reporting each tiny file would cost about as much as reading it.
+
 
 class AlreadyPreparedError(MaskmillError):
-    """The output folder holds the very dataset that was asked for, so the pipeline ends early."""
+    """The output folder holds the very output that was asked for, so the pipeline ends early."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,30 @@ def adding_up(listener: Listener) -> Listener:
             listener(Progress(event.stage, done[event.stage], event.total, event.unit))
 
     return listen
+
+
+@contextlib.contextmanager
+def reporting_reading(send: Listener, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that is told of bytes as they are read, and reports them now and then."""
+    unreported = 0
+
+    def advance(amount: int, at_least: int = _BYTES_A_REPORT) -> None:
+        nonlocal unreported
+        if (unreported := unreported + amount) >= at_least:
+            send(Advance("Reading", unreported, total, "bytes"))
+            unreported = 0
+
+    advance(0, at_least=0)
+    yield advance
+    advance(0, at_least=0)
+
+
+def require_same_setup(folders: Folders, version: str) -> None:
+    """Refuse to work for a command that has another version than this worker, or other storage."""
+    if version != __version__:
+        raise InputError(f"A worker has maskmill {__version__}, and this command {version}.", "Install the same.")
+    if not folders.scratch.exists(UNITS):
+        raise InputError(f"A worker does not see {folders.out}.", "Use a bucket, or a disk that all workers have.")
 
 
 def store_failure(folders: Folders, error: Exception) -> None:

@@ -7,10 +7,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from maskmill import __version__
 from maskmill.data.manifest import TOKENIZER_FOLDER
 from maskmill.data.unfinished import PLAN, Receipt
-from maskmill.errors import InputError
 from maskmill.events import BUILDING, Listener, Notice
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
@@ -23,12 +21,11 @@ from maskmill_pipeline.stages.commit import commit, store_plan
 from maskmill_pipeline.stages.folders import INPUTS, UNITS
 from maskmill_pipeline.stages.plan import DatasetPlan, PlacedChunk, make_plan, place_chunks
 from maskmill_pipeline.stages.preparation import Preparation
-from maskmill_pipeline.stages.reporting import Advance
+from maskmill_pipeline.stages.reporting import Advance, reporting_reading, require_same_setup
 from maskmill_pipeline.stages.scan import read_census, scan
 from maskmill_pipeline.tokenizing.documents import DocumentTokenizer
 
 _ALL = 0  # The key under which a step's outputs meet, so that the next one waits for all of them.
-_BYTES_A_REPORT = 1 << 16  # Reporting each tiny file would cost about as much as reading it.
 
 
 class _Stored:
@@ -36,14 +33,7 @@ class _Stored:
 
     def __init__(self, preparation: Preparation) -> None:
         self._folders, self._settings, self._threads = preparation.folders, preparation.exchange, threading.local()
-        if preparation.version != __version__:
-            raise InputError(
-                f"A worker has maskmill {__version__}, and this command {preparation.version}.", "Install the same."
-            )
-        if not self._folders.scratch.exists(UNITS):
-            raise InputError(
-                f"A worker does not see {self._folders.out}.", "Use a bucket, or a disk that all workers have."
-            )
+        require_same_setup(self._folders, preparation.version)
 
     @cached_property
     def units(self) -> list[WorkUnit]:
@@ -82,19 +72,10 @@ def _stored(preparation: Preparation) -> _Stored:
 
 
 def scan_unit(preparation: Preparation, send: Listener, number: int, _: object) -> Iterator[tuple[int, None]]:
-    unreported = 0
-
-    def advance(amount: int, at_least: int = _BYTES_A_REPORT) -> None:
-        nonlocal unreported
-        if (unreported := unreported + amount) >= at_least:
-            send(Advance("Reading", unreported, preparation.input_bytes, "bytes"))
-            unreported = 0
-
     if number < preparation.units:
         unit = _stored(preparation).units[number]
-        advance(0, at_least=0)
-        scan(preparation.scan, preparation.folders.scratch, number, unit, preparation.unit_size, advance)
-        advance(0, at_least=0)
+        with reporting_reading(send, preparation.input_bytes) as advance:
+            scan(preparation.scan, preparation.folders.scratch, number, unit, preparation.unit_size, advance)
     yield _ALL, None
 
 

@@ -1,14 +1,14 @@
 """What every runner has."""
 
 from maskmill.system.children import Channel
-from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.execution.workload import Workload
 
 
 class Runner:
     """Runs the graph, from a process of its own that ends with it."""
 
-    def __init__(self, preparation: Preparation, channel: Channel) -> None:
-        self.preparation, self.channel = preparation, channel
+    def __init__(self, workload: Workload, channel: Channel) -> None:
+        self.workload, self.channel = workload, channel
 
     def run(self) -> None:
         raise NotImplementedError

@@ -47,14 +47,14 @@ def _apply(items: Any, arguments: Any, keywords: Any, receivers: Any) -> Any:
 class Dask(Runner):
     def run(self) -> None:
         transform_evaluator.apply_dofn_to_bundle = _apply
-        options = beam_options(self.preparation.runner, _ONE_ITEM_A_TASK)
+        options = beam_options(self.workload.runner, _ONE_ITEM_A_TASK)
         settings = options.get_all_options()
         if not (settings["address"] or settings["scheduler_file"]):
             options = beam_options(
-                self.preparation.runner, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()}
+                self.workload.runner, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()}
             )
-        pipeline = remote_pipeline(self.preparation, DaskRunner(), options)
-        with watching(self.preparation, self.channel):
+        pipeline = remote_pipeline(self.workload, DaskRunner(), options)
+        with watching(self.workload, self.channel):
             try:
                 result = pipeline.run()
             except OSError as error:
@@ -64,5 +64,5 @@ class Dask(Runner):
     def _own_cluster(self) -> str:
         from dask.distributed import LocalCluster
 
-        self._cluster = LocalCluster(n_workers=self.preparation.workers, threads_per_worker=1, dashboard_address=None)
+        self._cluster = LocalCluster(n_workers=self.workload.workers, threads_per_worker=1, dashboard_address=None)
         return str(self._cluster.scheduler_address)

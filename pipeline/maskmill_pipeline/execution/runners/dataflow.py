@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 
-from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError, UnreachableError
 from maskmill.events import Notice, RunnerJob
 from maskmill.interop.dataflow import Dataflow
@@ -13,18 +12,18 @@ from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.execution.runners.base import Runner
 from maskmill_pipeline.execution.runners.remote import Watcher, beam_options, remote_pipeline
 from maskmill_pipeline.execution.runners.shipping import shipping_options
+from maskmill_pipeline.execution.workload import Workload
 from maskmill_pipeline.stages.folders import DATAFLOW, FAILURE
-from maskmill_pipeline.stages.preparation import Preparation
 from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
 _LONGEST_PAUSE, _PATIENCE = 15, 900
 
 
 class OnDataflow(Runner):
-    def __init__(self, preparation: Preparation, channel: Channel) -> None:
-        super().__init__(preparation, channel)
-        self._folders = preparation.folders
-        self._service = Dataflow.of(preparation.runner, str(self._folders.out))
+    def __init__(self, workload: Workload, channel: Channel) -> None:
+        super().__init__(workload, channel)
+        self._folders = workload.folders
+        self._service = Dataflow.of(workload.runner, str(self._folders.out))
         self._submitting = threading.Lock()  # A job that is on its way can be cancelled only once it is there.
         self._told: RunnerJob | None = None
 
@@ -50,21 +49,21 @@ class OnDataflow(Runner):
         from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
         from google.api_core.exceptions import ClientError
 
-        spec = self.preparation.runner
+        spec = self.workload.runner
         place = {"project": spec.project, "region": spec.region, "temp_location": spec.temp_location}
         # A bundle is a worker's thread, and Beam's default of a dozen would each hold a bucket.
         ours = {"job_name": self._service.name, "number_of_worker_harness_threads": 1}
         with scratch_folder() as scratch:
-            options = beam_options(spec, {**place, **ours, **shipping_options(self.preparation, scratch)})
+            options = beam_options(spec, {**place, **ours, **shipping_options(self.workload, scratch)})
             try:
-                pipeline = remote_pipeline(self.preparation, DataflowRunner(), options)
+                pipeline = remote_pipeline(self.workload, DataflowRunner(), options)
                 return str(pipeline.run().job_id())
             except (ValueError, ClientError) as error:
                 cause = " ".join(str(error).split()).rstrip(".")
                 raise InputError(f"The job was not submitted: {cause}.", "Check the runner's options.") from None
 
     def _follow(self, found: RunnerJob) -> RunnerJob:
-        watcher = Watcher(self.preparation, self.channel.send)
+        watcher = Watcher(self.workload, self.channel.send)
         try:
             return self._wait_for_end(found, watcher)
         except (InputError, AlreadyPreparedError):
@@ -95,9 +94,9 @@ class OnDataflow(Runner):
             raise MaskmillError(
                 f"Dataflow's job has failed: {self._service.last_error(ended.id)}.", f"See {ended.url}"
             )
-        if ended.state != "succeeded" or not self._folders.out.exists(MANIFEST):
+        if ended.state != "succeeded" or not self._folders.out.exists(self.workload.last_file):
             raise MaskmillError(
-                f"Dataflow's job was {ended.state} before the dataset was whole.", "The same command goes on."
+                f"Dataflow's job was {ended.state} before its output was whole.", "The same command goes on."
             )
 
     def _tell(self, found: RunnerJob, opening: str) -> None:

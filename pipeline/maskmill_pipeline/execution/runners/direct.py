@@ -10,7 +10,7 @@ from typing import Any
 
 from maskmill.system.children import Channel
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.execution.workload import Workload
 from maskmill_pipeline.stages.reporting import Reporter
 
 # Beam loads these for connectors wherever they are installed, which takes as long as loading Beam itself.
@@ -42,13 +42,13 @@ def new_pipeline(workers: int) -> Any:
 class Direct(Runner):
     """Builds the graph when it is made, so that this overlaps with the command's checks."""
 
-    def __init__(self, preparation: Preparation, channel: Channel) -> None:
+    def __init__(self, workload: Workload, channel: Channel) -> None:
         import_beam_alone()
         from maskmill_pipeline.execution.graph import build_graph
 
-        super().__init__(preparation, channel)
-        self._pipeline = new_pipeline(preparation.workers)
-        build_graph(self._pipeline, preparation, Reporter(channel.send, channel.fail))
+        super().__init__(workload, channel)
+        self._pipeline = new_pipeline(workload.workers)
+        build_graph(self._pipeline, workload, Reporter(channel.send, channel.fail))
 
     def run(self) -> None:
         self._pipeline.run().wait_until_finish()

@@ -14,11 +14,9 @@ class Portable(Runner):
 
     def run(self) -> None:
         with scratch_folder() as scratch:
-            options = beam_options(
-                self.preparation.runner, shipping_options(self.preparation, scratch), known_only=False
-            )
-            pipeline = remote_pipeline(self.preparation, self.preparation.runner.runner, options)
-            with watching(self.preparation, self.channel, self.cancel):
+            options = beam_options(self.workload.runner, shipping_options(self.workload, scratch), known_only=False)
+            pipeline = remote_pipeline(self.workload, self.workload.runner.runner, options)
+            with watching(self.workload, self.channel, self.cancel):
                 self._result = pipeline.run()
                 if (state := self._result.wait_until_finish()) != "DONE":
                     raise MaskmillError(f"The runner's job has ended as {state}.", "Run the same command to go on.")

@@ -11,24 +11,20 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from maskmill.data.unfinished import PLAN, RECEIPTS
 from maskmill.errors import InputError, MaskmillError
-from maskmill.events import BUILDING, Listener, Notice, Progress, ignore
+from maskmill.events import Listener, ignore
 from maskmill.phrases import Phrase
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.system.children import Channel
-from maskmill_pipeline.advice import corpus_warnings
 from maskmill_pipeline.execution.graph import build_graph
-from maskmill_pipeline.stages.folders import SCANNED
-from maskmill_pipeline.stages.plan import DatasetPlan
-from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.execution.workload import Workload
 from maskmill_pipeline.stages.reporting import Reporter, raise_stored_failure, store_failure
 
 
-def remote_pipeline(preparation: Preparation, runner: object, options: Any) -> Any:
+def remote_pipeline(workload: Workload, runner: object, options: Any) -> Any:
     """Return the graph for workers elsewhere. They store their failure, and their files show their progress."""
     pipeline = beam.Pipeline(runner, options)
-    build_graph(pipeline, preparation, Reporter(ignore, functools.partial(store_failure, preparation.folders)))
+    build_graph(pipeline, workload, Reporter(ignore, functools.partial(store_failure, workload.folders)))
     return pipeline
 
 
@@ -67,28 +63,13 @@ def _parser_of_all() -> Any:
 class Watcher:
     """Reports progress from the files that remote workers leave."""
 
-    def __init__(self, preparation: Preparation, send: Listener) -> None:
-        self._preparation, self._folders, self._send = preparation, preparation.folders, send
-        self._shards = 0
+    def __init__(self, workload: Workload, send: Listener) -> None:
+        self._folders, self._report = workload.folders, workload.onlooker(workload.settings, send)
 
     def look(self) -> None:
         """Report how far the workers are, or raise the failure that one has stored."""
         raise_stored_failure(self._folders)
-        total = self._preparation.input_bytes
-        if not self._shards and self._folders.work.exists(PLAN):
-            plan = DatasetPlan.model_validate_json(self._folders.work.read(PLAN))
-            self._shards = plan.shard_count
-            self._send(Progress("Reading", total, total, "bytes"))
-            for warning in corpus_warnings(plan):
-                self._send(Notice(warning, warning=True))
-        if self._shards:
-            done = sum(self._count(f"{RECEIPTS}/{split}") for split in ("eval", "train"))
-            self._send(Progress(BUILDING, min(done, self._shards), self._shards, "shards"))
-        else:
-            self._send(Progress("Reading", total * self._count(SCANNED) // self._preparation.units, total, "bytes"))
-
-    def _count(self, folder: str) -> int:
-        return sum(not name.startswith(".") for name in (self._folders.work / folder).names())
+        self._report()
 
     def pause_after_look(self) -> float:
         """Look, and return the seconds until the next look, which are many if the listing took long."""
@@ -98,9 +79,9 @@ class Watcher:
 
 
 @contextlib.contextmanager
-def watching(preparation: Preparation, channel: Channel, cancel: Callable[[], None] = lambda: None) -> Iterator[None]:
+def watching(workload: Workload, channel: Channel, cancel: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Watch the workers in a thread. A failure that no retry can mend cancels the job and ends this process."""
-    watcher, done = Watcher(preparation, channel.send), threading.Event()
+    watcher, done = Watcher(workload, channel.send), threading.Event()
 
     def keep_looking() -> None:
         try:
@@ -117,7 +98,7 @@ def watching(preparation: Preparation, channel: Channel, cancel: Callable[[], No
     except MaskmillError:
         raise
     except Exception:
-        raise_stored_failure(preparation.folders)
+        raise_stored_failure(workload.folders)
         raise
     finally:
         done.set()

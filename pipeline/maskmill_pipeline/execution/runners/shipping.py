@@ -12,19 +12,21 @@ import maskmill
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.storage.folder import is_url
 from maskmill.storage.object_store import plain_url
-from maskmill_pipeline.stages.preparation import Preparation
+from maskmill_pipeline.execution.workload import Workload
 
 _OWN_IMAGE = {"sdk_container_image", "environment_config", "environment_options"}
 _FILESYSTEMS = {"s3": "s3fs", "gs": "gcsfs"}
 
 
-def shipping_options(preparation: Preparation, folder: Path) -> dict[str, str]:
+def shipping_options(workload: Workload, folder: Path) -> dict[str, str]:
     """Return the options that give workers our code, as a wheel in `folder` unless their image has it."""
-    if _has_our_code(preparation.runner):
+    if _has_our_code(workload.runner):
         return {"sdk_location": "container"}
-    names = (*preparation.scan.corpus.inputs, *preparation.held_out_inputs, preparation.folders.location)
-    schemes = {plain_url(name).partition(":")[0] for name in filter(is_url, names)}
-    return {"extra_package": str(build_wheel(folder, [_FILESYSTEMS[scheme] for scheme in schemes - {"hf"}]))}
+    schemes = {
+        plain_url(name).partition(":")[0] for name in (*workload.inputs, workload.folders.location) if is_url(name)
+    }
+    further = [*workload.libraries, *(_FILESYSTEMS[scheme] for scheme in schemes - {"hf"})]
+    return {"extra_package": str(build_wheel(folder, further))}
 
 
 def _has_our_code(spec: RunnerSettings) -> bool:

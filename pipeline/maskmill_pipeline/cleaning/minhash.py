@@ -1,0 +1,131 @@
+"""MinHash as in FineWeb: 112 minima over a document's runs of five words, which are compared in bands."""
+
+from typing import Any
+
+import numpy as np
+
+from maskmill.numeric import draws
+from maskmill.numeric.arrays import Array, lengths_of
+from maskmill.numeric.draws import mix
+from maskmill.numeric.kernels import kernel
+from maskmill_pipeline.cleaning.characters import DIGIT, FOLDED_SHIFT, IN_WORD, SILENT, UNSPACED, entry_at, table_for
+
+HASHES, SHINGLE_WORDS = 112, 5
+NO_KEY = 0  # Each band's key for a document that is shorter than one run of words.
+BASE = np.uint64(0x9E3779B97F4A7C15)  # Words and runs of words are hashed as polynomials in this.
+_LEAVING = np.uint64(pow(int(BASE), SHINGLE_WORDS, 1 << 64))
+_NONE = np.uint32(0xFFFFFFFF)
+_SHINGLES_AT_ONCE, _LANES = 2048, 32
+# Hash function i is `factor[i] * x + term[i]` in 32 bits, of which a vector instruction does eight or sixteen.
+_FACTORS, _TERMS = (
+    np.array([int(draws.stream("minhash", name, number)) >> 32 | 1 for number in range(HASHES)], np.uint32)
+    for name in ("factor", "term")
+)
+
+
+class MinHash:
+    """Two documents are near-copies if their keys for one band are equal.
+
+    With a Jaccard similarity of s, that has the chance `1 - (1 - s**rows)**bands`, which rises most steeply near
+    `threshold`.
+    """
+
+    def __init__(self, threshold: float = 0.72) -> None:
+        self.rows = min(range(2, HASHES // 2), key=lambda rows: abs((HASHES // rows) ** (-1 / rows) - threshold))
+        self.bands = HASHES // self.rows
+
+    def chance(self, similarity: Array) -> Array:
+        return np.asarray(1 - (1 - similarity**self.rows) ** self.bands)
+
+    def signatures(self, data: Array, offsets: Array) -> Array:
+        """Return uint32 [documents, HASHES] for the documents of valid UTF-8 that `offsets` marks in `data`."""
+        (data := data.view()).flags.writeable = False  # So that one compiled kernel serves all callers.
+        signatures = np.full((len(offsets) - 1, HASHES), _NONE)
+        words, shingles = room_for_words(offsets), np.empty(_SHINGLES_AT_ONCE, np.uint32)
+        _sign(data, offsets, table_for(data[offsets[0] : offsets[-1]]), words, shingles, signatures)
+        return signatures
+
+    def band_keys(self, signatures: Array) -> Array:
+        """Return uint64 [documents, bands], with NO_KEY for short documents. Different bands share no keys."""
+        keys = np.full((len(signatures), self.bands), NO_KEY, np.uint64)
+        _hash_bands(signatures, self.rows, keys)
+        return keys
+
+
+def room_for_words(offsets: Array) -> Array:
+    """Return the array that `hash_words` needs for any of these documents. A word and its gap take two bytes."""
+    return np.empty(lengths_of(offsets).max(initial=0) // 2 + 2, np.uint64)
+
+
+@kernel
+def hash_words(text: Array, table: Array, words: Array) -> int:
+    """Fill `words` (uint64) with a hash of each word of `text`, and return their number.
+
+    Case, accents and punctuation are ignored, and each number is 0. In a script without spaces each character is a
+    word, and only those have odd hashes.
+    """
+    count, at, word, before = 0, 0, np.uint64(0), 0
+    while at < len(text):
+        entry, size = entry_at(text, at, table)
+        at += size
+        folded = np.uint64(entry >> FOLDED_SHIFT)
+        if entry & (SILENT | UNSPACED) or before & DIGIT:
+            is_decimal_mark = folded in (0x2C, 0x2E) and at < len(text) and 0x30 <= text[at] <= 0x39
+            if entry & (SILENT | DIGIT) or is_decimal_mark:
+                continue
+            if entry & UNSPACED:
+                words[count] = word << np.uint64(1)
+                count += word != 0
+                words[count] = folded * BASE | np.uint64(1)
+                count, word, before = count + 1, np.uint64(0), entry
+                continue
+        # Without a branch, as a processor cannot foresee where a word ends.
+        goes_on = np.uint64(-np.int64(entry & IN_WORD != 0))
+        words[np.uint64(count)] = word << np.uint64(1)
+        count += word & ~goes_on != 0
+        word, before = (word * BASE + folded) & goes_on, entry
+    words[count] = word << np.uint64(1)
+    return count + 1 if word else count
+
+
+@kernel
+def _sign(data: Array, offsets: Array, table: Array, words: Array, shingles: Array, signatures: Array) -> None:
+    """Lower `signatures` [documents, HASHES] to each document's minima. `words` and `shingles` are room to work in."""
+    for document in range(len(signatures)):
+        count = hash_words(data[offsets[document] : offsets[document + 1]], table, words)
+        run, filled = np.uint64(0), 0
+        for at in range(count):
+            words[at] = mix(words[at])
+            run = run * BASE + words[at]
+            if at >= SHINGLE_WORDS:
+                run -= words[at - SHINGLE_WORDS] * _LEAVING
+            if at >= SHINGLE_WORDS - 1:
+                shingles[filled] = run >> np.uint64(32)
+                filled += 1
+            if filled == len(shingles) or (filled and at == count - 1):
+                while filled % _LANES:  # A repeat changes no minimum, and spares each hash function a slow last loop.
+                    shingles[filled] = shingles[0]
+                    filled += 1
+                _lower(shingles[:filled], signatures[document])
+                filled = 0
+
+
+@kernel
+def _lower(shingles: Array, signature: Array) -> None:
+    for number in range(HASHES):
+        factor, term, least = _FACTORS[number], _TERMS[number], signature[number]
+        for at in range(len(shingles)):
+            least = min(least, np.uint32(shingles[at] * factor + term))
+        signature[number] = least
+
+
+@kernel
+def _hash_bands(signatures: Array, rows: int, keys: Array) -> None:
+    for document in range(len(keys)):
+        if signatures[document, 0] == _NONE and signatures[document, 1] == _NONE:
+            continue
+        for band in range(keys.shape[1]):
+            key: Any = mix(np.uint64(band + 1))
+            for number in range(band * rows, (band + 1) * rows):
+                key = mix(key + np.uint64(signatures[document, number]))
+            keys[document, band] = key
