@@ -21,7 +21,7 @@ CMD ["serve", "--host", "0.0.0.0", "--data-dir", "/data", "--no-worker"]
 
 # A worker touches /work/alive whenever the service answers it.
 FROM base AS pipeline
-RUN pip install --constraint requirements.lock ".[pipeline,s3,gcp,dask]"
+RUN pip install --constraint requirements.lock ".[pipeline,documents,s3,gcp,dask]"
 USER maskmill
 WORKDIR /work
 HEALTHCHECK --interval=10s --start-period=30s CMD ["sh", "-c", "find /work/alive -mmin -2 | grep -q ."]

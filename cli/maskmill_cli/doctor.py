@@ -21,6 +21,7 @@ from maskmill_cli.reports import Report
 # The modules that show each extra to be installed.
 _EXTRAS = {
     "pipeline": ("apache_beam",),
+    "documents": ("fastwarc", "pypdfium2", "resiliparse"),
     "trainer": ("torch", "safetensors", "scipy", "tensorboard"),
     "api": ("fastapi", "sqlalchemy", "alembic", "uvicorn"),
     "s3": ("s3fs",),

@@ -5,10 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
+from maskmill.corpus.wrapping import wrapped_share
 from maskmill.data.manifest import Description
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase, Setting
-from maskmill.specs.data import ExampleSettings, PrepareSpec
+from maskmill.specs.data import PrepareSpec
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import has_marks, suggested_casing
 
@@ -16,6 +17,7 @@ _MOST_UNKNOWN = 0.02
 _MOST_TOKENS_A_WORD = 2.0
 _MOST_WORDS_LOSING_MARKS = 0.02
 _MOST_DUPLICATES = 0.2
+_MOST_WRAPPED = 0.2  # As a share of the lines.
 # Each ideograph, kana and punctuation mark counts as a word, and so do five letters of Thai, Lao, Burmese or Khmer.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,5}}|[^\s!-/:-@\[-`{{-~{_UNSPACED}\u2000-\u9fff]+|\S")
@@ -28,7 +30,16 @@ _MARKUP = {
     ),
     "wiki markup": r"\{\{[^{}\n]{1,200}\}\}|\[\[[^\[\]\n]{1,200}\]\]",
     "Markdown links": r"\]\((https?://|\.{0,2}/)[^()\s]{1,200}\)",
+    "reStructuredText's markup": r":[a-z:]{2,20}:`[^`\n]{1,200}`|\.\. [a-z:-]{2,30}::",
     "JSON": r'[{,] ?"\w{1,40}": ?["\[{\d]',
+}
+_MARKUP_FIXES = {
+    "HTML or XML tags": Phrase(
+        "If each file is a page, pass {input_format}; else extract the text first", input_format="html"
+    ),
+    "Markdown links": Phrase("If the files are Markdown, pass {strip_markup}", strip_markup=True),
+    "reStructuredText's markup": Phrase("If the files are that, pass {strip_markup}", strip_markup=True),
+    "JSON": Phrase("If the files are JSON Lines, pass {input_format}", input_format="jsonl"),
 }
 
 
@@ -91,16 +102,12 @@ def markup_warnings(text: str) -> Iterator[str]:
     for kind, pattern in _MARKUP.items():
         found = [match[0] for match in re.finditer(pattern, text)]
         if (share := sum(map(len, found)) / max(1, len(text))) > _MOST_MARKUP:
-            fix = (
-                Phrase("If the files are JSON Lines, pass {input_format}", input_format="jsonl")
-                if kind == "JSON"
-                else "Extract the text first"
-            )
+            fix = _MARKUP_FIXES.get(kind, "Extract the text first")
             cause = f"{share:.0%} of the sample is {kind}, such as {found[0][:60]!r}, and would be trained on."
             yield Phrase("{} {}, unless the model is meant to learn that.", cause, fix)
 
 
-def text_warnings(spec: ExampleSettings, tokenizer: Tokenizer, text: str, tokens: int, unknown: int) -> Iterator[str]:
+def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: int, unknown: int) -> Iterator[str]:
     """Warn of what a sample of the normalised text shows, given its counts of tokens and of unknown ones."""
     words = Counter(_WORD.findall(text))
     if spec.traits.is_dna or not tokens or not words:
@@ -108,6 +115,9 @@ def text_warnings(spec: ExampleSettings, tokenizer: Tokenizer, text: str, tokens
     if unknown > _MOST_UNKNOWN * tokens:
         yield f"{unknown / tokens:.1%} of the sample's tokens are unknown. " + _fix_for_unknown(tokenizer, text)
     yield from markup_warnings(text)
+    if spec.traits.has_sentences and not spec.join_lines and (share := wrapped_share(text)) > _MOST_WRAPPED:
+        cause = f"The text is hard-wrapped: at least {share:.0%} of the sample's lines end inside a sentence."
+        yield Phrase("{} Examples would be cut there, unless you pass {join_lines}.", cause, join_lines=True)
     if tokens > _MOST_TOKENS_A_WORD * words.total():
         yield f"A word takes {tokens / words.total():.1f} tokens on average, where 1.1 to 1.6 is usual. {_FIX}"
     if tokenizer.strip_accents:

@@ -38,13 +38,13 @@ _USUAL_WINDOW = 128 << 20  # The most that zstd uses without --long.
 def prepare(spec: PrepareSpec, listener: Listener = ignore) -> Manifest:
     """Build the dataset `spec.out`. One that is there is left as it is, and a half-made or damaged one is finished."""
     require_runnable(spec, [*spec.inputs, *spec.eval_input, spec.out])
-    return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener), listener).prepare()
+    return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener, spec), listener).prepare()
 
 
 def forecast(spec: PrepareSpec, listener: Listener = ignore) -> Forecast:
     """Do the checks that `prepare` starts with, and write nothing."""
     require_runnable(spec, [*spec.inputs, *spec.eval_input, spec.out])
-    return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener), listener).forecast()
+    return Driver(spec, find_inputs(spec.inputs, spec.eval_input, spec.out, listener, spec), listener).forecast()
 
 
 class Driver:

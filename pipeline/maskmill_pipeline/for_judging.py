@@ -17,7 +17,7 @@ def sample_documents(settings: CorpusSettings, is_dna: bool, out: str, listener:
 
     Each line of DNA is a run of upper-case bases. `out` is a path that is not part of the input.
     """
-    inputs = survey(find_inputs(settings.inputs, [], out, listener), settings, listener)
+    inputs = survey(find_inputs(settings.inputs, [], out, listener, settings), settings, listener)
     readers = [Reader(settings, item.choice, Purpose(kmer_size=1 if is_dna else None)) for item in inputs]
     pieces = take_sample(inputs, readers).joined()
     for item, reader in zip(inputs, readers, strict=True):

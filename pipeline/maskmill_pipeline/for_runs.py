@@ -2,19 +2,16 @@
 
 import contextlib
 
-from maskmill.corpus.faults import Faults
-from maskmill.corpus.formats import format_of
-from maskmill.corpus.formats.base import CorpusFile
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
 from maskmill.data.unfinished import PLAN
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
 from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings, PrepareSpec
-from maskmill.storage import open_file
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.advice import is_dna
 from maskmill_pipeline.corpus.files import INPUT_LIST, Input, find_inputs
+from maskmill_pipeline.corpus.first_parts import FirstParts
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.driver import Driver
@@ -24,13 +21,12 @@ from maskmill_pipeline.stages.folders import INPUTS, Folders
 
 
 def holds_dna(settings: CorpusSettings, out: str) -> bool:
-    """Return whether the corpus's first file that has any text is FASTA, or holds nothing but bases."""
-    for item in survey(find_inputs(settings.inputs, [], out, ignore)[:1], settings, ignore):
+    """Return whether the corpus's first file that has any text is FASTA or FASTQ, or holds nothing but bases."""
+    for item in survey(find_inputs(settings.inputs, [], out, ignore, settings)[:1], settings, ignore):
         reader = Reader(settings, item.choice, Purpose())
         for span in item.whole_spans():
-            with open_file(span.path) as raw:
-                if format_of(CorpusFile(raw, settings, Faults(skip=True))).is_dna:
-                    return True
+            if any(part.format().is_dna for part in FirstParts(span.path, span.end, settings, item.choice.company)):
+                return True
             for pieces in reader.read(span, lambda _: None):
                 if len(pieces.text):
                     return is_dna(pieces.text[: 1 << 16].tobytes().decode(errors="ignore"))
@@ -54,7 +50,7 @@ def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:
 
     inputs = None
     try:
-        inputs = find_inputs(spec.inputs, spec.eval_input, spec.out, listener)
+        inputs = find_inputs(spec.inputs, spec.eval_input, spec.out, listener, spec)
         return Driver(spec, inputs, listener, version).prepare(checks_sums=False)
     except InputError as error:
         if not is_finished or (inputs and not is_older):

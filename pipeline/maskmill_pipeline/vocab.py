@@ -32,7 +32,7 @@ _LONGEST_RUN = 128
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
     """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
     out, algorithm = folder_at(spec.out), _ALGORITHMS[spec.algorithm]
-    inputs = find_inputs(spec.inputs, [], spec.out, listener)
+    inputs = find_inputs(spec.inputs, [], spec.out, listener, spec)
     with out.claim():
         out.require_empty(spec.overwrite)
         if not (sample := _sample(survey(inputs, spec, listener), spec, listener)):

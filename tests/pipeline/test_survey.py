@@ -1,7 +1,5 @@
 """How an input is read is chosen once and printed. Where two readings are possible, the named flag settles it."""
 
-import gzip
-import io
 import json
 
 import pandas as pd
@@ -11,11 +9,9 @@ import pytest
 from xopen import xopen
 
 from maskmill import PrepareSpec
-from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline import forecast
-from maskmill_pipeline.corpus.files import find_inputs
-from maskmill_pipeline.corpus.survey import survey
 from tests.corpora import read, read_batches
+from tests.corpus_files import notices, write
 from tests.refusals import refused
 
 TEXTS = [
@@ -28,22 +24,8 @@ PLAIN = [text.replace(",", "") for text in TEXTS]
 FRAME = pd.DataFrame({"id": [7, 8, 9], "text": TEXTS})
 
 
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name if len(files) == 1 else folder
-
-
 def lines(*rows):
     return "".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows)
-
-
-def notices(*paths, **settings):
-    events = []
-    inputs = find_inputs(list(map(str, paths)), [], "out", events.append)
-    survey(inputs, CorpusSettings(inputs=paths, **settings), events.append)
-    return "\n".join(f"{'Warning: ' if event.warning else ''}{event.message}" for event in events)
 
 
 @pytest.mark.parametrize(
@@ -226,13 +208,6 @@ def test_a_flag_without_effect_draws_a_warning_whose_fix_works(tmp_path, setting
     assert read(path, input_format="csv", text_field="body") == [f"{PLAIN[0]}\n"]
 
 
-def _arrow():
-    table = pa.table({"text": TEXTS * 50})
-    with pa.ipc.new_stream(out := io.BytesIO(), table.schema) as writer:
-        writer.write(table)
-    return out.getvalue()
-
-
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 312000\n"
 PROTEIN = ">sp|P1|MADE_UP\nMKLVFEQPLIAGTRSEWLKDFPQYIEELMKKHGVSFEIPLD\n"
 
@@ -242,10 +217,8 @@ PROTEIN = ">sp|P1|MADE_UP\nMKLVFEQPLIAGTRSEWLKDFPQYIEELMKKHGVSFEIPLD\n"
     [
         ("a.txt.gz", POINTER, "a Git LFS pointer"),
         ("a.parquet", POINTER, "a Git LFS pointer"),
-        ("data.arrow", _arrow(), "an Arrow file"),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), r"a binary file \(image/png\)"),
         ("a.pkl", b"\x80\x04\x95\x10\x01\0\0\0\0\0\0" + TEXTS[0].encode() * 50, "a binary file"),
-        ("reads.fq.gz", gzip.compress(b"@r1\nACGTACGTAC\n+\nCCCCGGGG:C\n" * 3), "FASTQ"),
         ("a.fasta", PROTEIN, "FASTA of proteins"),
         ("proteins", PROTEIN, "FASTA of proteins"),
     ],
@@ -308,7 +281,7 @@ def test_records_under_a_key_are_streamed_past_the_limit_of_one_record(tmp_path,
 @pytest.mark.parametrize("column", ["strings", "large chunk", "lists", "deltas"])
 def test_parquet_that_repeats_a_long_value_is_read_in_bounded_batches(tmp_path, monkeypatch, column):
     if column == "large chunk":
-        monkeypatch.setattr("maskmill.corpus.formats.parquet._MOST_BATCH_BYTES", 1 << 19)
+        monkeypatch.setattr("maskmill.corpus.formats.columnar.parquet._MOST_BATCH_BYTES", 1 << 19)
     value = "long text " * 100_000
     coded = pa.DictionaryArray.from_arrays(pa.array([0] * 100, pa.int32()), [value])
     values = pa.ListArray.from_arrays(list(range(0, 101, 2)), coded) if column == "lists" else coded

@@ -1,7 +1,9 @@
 """What is left out of a corpus. Nothing is left out without being counted, and never much of it."""
 
+import io
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
@@ -72,6 +74,16 @@ class Faults:
         self.lose_records(1, cause)
         self.lose("bytes", size, cause)
 
+    def cut_off(self, name: str, error: object, lost_bytes: int = 0, counts: bool = True) -> None:
+        """Stop at a damaged file. When skipping, count `lost_bytes` of it, and with `counts` the file too."""
+        cause = f"is damaged or cut off ({(str(error).splitlines() or ['it ends early'])[0].rstrip('.')})"
+        if not self.skip:
+            fix = "Copy or download it again, or pass {on_error} to leave out what cannot be read."
+            raise InputError(f"{name} {cause}.", Phrase(fix, on_error="skip")) from None
+        self.path = name
+        self.counts["cut_off_files"] += counts
+        self.lose("file bytes", lost_bytes, f"it {cause}")
+
     def lose_file(self, path: str, size: int, cause: str) -> None:
         self.path, self.damaged[path] = path, cause
         self.counts["damaged_files"] += 1
@@ -93,3 +105,17 @@ def too_large(place: object) -> InputError:
         f"{place}: a record is over the limit of {RECORD_LIMIT >> 20} MiB.",
         "Split it, or save it as plain text, which has no limit.",
     )
+
+
+class LimitedReads(io.RawIOBase):
+    """A file for a library that takes sizes from it on trust. It refuses to give more than `limit` bytes at once."""
+
+    def __init__(self, file: Any, limit: int, refusal: InputError) -> None:
+        self._file, self._limit, self._refusal = file, limit, refusal
+        for method in ("seek", "tell", "readable", "seekable"):
+            setattr(self, method, getattr(file, method))
+
+    def read(self, size: int | None = -1) -> Any:
+        if size and size > self._limit:
+            raise self._refusal
+        return self._file.read(self._limit if size is None or size < 0 else size)

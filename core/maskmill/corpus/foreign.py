@@ -15,23 +15,21 @@ _SIGNATURES = {
         "a git-annex pointer, not the file that it stands for",
         "Run `git annex get`.",
     ),
-    rb"ARROW1\x00|\xff\xff\xff\xff..\x00\x00": (
-        "an Arrow file, as `save_to_disk` writes, which maskmill does not read",
-        'Save it as Parquet: `datasets.load_from_disk(FOLDER).to_parquet("corpus.parquet")`.',
-    ),
     rb"PK\x03\x04": ("a ZIP archive or an Office document, not text", _EXTRACT),
-    rb"%PDF-": ("a PDF, not text", _EXTRACT),
     rb".{257}ustar[ \x00]": ("a tar archive, not text", _EXTRACT),
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<n%d>%s)" % numbered for numbered in enumerate(_SIGNATURES)), re.DOTALL)
-_FASTQ = re.compile(r"\s*@[^\r\n]*\r?\n[A-Za-z.]+\r?\n(\+[^\r\n]*\r?\n[!-~]|\+?\Z)")
 _NOT_BASES = "EFILPQ"  # Amino acids whose letters no base has, not even an ambiguous one.
+
+
+class NotTextError(InputError):
+    """A file is binary. It is refused if it was named, and skipped if it lies in a folder or an archive."""
 
 
 def refuse_known_signature(path: str, head: bytes) -> None:
     if found := _SIGNATURE.match(head):
         kind, fix = list(_SIGNATURES.values())[int(str(found.lastgroup)[1:])]
-        raise InputError(f"{path} is {kind}.", fix)
+        raise (NotTextError if fix == _EXTRACT else InputError)(f"{path} is {kind}.", fix)
 
 
 def binary_file(path: str, head: bytes) -> InputError:
@@ -39,15 +37,7 @@ def binary_file(path: str, head: bytes) -> InputError:
 
     kind = chardet.detect(head)["mime_type"] or ""
     named = "a binary file" if kind.startswith(("text/", "application/octet-stream")) else f"a binary file ({kind})"
-    return InputError(f"{path} is {named}, not text.", _EXTRACT)
-
-
-def refuse_fastq(path: str, head: str) -> None:
-    if (found := _FASTQ.match(head)) and (found[1].strip("+") or len(found[0]) > 1000):
-        raise InputError(
-            f"{path} is FASTQ, which maskmill does not read: its lines of qualities are not DNA.",
-            "Convert it to FASTA, as `seqkit fq2fa` does.",
-        )
+    return NotTextError(f"{path} is {named}, not text.", _EXTRACT)
 
 
 def refuse_proteins(path: str, fasta_head: str) -> None:

@@ -1,4 +1,4 @@
-"""Batches of records, as JSON, CSV and Parquet give them."""
+"""Batches of records, as the formats with fields or with whole documents give them."""
 
 import hashlib
 import re
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from maskmill.corpus.faults import BrokenRecordError
+from maskmill.corpus.faults import BrokenRecordError, Faults
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.phrases import Phrase
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 1 << 14
 
-Record = tuple[bytes, int | None]  # Its text as UTF-8, and the hash of its --split-by field.
+# Its text as UTF-8, the hash of its --split-by field, and the kept fields' values, or None if none are asked for.
+Record = tuple[bytes, int | None, Sequence[Any] | None]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Records:
     data: Array  # uint8, valid UTF-8
     offsets: Array  # int64 [records + 1]
     groups: Array | None  # uint64 [records]: the hash of the --split-by field
+    kept: Sequence[Sequence[Any]] = ()  # For each field that is kept, its value in each record.
+    broken_before: Array | None = None  # int64 [records]: `broken_records` then, if that may differ from now.
 
 
 def text_of(value: Any, field: str) -> bytes:
@@ -48,25 +51,29 @@ def group_of(value: Any, field: str) -> int:
     return int.from_bytes(digest, "little")
 
 
-def batched(records: Iterable[Record]) -> Iterator[Records]:
+def batched(records: Iterable[Record], faults: Faults) -> Iterator[Records]:
     """Join records into batches of a bounded size."""
-    texts: list[bytes] = []
-    groups: list[int | None] = []
+    batch: list[Record] = []
+    broken_before: list[int] = []
     size = 0
-    for text, group in records:
-        texts.append(text)
-        groups.append(group)
-        size += len(text)
-        if size >= _BATCH_BYTES or len(texts) == _BATCH_RECORDS:
-            yield _joined(texts, groups)
-            texts, groups, size = [], [], 0
-    if texts:
-        yield _joined(texts, groups)
+    for record in records:
+        batch.append(record)
+        size += len(record[0])
+        if record[2] is not None:
+            broken_before.append(faults.counts["broken_records"])
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_RECORDS:
+            yield _joined(batch, broken_before)
+            batch, broken_before, size = [], [], 0
+    if batch:
+        yield _joined(batch, broken_before)
 
 
-def _joined(texts: Sequence[bytes], groups: Sequence[int | None]) -> Records:
+def _joined(batch: Sequence[Record], broken_before: Sequence[int]) -> Records:
+    texts, groups, kept = zip(*batch, strict=True)
     return Records(
         np.frombuffer(b"".join(texts), np.uint8),
         offsets_of(np.fromiter(map(len, texts), np.int64)),
         None if groups[0] is None else np.array(groups, np.uint64),
+        list(zip(*kept, strict=True)) if broken_before else (),
+        np.array(broken_before, np.int64) if broken_before else None,
     )

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from maskmill.errors import SettingError
 from maskmill.phrases import Phrase, Setting, shortened
-from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec
+from maskmill.specs import AnyCase, Location, Locations, OutputSettings, SeedSetting, Spec, as_list
 from maskmill.specs.recipes import RECIPES, Recipe
 from maskmill.specs.runners import RunnerSettings
 
@@ -18,6 +18,22 @@ if TYPE_CHECKING:
     RecipeName = str
 else:
     RecipeName = Literal[*RECIPES]
+InputFormat = Literal[
+    "text",
+    "jsonl",
+    "csv",
+    "tsv",
+    "parquet",
+    "arrow",
+    "html",
+    "markdown",
+    "rst",
+    "pdf",
+    "warc",
+    "wikiextractor",
+    "fasta",
+    "fastq",
+]
 _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
 ONE_COLUMN = "none"  # The separator of a table that has one column.
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -44,9 +60,16 @@ def _separator_named(value: str) -> str:
 class ReadingSettings(Spec):
     """How files of text are read."""
 
-    input_format: Annotated[Literal["text", "jsonl", "csv", "tsv", "parquet", "fasta"] | None, AnyCase] = Field(
-        None, description="Default: from each file's name and content."
+    input_format: Annotated[InputFormat | None, AnyCase] = Field(
+        None, description="Default: from each file's name and content. With text, no markup is taken out."
     )
+    exclude: Annotated[list[Annotated[str, Field(min_length=1, max_length=500)]], BeforeValidator(as_list)] = Field(
+        [], max_length=1000, description="Patterns for files, folders and members of archives to leave out: '*.pdf'."
+    )
+    strip_markup: bool = Field(
+        False, description="Read each Markdown or reStructuredText file as one document, without its markup."
+    )
+    join_lines: bool = Field(False, description="Join the lines of hard-wrapped prose, so that sentences stay whole.")
     text_field: str | None = Field(
         None, min_length=1, description="The field or column that holds the text. Default: the obvious one."
     )
@@ -68,6 +91,15 @@ class ReadingSettings(Spec):
         "stop", description="What to do at undecodable bytes, a broken record or a cut-off archive. Skips are counted."
     )
     max_skipped: float = Field(0.1, ge=0, le=1, description="The share of an input that --on-error skip may drop.")
+
+    @model_validator(mode="after")
+    def _check_lines(self) -> Self:
+        if self.join_lines and self.documents == "line":
+            raise SettingError(
+                Phrase("{join_lines} joins the lines that {documents} would part.", documents="line"),
+                Phrase("For a document of each paragraph, use {documents}.", documents="blank-line"),
+            )
+        return self
 
 
 class CorpusSettings(ReadingSettings):

@@ -10,6 +10,8 @@ from maskmill.errors import InputError
 from maskmill.storage.folder import LITTER, local_path
 from maskmill.storage.object_store import Entry, describe, objects_under, plain_url
 
+_LEFT_BEHIND = ("__MACOSX", "_SUCCESS", "_cleaning.json", "_dropped")
+
 
 def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> Iterator[str]:
     """Yield the sorted absolute paths of the files that a path, a folder or a pattern stands for.
@@ -25,7 +27,7 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
     files: list[Path] = []
     for match in matches:
         if match.is_dir():
-            files.extend(sift(list(_walk(match, out, ancestors=()))))
+            files.extend(sift(list(_walk(match, out, ancestors=()))) if named or not _is_stray(match) else [])
         elif named or not (_is_stray(match) or out in match.parent.resolve().parents):
             files.append(match)
     if not files:
@@ -53,7 +55,7 @@ def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) ->
         path
         for path in found
         if any(matches(str(part)) for part in (path, *path.parents[:-1]))
-        and not any(_is_stray(Path(part)) for part in path.parts)
+        and not is_stray_path(str(path))
         and not (f"{root}/{path}".startswith(f"{out}/") and out != root)
     ]
     if not files:
@@ -80,6 +82,11 @@ def _walk(folder: Path, out: Path, ancestors: tuple[Path, ...]) -> Iterator[Path
             yield from _walk(entry, out, ancestors)
 
 
+def is_stray_path(relative: str) -> bool:
+    """Return whether a file, or a folder above it, is hidden or was left behind by a program."""
+    return any(_is_stray(Path(part)) for part in relative.split("/") if part not in (".", ".."))
+
+
 def _is_stray(path: Path) -> bool:
-    """Return whether a file is hidden, or was left behind by a file manager, an editor or Spark."""
-    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in ("__MACOSX", "_SUCCESS")
+    """Return whether a file is hidden, or was left behind by a file manager, an editor, Spark or `maskmill clean`."""
+    return path.name.startswith((".", "~$")) or path.name.lower() in LITTER or path.name in _LEFT_BEHIND

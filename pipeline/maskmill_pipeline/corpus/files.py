@@ -1,6 +1,7 @@
 """Which files the inputs name, and how they are divided into even units of work."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,10 +13,12 @@ from maskmill.corpus.formats.choices import Choice
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase
+from maskmill.specs.data import CorpusSettings
 from maskmill.storage import absolute
 from maskmill.storage.folder import is_url
 from maskmill.storage.listing import expand, expand_url
-from maskmill_pipeline.corpus.sidecars import paperwork_among, sidecars_among
+from maskmill_pipeline.corpus.sidecars import ARCHIVE_NAME, paperwork_among, sidecars_among
+from maskmill_pipeline.corpus.sifting import binary_among, company_of, is_accessory, is_excluded, listed
 
 _OPENING_COST = 4096  # In bytes of reading, so that a unit of tiny files is as much work as any other.
 
@@ -57,26 +60,23 @@ class WorkUnit:
 INPUT_LIST, UNIT_LIST = TypeAdapter(list[Input]), TypeAdapter(list[WorkUnit])  # To store them as JSON.
 
 
-def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listener: Listener) -> list[Input]:
+def find_inputs(
+    train: Sequence[str], held_out: Sequence[str], out: str, listener: Listener, settings: CorpusSettings | None = None
+) -> list[Input]:
     """List the training inputs, then the held-out ones. No file is read twice, or both trained on and held out."""
-    skipped: set[str] = set()
-
-    def without_paperwork(files: list[Path]) -> list[Path]:
-        paperwork = paperwork_among(files)
-        skipped.update(file.name for file in paperwork)
-        return [file for file in files if file not in paperwork]
-
-    listed = {name: _files_named(name, out, without_paperwork) for name in (*held_out, *train)}
-    sidecars = sidecars_among({path for paths in listed.values() for path in paths})
-    if names := sorted(skipped | {path.rpartition("/")[2] for path in sidecars}):
-        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-        listener(Notice(f"Skipping {', '.join(names[:10])}{more}: not part of the corpus."))
+    sieve = _Sieve(settings or CorpusSettings(inputs=list(train)), out)
+    named = {name: sieve.files_of(name, name in held_out) for name in (*held_out, *train)}
+    sidecars = sidecars_among({path for paths in named.values() for path in paths})
+    sieve.report(sidecars, listener)
+    for names in filter(None, (train, held_out)):
+        if not any(named[name] for name in names):
+            raise InputError(Phrase("{}: {exclude} leaves no file.", ", ".join(names[:3])), "Narrow its patterns.")
 
     seen: set[str] = set()
     found: dict[str, list[Input]] = {"train": [], "eval": []}
     for split, names in (("eval", list(held_out)), ("train", list(train))):
         for name in names:
-            paths = {path: entry for path, entry in listed[name].items() if path not in sidecars}
+            paths = {path: entry for path, entry in named[name].items() if path not in sidecars}
             files = {path: size for path, (size, _) in paths.items() if path not in seen}
             if len(files) < len(paths):
                 listener(Notice(f"{name}: skipping {len(paths) - len(files):,} file(s) that another input names."))
@@ -89,11 +89,76 @@ def find_inputs(train: Sequence[str], held_out: Sequence[str], out: str, listene
     return found["train"] + found["eval"]
 
 
+class _Sieve:
+    """Lists inputs, and keeps note of the files that it leaves out."""
+
+    def __init__(self, settings: CorpusSettings, out: str) -> None:
+        self._settings, self._out = settings, out
+        self._skipped: set[str] = set()
+        self._excluded: set[str] = set()
+        self._idle_patterns = list(settings.exclude)
+        self._has_archives = False
+        self._with_splits: list[str] = []
+
+    def files_of(self, name: str, is_held_out: bool) -> dict[str, tuple[int, str]]:
+        """Return an input's files. One that is named itself is read or refused, and never skipped as no corpus."""
+        files = _files_named(name, self._out, self._without_paperwork)
+        is_named = list(files) == [absolute(name)]
+        root = _root_of(name, next(iter(files)))
+        relative = {path: path.removeprefix(root).lstrip("/") for path in files}
+        self._has_archives |= any(map(ARCHIVE_NAME.search, files))
+        patterns = [] if is_named and is_held_out else self._settings.exclude
+        excluded = {path for path in files if is_excluded(root, relative[path], patterns)}
+        self._excluded |= excluded
+        self._idle_patterns = [
+            idle for idle in self._idle_patterns if not any(is_excluded(root, relative[at], [idle]) for at in excluded)
+        ]
+        paths = [path for path in files if path not in excluded]
+        if not is_named:
+            company = company_of([relative[path] for path in paths], self._settings)
+            junk = {path for path in paths if is_accessory(relative[path], company)}
+            junk |= binary_among((path for path in paths if path not in junk), self._settings)
+            if paths and len(junk) == len(paths):
+                raise InputError(
+                    f"{name} holds no file that maskmill reads, only {listed(junk)}.", "Extract their text."
+                )
+            self._skipped |= junk
+            paths = [path for path in paths if path not in junk]
+        splits = {relative[path].partition("/")[0] for path in paths if path.endswith(".arrow")}
+        if "train" in splits and splits & {"test", "validation", "valid", "dev"}:
+            self._with_splits.append(name)
+        return {path: files[path] for path in paths}
+
+    def _without_paperwork(self, files: list[Path]) -> list[Path]:
+        paperwork = paperwork_among(files)
+        self._skipped.update(map(str, paperwork))
+        return [file for file in files if file not in paperwork]
+
+    def report(self, sidecars: set[str], listener: Listener) -> None:
+        if skipped := self._skipped | sidecars:
+            listener(Notice(f"Skipping {listed(skipped)}: not part of the corpus."))
+        for folder in self._with_splits:
+            cause = f"{folder} is a saved dataset with several splits, and all of them are read."
+            fix = Phrase("To keep one out of training, name each split's folder, or use {exclude}.")
+            listener(Notice(Phrase("{} {}", cause, fix), warning=True))
+        if self._excluded:
+            listener(Notice(Phrase("{exclude} leaves out {}.", listed(self._excluded))))
+        for pattern in [] if self._has_archives else self._idle_patterns:
+            listener(Notice(Phrase("{exclude} matches no file.", exclude=pattern), warning=True))
+
+
 def _files_named(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> Mapping[str, tuple[int, str]]:
     if is_url(name):
         return expand_url(name, absolute(out), sift)
     statuses = ((path, Path(path).stat()) for path in expand(name, Path(absolute(out)).resolve(), sift))
     return {path: (status.st_size, str(status.st_ctime_ns)) for path, status in statuses}
+
+
+def _root_of(name: str, first_file: str) -> str:
+    """Return the folder that an input is, or that holds its file, or that stands before its pattern."""
+    if first_file == (whole := absolute(name)):
+        return whole.rpartition("/")[0]
+    return whole if first_file.startswith(f"{whole}/") else re.sub(r"/[^/]*[*?\[].*", "", whole)
 
 
 def total_bytes(inputs: Sequence[Input]) -> int:

@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from maskmill.corpus.archives import Member, archive_of
 from maskmill.corpus.decoding import Place
 from maskmill.corpus.faults import Faults
 from maskmill.corpus.formats import format_of
 from maskmill.corpus.formats.base import CorpusFile, Format, Request
 from maskmill.corpus.formats.choices import Choice
+from maskmill.corpus.wrapping import unwrapped_blocks, unwrapped_records
 from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.files import Span
+from maskmill_pipeline.corpus.origins import Tracer
+from maskmill_pipeline.corpus.parts import Part, Walk
 from maskmill_pipeline.corpus.text.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
 from maskmill_pipeline.corpus.text.lines import (
     WHITESPACE_LIMIT,
@@ -42,6 +46,7 @@ class Purpose:
     split_by: str | None = None
     dna: DnaOptions = dataclasses.field(default_factory=DnaOptions)
     keep_layout: bool = False
+    kept_fields: tuple[str, ...] | None = None  # With it, even empty, pieces carry their origins and no groups.
 
 
 class Reader:
@@ -51,17 +56,22 @@ class Reader:
         self._settings, self._choice, self._purpose = settings, choice, purpose
         self._group_field = None if purpose.split_by == "file" else purpose.split_by
         self.faults = Faults(skip=settings.on_error == "skip")
+        self.rows_passed = 0  # With `kept_fields`, the rows in the last span that was read to its end.
 
     def can_start_anywhere(self, path: str) -> bool:
         """Return whether any range of the file's bytes can be read without what comes before."""
         with open_file(path) as raw:
-            file, kind = self._open(raw, Faults(self.faults.skip))
+            if archive_of(file := CorpusFile(raw, self._settings, Faults(self.faults.skip))):
+                return False
+            kind = self._checked(file, format_of(file))
             return kind.can_start_anywhere(file) and (kind.has_fields or not self._purpose.kmer_size)
 
     def is_divisible(self, path: str) -> bool:
         """Return whether several workers can each read a span of the file."""
         with open_file(path) as raw:
-            file, kind = self._open(raw, Faults(self.faults.skip))
+            if archive := archive_of(file := CorpusFile(raw, self._settings, Faults(self.faults.skip))):
+                return archive.jumps
+            kind = self._checked(file, format_of(file))
             is_divisible = kind.is_divisible(file) and (kind.has_fields or not self._purpose.kmer_size)
         return is_divisible and self._settings.documents != "file"
 
@@ -70,8 +80,7 @@ class Reader:
 
         A `glance` at plain text stays inside the span, and so cuts the documents at its edges.
         """
-        cutter = PieceCutter(self._settings.documents == "piece", self._group_of(span))
-        reported = span.start
+        reported, self.rows_passed = span.start, 0
 
         def reach(offset: int) -> None:
             nonlocal reported
@@ -80,38 +89,52 @@ class Reader:
             advance(step)
 
         self.faults.losses.seen["file bytes"] += span.end - span.start
+        walk = Walk(self._choice.company, self._count_member, checks_ahead=self.faults.skip and not glance)
         with open_file(span.path) as raw:
-            file, kind = self._open(raw, self.faults)
-            if not (kind.magic or span.whole):
-                file.text.restrict(*self._range(raw, span, file.text.start, kind, glance))
-            request = Request(self._choice, self._group_field, range(span.start, span.end), reach)
-            for text in self._texts(file, kind, request):
-                if not kind.magic:
-                    reach(raw.tell())
-                yield cutter.feed(text)
+            whole = Part(CorpusFile(raw, self._settings, self.faults), range(span.start, span.end), reach)
+            for part in walk.parts(whole):
+                kind = self._checked(part.file, part.format())
+                if part is whole and not (kind.magic or span.whole):
+                    part.file.text.restrict(*self._range(raw, span, part.file.text.start, kind, glance))
+                yield from self._pieces(span, part, kind)
         reach(span.end)
 
-    def _group_of(self, span: Span) -> int:
+    def _count_member(self, member: Member, reason: str | None) -> None:
+        if reason:
+            self.faults.counts[reason] += 1
+
+    def _pieces(self, span: Span, part: Part, kind: Format) -> Iterator[Pieces]:
+        file, kept, member = part.file, self._purpose.kept_fields, part.file.source.member
+        cutter = PieceCutter(self._settings.documents == "piece", self._group_of(span, member))
+        tracer = None if kept is None else Tracer(member, kept, self.faults)
+        request = Request(self._choice, self._group_field, part.owned, part.reach, kept)
+        for text in self._texts(file, kind, request, None if self._settings.documents == "file" else tracer):
+            if not kind.jumps:
+                part.reach(file.raw.tell())
+            yield tracer.traced(cutter.feed(text)) if tracer else cutter.feed(text)
+        if tracer and not member:
+            self.rows_passed = tracer.rows_passed
+
+    def _group_of(self, span: Span, member: str) -> int:
         """Return the group of the text that brings none of its own."""
         if self._purpose.split_by == "file":
-            return int(draws.stream("file", span.file))
+            return int(draws.stream("file", span.file, *filter(None, [member])))
         return NOT_HELD_OUT if self._purpose.dna.held_out else 0
 
-    def _open(self, raw: BinaryIO, faults: Faults) -> tuple[CorpusFile, Format]:
-        file = CorpusFile(raw, self._settings, faults)
-        kind = format_of(file)
+    def _checked(self, file: CorpusFile, kind: Format) -> Format:
+        """Return the format, unless it does not suit the tokenizer or --split-by."""
         if kind.is_dna and not self._purpose.kmer_size:
             raise InputError(
-                f"{file.name} is FASTA, which needs k-mers as tokens.",
+                f"{file.name} is {kind.title}, which needs k-mers as tokens.",
                 Phrase("Pass {tokenizer}, or another k.", tokenizer="dna6"),
             )
         field = None if kind.is_dna and self._group_field == "record" else self._group_field
-        if field and not kind.has_fields and file.text.head.strip():
+        if field and not kind.has_fields and (kind.has_records or file.text.head.strip()):
             raise InputError(
                 f"{file.name} has no fields, so it has no {field!r}.",
                 Phrase("Use {split_by} for such files.", split_by="file"),
             )
-        return file, kind
+        return kind
 
     def _range(self, file: BinaryIO, span: Span, text_start: int, kind: Format, glance: bool) -> tuple[int, int]:
         """Return the bytes to read: from the first boundary that starts in the span to the first after it."""
@@ -132,26 +155,29 @@ class Reader:
         purpose = self._purpose
         documents: str = self._settings.documents or "piece"
         if documents == "piece":
-            documents = "record" if kind.has_fields else "blank-line"
+            documents = "record" if kind.has_records else "blank-line"
         if not purpose.kmer_size:
             return LineCleaner(documents, self.faults, purpose.keep_layout)
         by_record = purpose.split_by == "record"
         return DnaCleaner(purpose.kmer_size, documents, self.faults, kind.is_dna, purpose.dna, by_record)
 
-    def _texts(self, file: CorpusFile, kind: Format, request: Request) -> Iterator[Text]:
+    def _texts(self, file: CorpusFile, kind: Format, request: Request, tracer: Tracer | None) -> Iterator[Text]:
         cleaner, seen = self._cleaner(kind), self.faults.losses.seen
+        joins_lines = self._settings.join_lines and not self._purpose.kmer_size
         try:
-            if kind.has_fields:
+            if kind.has_records:
                 for records in kind.records(file, request):
                     seen["records"] += len(records.offsets) - 1
-                    if kind.magic:  # A decoder counts the bytes of any other format.
+                    if kind.jumps:  # An unpacker counts the bytes of any other format.
                         seen["bytes"] += int(records.offsets[-1] - records.offsets[0])
-                    yield cleaner.feed_records(records)
+                    if joins_lines and kind.has_fields:  # Extracted text has a line for each paragraph already.
+                        records = unwrapped_records(records)
+                    yield cleaner.feed_records(tracer.numbered(records) if tracer else records)
             else:
-                yield from map(cleaner.feed, file.text.blocks())
+                yield from map(cleaner.feed, unwrapped_blocks(file.text.lines()) if joins_lines else kind.blocks(file))
             yield cleaner.feed(b"", final=True)
         except NotDnaError as error:
-            self.faults.broken(file.name if kind.has_fields else Place(file.text, error.lines_before), error.cause)
+            self.faults.broken(file.name if kind.has_records else Place(file.text, error.lines_before), error.cause)
         except InvalidUtf8Error as error:
             raise file.text.undecodable(file.text.start + error.offset) from None
         except EndlessWhitespaceError as error:

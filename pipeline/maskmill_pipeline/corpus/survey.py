@@ -2,26 +2,29 @@
 
 import dataclasses
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from maskmill.corpus.decoding import unpacking_memory
-from maskmill.corpus.faults import Faults
-from maskmill.corpus.formats import format_of, suffix_of
-from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse
+from maskmill.corpus.formats import suffix_of
+from maskmill.corpus.formats.base import Format, Glimpse
 from maskmill.corpus.formats.choices import Choice, TableShape
 from maskmill.corpus.formats.fields import listing, obvious_field, required_field
 from maskmill.corpus.formats.tables.rows import PADDED, quoting_of, unclear_quotes
+from maskmill.corpus.unpacking import unpacking_memory
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import CorpusSettings
-from maskmill.storage import open_file
 from maskmill_pipeline.corpus.files import Input
+from maskmill_pipeline.corpus.first_parts import FirstParts
+from maskmill_pipeline.corpus.parts import Part
+from maskmill_pipeline.corpus.sidecars import company_of_data
+from maskmill_pipeline.corpus.sifting import company_of, listed
 
 _FILES_A_SUFFIX, _MOST_SUFFIXES = 12, 12
+_MOST_FIELDS = 256
 _BEST_COMPRESSION = 100  # Text seldom packs better, so a small file cannot fill a large window.
 _TABLE_HEADER = re.compile(r'(?i)\s*("?\w*"?[,;|])+"?text"?[,;|\r\n]|\s*"?text"?[,;|]\w')
 
@@ -31,6 +34,7 @@ class _Look:
     """What one file showed."""
 
     path: str
+    is_member: bool
     format: Format
     encoding: str | None
     unpacking_bytes: int
@@ -41,14 +45,23 @@ class _Look:
     quotes: Counter[str]
 
 
+@dataclass
+class _Findings:
+    """What one input showed."""
+
+    looks: list[_Look] = dataclasses.field(default_factory=list)
+    company: tuple[str, ...] = ()
+    skipped_members: set[str] = dataclasses.field(default_factory=set)
+
+
 def survey(inputs: Sequence[Input], settings: CorpusSettings, listener: Listener) -> list[Input]:
     """Return the inputs with their choices, which are printed. Where two readings are possible, ask."""
     with ThreadPoolExecutor(8) as pool:
-        looks = list(pool.map(lambda item: _look_at_input(item, settings), inputs))
-    everything = [look for own in looks for look in own]
+        findings = list(pool.map(lambda item: _look_at_input(item, settings), inputs))
+    everything = [look for own in findings for look in own.looks]
     _require_one_field(everything, across_inputs=True)
     chosen = [
-        dataclasses.replace(item, choice=_choose(own, settings)) for item, own in zip(inputs, looks, strict=True)
+        dataclasses.replace(item, choice=_choose(own, settings)) for item, own in zip(inputs, findings, strict=True)
     ]
 
     names = defaultdict(list)
@@ -58,6 +71,8 @@ def survey(inputs: Sequence[Input], settings: CorpusSettings, listener: Listener
     for descriptions, own in names.items():
         more = f" and {len(own) - 3:,} more" if len(own) > 3 else ""
         listener(Notice(f"Reading {', '.join(own[:3])}{more} as {'; and as '.join(descriptions)}."))
+    if skipped := {path for own in findings for path in own.skipped_members}:
+        listener(Notice(f"Skipping {listed(skipped)} among the archives' first members: not part of the corpus."))
     for warning in _setting_warnings(everything, settings):
         listener(Notice(warning, warning=True))
     return chosen
@@ -76,28 +91,40 @@ def _sampled_files(item: Input) -> list[str]:
     return sorted(sampled)
 
 
-def _look_at_input(item: Input, settings: CorpusSettings) -> list[_Look]:
-    looks: list[_Look] = []
-    for path in _sampled_files(item):
-        with open_file(path) as raw:
-            file = CorpusFile(raw, settings, Faults(skip=True))  # Scan will meet and place each fault.
-            kind = format_of(file)
-            glimpse = kind.glimpse(file, _table_choice(looks))
-            text = None if kind.magic else file.text
-            looks.append(
-                _Look(
-                    path=path,
-                    format=kind,
-                    encoding=text.encoding if text else None,
-                    unpacking_bytes=min(unpacking_memory(file.magic), _BEST_COMPRESSION * item.files[path]),
-                    has_table_header=bool(text and not kind.has_fields and _TABLE_HEADER.match(text.head)),
-                    fields=tuple(glimpse.samples),
-                    text_field=_text_field(path, glimpse, settings.text_field, looks),
-                    table=glimpse.table,
-                    quotes=glimpse.quotes,
-                )
-            )
-    return looks
+def _look_at_input(item: Input, settings: CorpusSettings) -> _Findings:
+    """Look at some files. If they are archives, their members' names decide which of those a second look passes."""
+    members: list[str] = []
+    for path in (paths := _sampled_files(item)):
+        deque(start := FirstParts(path, item.files[path], settings, ()), maxlen=0)
+        members += start.members
+    found = _Findings(company=tuple(sorted(company_of(members, settings) | company_of_data(members))))
+    taken = Counter[str]()
+    for path in paths:
+        for part in (start := FirstParts(path, item.files[path], settings, found.company)):
+            taken[suffix := suffix_of(part.file.name)] += 1
+            if not part.file.source.member or taken[suffix] <= _FILES_A_SUFFIX:
+                window = min(unpacking_memory(start.magic), _BEST_COMPRESSION * item.files[path])
+                found.looks.append(_look_at(part, window, found.looks))
+        found.skipped_members.update(start.skipped)
+    return found
+
+
+def _look_at(part: Part, window: int, earlier: Sequence[_Look]) -> _Look:
+    file, kind = part.file, part.format()
+    glimpse = kind.glimpse(file, _table_choice(earlier))
+    text = None if kind.magic else file.text
+    return _Look(
+        path=file.name,
+        is_member=bool(file.source.member),
+        format=kind,
+        encoding=text.encoding if text else None,
+        unpacking_bytes=window,
+        has_table_header=bool(text and not kind.has_records and _TABLE_HEADER.match(text.head)),
+        fields=tuple(glimpse.samples),
+        text_field=_text_field(file.name, glimpse, file.settings.text_field, earlier),
+        table=glimpse.table,
+        quotes=glimpse.quotes,
+    )
 
 
 def _text_field(path: str, glimpse: Glimpse, stated: str | None, earlier: Sequence[_Look]) -> str | None:
@@ -142,7 +169,8 @@ def _table_choice(looks: Sequence[_Look]) -> Choice:
     return Choice(header_names=tuple(dict.fromkeys(names)), headerless=next(iter(headerless), None))
 
 
-def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
+def _choose(findings: _Findings, settings: CorpusSettings) -> Choice:
+    looks = findings.looks
     _require_one_field(looks)
     tables = [(look, look.table) for look in looks if look.table]
     signs = sum((look.quotes for look, _ in tables), Counter[str]())
@@ -151,9 +179,14 @@ def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
         telling, shape = max(tables, key=lambda table: table[0].quotes.total())
         if (quoting := quoting_of(signs, shape.separator)) is None:
             raise unclear_quotes(telling.path)
+    stated = (settings.text_field,) if settings.text_field else ()  # For records that lie deep in an archive.
     return dataclasses.replace(
         _table_choice(looks),
-        text_fields=tuple(dict.fromkeys(look.text_field for look in looks if look.text_field)),
+        text_fields=tuple(dict.fromkeys(look.text_field for look in looks if look.text_field)) or stated,
+        fields=tuple(dict.fromkeys(name for look in looks for name in look.fields or look.format.fixed_fields))[
+            :_MOST_FIELDS
+        ],
+        company=findings.company,
         quoting=bool(quoting),
         spaces_after_quotes=bool(signs[PADDED]),
         unpacking_bytes=max((look.unpacking_bytes for look in looks), default=0),
@@ -162,7 +195,7 @@ def _choose(looks: Sequence[_Look], settings: CorpusSettings) -> Choice:
 
 
 def _describe(look: _Look, quoting: bool) -> str:
-    parts = [look.format.title]
+    parts = [f"{look.format.title} in an archive" if look.is_member else look.format.title]
     if look.encoding not in (None, "utf-8"):
         parts.append(f"in {look.encoding}")
     if table := look.table:
@@ -176,7 +209,7 @@ def _describe(look: _Look, quoting: bool) -> str:
 def _setting_warnings(looks: Sequence[_Look], settings: CorpusSettings) -> Iterator[str]:
     """Warn of each setting that has no effect on any input."""
     fix = Phrase("Leave it out, or name the input's format, as in {input_format}.", input_format="csv")
-    if settings.text_field and not any(look.format.has_fields for look in looks):
+    if settings.text_field and not any(look.format.has_fields and not look.format.fixed_fields for look in looks):
         yield Phrase("{text_field} has no effect, as no input is read as a table or as JSON. {}", fix)
     elif not settings.input_format and (table := next((look for look in looks if look.has_table_header), None)):
         cause = f"{table.path} starts as a table does, and is read as plain text."

@@ -26,7 +26,15 @@ from maskmill_pipeline.stages.plan import content_settings
 from maskmill_pipeline.stages.preparation import Preparation
 
 _SCRATCH_LAYOUT = 2  # Raise it with any change to the files that Scan and Tokenize leave.
-_LATER_SETTINGS = ("separator", "header", "quoting")
+# With their values when they are unused.
+_LATER_SETTINGS: dict[str, Any] = {
+    "separator": None,
+    "header": None,
+    "quoting": None,
+    "exclude": [],
+    "strip_markup": False,
+    "join_lines": False,
+}
 
 
 class Origin(BaseModel):
@@ -56,7 +64,7 @@ def files_of(inputs: Sequence[Input]) -> list[tuple[int, str, int, str]]:
 def origin_of(preparation: Preparation, inputs: Sequence[Input]) -> Origin:
     reading = preparation.scan.corpus.model_dump(exclude={"inputs", "max_skipped"})
     # Left out while unused, so that scratch files that are older than these settings are still known as the same.
-    reading = {name: value for name, value in reading.items() if value is not None or name not in _LATER_SETTINGS}
+    reading = {name: value for name, value in reading.items() if (name, value) not in _LATER_SETTINGS.items()}
     own = {
         "exchange": "spill" if preparation.spills else "shuffle",
         "held_out_inputs": len(preparation.held_out_inputs),

@@ -37,3 +37,5 @@ class Choice:
     spaces_after_quotes: bool = False
     unpacking_bytes: int = 0  # The memory that unpacking one file may take.
     descriptions: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()  # All that the survey saw, up to some hundreds.
+    company: tuple[str, ...] = ()  # What its archives hold, which decides which of their members are not corpus.

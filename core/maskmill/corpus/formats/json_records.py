@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from maskmill.corpus.decoding import Decoder
@@ -12,7 +12,6 @@ from maskmill.corpus.formats.choices import Choice
 from maskmill.corpus.formats.fields import SAMPLE_RECORDS, chosen_field, field_named, required_field
 from maskmill.corpus.formats.json_walk import JsonWalk, has_one_record_a_line
 from maskmill.corpus.records import Record, Records, batched, group_of, text_of
-from maskmill.storage import open_file
 
 _BARE = "value"  # The field of a record that is only a string, or a list of them.
 _MISSING = object()
@@ -24,7 +23,7 @@ class Json(Format):
     title = "JSON"
     suffixes = (".jsonl", ".ndjson", ".json")
     opening = r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
-    has_fields = True
+    has_records = has_fields = True
 
     def can_start_anywhere(self, file: CorpusFile) -> bool:
         return file.text.can_seek and has_one_record_a_line(file.text.head)
@@ -33,7 +32,7 @@ class Json(Format):
         return Glimpse(_samples(file.text, [file.settings.text_field or "text"]))
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
-        return batched(_texts(file, request))
+        return batched(_texts(file, request), file.faults)
 
     def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
         walk, rows = JsonWalk(file.text), []
@@ -56,14 +55,17 @@ def _whole_records_in(record: Any) -> list[dict[str, Any]]:
 
 def _texts(file: CorpusFile, request: Request) -> Iterator[Record]:
     walk, field, group = JsonWalk(file.text), "", None
+    kept = request.kept_fields and [field_named(request.choice.fields, name) or name for name in request.kept_fields]
+    is_flat = not request.group_field and not any("." in name for name in kept or ())
     for path, value in walk:
         try:
             if not field:
                 field, group = _fields(file, request, value)
-            if not (path or group) and type(value) is dict and type(text := value.get(field)) is str:
-                yield text.encode() if text.isascii() else text_of(text, field), None
+            if is_flat and not path and type(value) is dict and type(text := value.get(field)) is str:
+                data = text.encode() if text.isascii() else text_of(text, field)
+                yield data, None, kept and [value.get(name) for name in kept]
             elif not path or f"{field}.".startswith(f"{path}."):
-                yield from _texts_in(_as_record(path, value), field, group, walk, file)
+                yield from _texts_in(_as_record(path, value), field, group, kept, walk, file)
         except BrokenRecordError as error:
             file.faults.broken(walk, error, walk.record_size)
 
@@ -73,28 +75,40 @@ def _fields(file: CorpusFile, request: Request, first: Any) -> tuple[str, str | 
     chosen, group = request.choice.text_fields, request.group_field
     if len(chosen) == 1 and isinstance(first, dict) and chosen[0] in first and (not group or group in first):
         return chosen[0], group
-    with open_file(file.name) as raw:  # From the file's start, so that all spans of it agree.
-        names = _samples(file.from_start(raw), chosen)
+    with file.text.again() as from_start:  # So that all spans of the file agree.
+        names = _samples(from_start, chosen)
     if not names:
         raise BrokenRecordError("the record has no fields")
     return chosen_field(file.name, names, chosen), group and required_field(file.name, names, group, "split_by")
 
 
-def _texts_in(record: Any, field: str, group: str | None, walk: JsonWalk, file: CorpusFile) -> Iterator[Record]:
+def _texts_in(
+    record: Any, field: str, group: str | None, kept: Sequence[str] | None, walk: JsonWalk, file: CorpusFile
+) -> Iterator[Record]:
     """Yield the records in one value, which are many if the field lies inside an array."""
     texts = _values_at(record, field)
     groups = _values_at(record, group) if group else [None]
     if len(groups) != len(texts):
         groups = (groups if len(groups) == 1 else [_MISSING]) * len(texts)
+    columns = [_kept_column(_values_at(record, name), len(texts)) for name in kept or ()]
     for number, (text, owner) in enumerate(zip(texts, groups, strict=True), 1):
         try:
             for name, value in ((field, text), (group, owner)):
                 if value is _MISSING:
                     raise BrokenRecordError(f"the record has no {name!r}")
-            yield text_of(text, field), group_of(owner, group) if group else None
+            values = None if kept is None else [column[number - 1] for column in columns]
+            yield text_of(text, field), group_of(owner, group) if group else None, values
         except BrokenRecordError as error:
             cause = f"in its record {number:,}, {error}" if len(texts) > 1 else error
             file.faults.broken(walk, cause, walk.record_size // len(texts))
+
+
+def _kept_column(found: list[Any], count: int) -> list[Any]:
+    """Return a value for each of `count` records. They share a field that lies outside their array."""
+    values = [None if value is _MISSING else value for value in found]
+    if len(values) == count:
+        return values
+    return [values[0] if len(values) == 1 else values or None] * count
 
 
 class _Columns(dict[str, Any]):

@@ -1,6 +1,6 @@
 """Plain text and FASTA, which have no fields. Their lines go to the kernels as they are."""
 
-from maskmill.corpus.foreign import refuse_fastq, refuse_proteins
+from maskmill.corpus.foreign import refuse_proteins
 from maskmill.corpus.formats.base import CorpusFile, Format
 
 
@@ -10,9 +10,6 @@ class PlainText(Format):
     def can_start_anywhere(self, file: CorpusFile) -> bool:
         return file.text.can_seek
 
-    def check(self, file: CorpusFile) -> None:
-        refuse_fastq(file.name, file.text.head)
-
 
 class Fasta(Format):
     title = "FASTA"
@@ -21,5 +18,4 @@ class Fasta(Format):
     is_dna = True
 
     def check(self, file: CorpusFile) -> None:
-        refuse_fastq(file.name, file.text.head)
         refuse_proteins(file.name, file.text.head)

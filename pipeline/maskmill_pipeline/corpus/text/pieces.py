@@ -27,10 +27,20 @@ PIECE = np.dtype(
 
 
 @dataclass(frozen=True)
+class Origins:
+    """Where each piece of a batch came from."""
+
+    member: str  # The path inside an archive, and else "".
+    rows: Array  # int64 [pieces]: the number of its record, or in plain text of its document, from the span's start
+    values: dict[str, list[Any]]  # For each kept field, its value in each piece's record, or None.
+
+
+@dataclass(frozen=True)
 class Pieces:
     text: Array  # uint8, the pieces one after another
     table: Array  # PIECE [pieces]
     lines: int
+    origins: Origins | None = None
 
 
 class PieceCutter:

@@ -21,7 +21,7 @@ _WRONG_QUOTE = 'a quote is not closed, or one inside a text is not doubled ("")'
 class Csv(Format):
     title = "CSV"
     suffixes: tuple[str, ...] = (".csv",)
-    has_fields = is_table = True
+    has_records = has_fields = is_table = True
     _separators = ",;\t|"
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
@@ -40,7 +40,7 @@ class Csv(Format):
         return Glimpse(samples if sample else {}, shape, signs)
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
-        return batched(self._texts(file, request))
+        return batched(self._texts(file, request), file.faults)
 
     def whole_records(self, file: CorpusFile, likely_fields: Collection[str]) -> WholeRecords:
         settings, lines = file.settings, list(file.text.lines())
@@ -86,12 +86,14 @@ class Csv(Format):
         columns = shape.columns
         text_at = columns.index(chosen_field(file.name, columns, choice.text_fields))
         group_at = columns.index(required_field(file.name, columns, group, "split_by")) if group else text_at
+        kept = request.kept_among(columns)
         for line, cells, own_lines in itertools.chain([first], rows):
             try:
                 if cells is None and sum(map(len, own_lines)) > RECORD_LIMIT and not file.faults.skip:
                     raise too_large(f"{Place(file.text, line)} (unless a quote there is never closed)")
                 cells = _checked(cells, shape, needed=max(text_at, group_at) + 1)
-                yield cells[text_at].encode(), group_of(cells[group_at], group) if group else None
+                values = None if request.kept_fields is None else _cells_named(kept, columns, cells)
+                yield cells[text_at].encode(), group_of(cells[group_at], group) if group else None, values
             except BrokenRecordError as error:
                 size = sum(map(len, own_lines)) if cells else len(own_lines[0])
                 file.faults.broken(Place(file.text, line), error, size)
@@ -114,6 +116,11 @@ def _checked(cells: list[str] | None, shape: TableShape, needed: int) -> list[st
             "a line break in it needs quotes"
         )
     return cells
+
+
+def _cells_named(names: Sequence[str | None], columns: Sequence[str], cells: Sequence[str]) -> list[str | None]:
+    row = dict(zip(columns, cells, strict=False))
+    return [row.get(name) if name else None for name in names]
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

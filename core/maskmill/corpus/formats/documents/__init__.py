@@ -1,0 +1,1 @@
+"""Formats of which a file is one document, and whose text has to be extracted."""

@@ -1,0 +1,80 @@
+"""The main content of an HTML page, as Resiliparse finds it."""
+
+import io
+import re
+from collections import Counter
+
+from maskmill.corpus.decoding import is_utf8
+from maskmill.corpus.faults import BrokenRecordError
+from maskmill.corpus.formats.base import CorpusFile
+from maskmill.corpus.formats.documents.base import Document
+from maskmill.corpus.unpacking import BlockStream
+
+PAGE_LIMIT, DEPTH_LIMIT = 16 << 20, 1000
+_CHARSET = re.compile(rb"""(?i)<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=\s*["']?\s*([\w-]{1,30})""")
+# The navigation that Resiliparse's own rules pass: that of DocBook, Sphinx, Texinfo and MediaWiki.
+_NAVIGATION = (
+    ".navheader, .navfooter, .docnav, .toc, .toctree-wrapper, .headerlink, .sphinxsidebar, .nav-panel, "
+    ".mw-editsection, sup.reference, .navbox, .printfooter, .catlinks"
+)
+_TAG = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][\w:-]*+)[^<>]*+(?<!/)>)")
+# Elements that have no end tag, or that the next of their kind ends.
+_NEVER_NESTED = re.compile(
+    r"a|area|base|br|col|d[dt]|embed|hr|img|input|li|link|meta|option|p|param|source|t[dhr]|wbr"
+)
+_LINE_END_SPACE, _BLANK_LINES = re.compile(r"(?<![ \t])[ \t]++\n"), re.compile(r"\n{3,}")
+
+
+class Html(Document):
+    title = "HTML"
+    suffixes = (".html", ".htm", ".xhtml", ".shtml")
+    opening = r"(?is)\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*<(!doctype\s+html|html[\s>])"
+    extra, modules = "documents", ("resiliparse",)
+    is_page = True
+    limit = PAGE_LIMIT
+
+    def extract(self, file: CorpusFile) -> str:
+        is_open = file.text.encoding == "utf-8" and not file.text.start and not file.settings.encoding
+        declared = declared_encoding(file.unpacked.head)
+        # What is valid UTF-8 is that, as editors convert pages without changing what they declare.
+        if is_open and declared and not is_utf8(_start_of(file)):
+            file.assume_encoding(declared)
+        return main_text(self.whole_text(file))
+
+
+def _start_of(file: CorpusFile) -> bytes:
+    with file.unpacked.again() as again:
+        return io.BufferedReader(BlockStream(again.blocks())).read(PAGE_LIMIT)
+
+
+def declared_encoding(page: bytes) -> str | None:
+    """Return the encoding that a page states in its head, as browsers take it, unless that is one of Unicode's."""
+    from resiliparse.parse.encoding import map_encoding_to_html5
+
+    found = _CHARSET.search(page, 0, 1 << 13)
+    encoding = found and map_encoding_to_html5(found[1].decode(), fallback_utf8=False)
+    return encoding if encoding and not encoding.startswith("utf") else None
+
+
+def main_text(page: str) -> str:
+    """Return a page's text without its navigation, with a blank line between paragraphs."""
+    from resiliparse.extract.html2text import extract_plain_text
+
+    _require_shallow(page)
+    text = extract_plain_text(
+        page, main_content=True, list_bullets=False, alt_texts=False, skip_elements=[_NAVIGATION]
+    )
+    return _BLANK_LINES.sub("\n\n", _LINE_END_SPACE.sub("\n", text))
+
+
+def _require_shallow(page: str) -> None:
+    """Refuse a page whose tags nest without end, as parsing takes time by the square of the depth."""
+    if page.count("<") <= DEPTH_LIMIT:
+        return
+    still_open, depth = Counter[str](), 0
+    for found in _TAG.finditer(page):
+        if not _NEVER_NESTED.fullmatch(name := (found[3] or "p").lower()) and (not found[2] or still_open[name]):
+            step = -1 if found[2] else 1
+            still_open[name] += step
+            if (depth := depth + step) > DEPTH_LIMIT:
+                raise BrokenRecordError(f"its tags are nested deeper than the limit of {DEPTH_LIMIT:,}")
