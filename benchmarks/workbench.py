@@ -48,6 +48,6 @@ def from_exported_weights(dataset: Path, model: str, **settings: object) -> Trai
     settings = {"dataset": str(dataset), "out": str(folder / "run"), "processes": 1, **settings}
     shape = DataShape.of(opened.manifest, opened.tokenizer)
     spec = TrainSpec.parse({**settings, "model": model})
-    weights = starting_model(spec, spec.seed, shape, None, ignore)
+    weights = starting_model(spec, spec.seed, shape, None, ignore).model
     save_model(weights, opened.tokenizer, LocalFolder(folder / "start"))
     return TrainSpec.parse({**settings, "init_checkpoint": str(folder / "start")})

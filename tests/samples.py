@@ -127,3 +127,9 @@ def checksums(manifest):
 
 def random_dna(draw, length):
     return "".join(draw.choices("ACGT", k=length))
+
+
+def random_proteins(count):
+    """Sequences by their names."""
+    draw = random.Random(0)
+    return {f"P{number}": "".join(draw.choices("ACDEFGHIKLMNPQRSTVWY", k=40 + number)) for number in range(count)}

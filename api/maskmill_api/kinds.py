@@ -42,7 +42,7 @@ class JobKind:
 KINDS = {
     "vocab": JobKind(
         spec=VocabSettings,
-        inputs={"inputs": "corpus"},
+        inputs={"inputs": "corpus", "extend": "tokenizer"},
         needs="prepare",
         delivery="files",
         makes=("tokenizer",),
@@ -51,7 +51,7 @@ KINDS = {
     ),
     "prepare": JobKind(
         spec=PrepareSettings,
-        inputs={"inputs": "corpus", "eval_input": "corpus", "tokenizer": "tokenizer"},
+        inputs={"inputs": "corpus", "eval_input": "corpus", "clusters": "corpus", "tokenizer": "tokenizer"},
         needs="prepare",
         delivery="shards",
         makes=("tokenizer", "dataset"),

@@ -12,7 +12,7 @@ class Progress:
     stage: str
     done: int
     total: int
-    unit: Literal["bytes", "shards", "steps", "examples", "files"]
+    unit: Literal["bytes", "shards", "steps", "examples", "files", "pieces"]
     metrics: dict[str, float] = field(default_factory=dict)
 
 

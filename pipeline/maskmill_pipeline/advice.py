@@ -21,7 +21,11 @@ _MOST_WRAPPED = 0.2  # As a share of the lines.
 # Each ideograph, kana and punctuation mark counts as a word, and so do five letters of Thai, Lao, Burmese or Khmer.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,5}}|[^\s!-/:-@\[-`{{-~{_UNSPACED}\u2000-\u9fff]+|\S")
-_FIX = "Use a tokenizer made for this language, or train one with `maskmill vocab`."
+_FIX = Phrase(
+    "Use a tokenizer made for this language, or train one with `maskmill vocab`; a released model takes that with "
+    "{transplant_vocab}.",
+    transplant_vocab=True,
+)
 _MOST_MARKUP = 0.01  # As a share of the characters.
 _MARKUP = {
     "HTML or XML tags": (
@@ -61,7 +65,7 @@ def setting_warnings(spec: PrepareSpec, tokenizer: Tokenizer) -> Iterator[str]:
             f"{spec.tokenizer}: {len(lines):,} line(s) of the vocabulary are blank or stand again further down "
             f"({', '.join(shown)}). The last one's id is used, and no id moves."
         )
-    if not spec.traits.is_dna and tokenizer.word_marker != "Ġ":  # A byte-level vocabulary can spell any capital.
+    if spec.traits.is_text and tokenizer.word_marker != "Ġ":  # A byte-level vocabulary can spell any capital.
         is_uncased = suggested_casing(tokenizer.tokens)[0]
         if tokenizer.lowercase and not is_uncased:
             yield "The text is lower-cased, but the vocabulary has capitals. " + Phrase(
@@ -110,7 +114,7 @@ def markup_warnings(text: str) -> Iterator[str]:
 def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: int, unknown: int) -> Iterator[str]:
     """Warn of what a sample of the normalised text shows, given its counts of tokens and of unknown ones."""
     words = Counter(_WORD.findall(text))
-    if spec.traits.is_dna or not tokens or not words:
+    if not spec.traits.is_text or not tokens or not words:
         return
     if unknown > _MOST_UNKNOWN * tokens:
         yield f"{unknown / tokens:.1%} of the sample's tokens are unknown. " + _fix_for_unknown(tokenizer, text)
@@ -119,7 +123,7 @@ def text_warnings(spec: PrepareSpec, tokenizer: Tokenizer, text: str, tokens: in
         cause = f"The text is hard-wrapped: at least {share:.0%} of the sample's lines end inside a sentence."
         yield Phrase("{} Examples would be cut there, unless you pass {join_lines}.", cause, join_lines=True)
     if tokens > _MOST_TOKENS_A_WORD * words.total():
-        yield f"A word takes {tokens / words.total():.1f} tokens on average, where 1.1 to 1.6 is usual. {_FIX}"
+        yield f"A word takes {tokens / words.total():.1f} tokens on average, where 1.1 to 1.6 is usual. " + _FIX
     if tokenizer.strip_accents:
         marked = Counter({word: count for word, count in words.items() if has_marks(word)})
         if marked.total() > _MOST_WORDS_LOSING_MARKS * words.total():

@@ -24,6 +24,7 @@ from maskmill_pipeline.execution.machine import WORKER_BYTES, usable_workers
 from maskmill_pipeline.execution.preparing import workload_of
 from maskmill_pipeline.execution.supervisor import runner_process
 from maskmill_pipeline.preflight.forecast import Forecast, check_sample, require_room
+from maskmill_pipeline.preflight.sequences import check_clusters
 from maskmill_pipeline.stages.commit import remove_partials
 from maskmill_pipeline.stages.fitness import empty_corpus
 from maskmill_pipeline.stages.folders import FAILURE, INPUTS, UNITS, Folders
@@ -104,6 +105,8 @@ class Driver:
     def _survey(self) -> None:
         """Choose how each input is read, and use no more workers than unpacking it leaves memory for."""
         self._inputs = survey(self._inputs, self.preparation.scan.corpus, self._listener)
+        if clusters := self.preparation.scan.purpose.dna.clusters:
+            check_clusters(clusters, self._inputs, self.preparation.scan.corpus, self._listener)
         for split in dict.fromkeys(item.split for item in self._inputs):
             self._require_text([item for item in self._inputs if item.split == split])
         neediest = max(self._inputs, key=lambda item: item.choice.unpacking_bytes)

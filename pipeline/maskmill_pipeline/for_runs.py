@@ -8,29 +8,19 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
 from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings, PrepareSpec
+from maskmill.specs.recipes import Alphabet
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.advice import is_dna
 from maskmill_pipeline.corpus.files import INPUT_LIST, Input, find_inputs
-from maskmill_pipeline.corpus.first_parts import FirstParts
-from maskmill_pipeline.corpus.reading import Purpose, Reader
-from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.driver import Driver
 from maskmill_pipeline.execution import resuming
 from maskmill_pipeline.execution.checks import require_runnable
+from maskmill_pipeline.preflight.sequences import alphabet_of
 from maskmill_pipeline.stages.folders import INPUTS, Folders
 
 
-def holds_dna(settings: CorpusSettings, out: str) -> bool:
-    """Return whether the corpus's first file that has any text is FASTA or FASTQ, or holds nothing but bases."""
-    for item in survey(find_inputs(settings.inputs, [], out, ignore, settings)[:1], settings, ignore):
-        reader = Reader(settings, item.choice, Purpose())
-        for span in item.whole_spans():
-            if any(part.format().is_dna for part in FirstParts(span.path, span.end, settings, item.choice.company)):
-                return True
-            for pieces in reader.read(span, lambda _: None):
-                if len(pieces.text):
-                    return is_dna(pieces.text[: 1 << 16].tobytes().decode(errors="ignore"))
-    return False
+def corpus_alphabet(settings: CorpusSettings, out: str) -> Alphabet:
+    """Return whether the corpus is text, DNA or proteins. `out` is a path that is not part of it."""
+    return alphabet_of(find_inputs(settings.inputs, [], out, ignore, settings), settings)
 
 
 def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:

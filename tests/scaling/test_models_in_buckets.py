@@ -11,6 +11,7 @@ from maskmill_trainer.checkpoint.weight_files import read_weights
 from tests.refusals import refused
 from tests.runs import SHAPE, flip_a_byte, trained
 from tests.samples import VOCABULARY, files_of
+from tests.sentence_models import SENTENCE_FILES, write_sentence_transformer
 from tests.stores import upload
 
 
@@ -25,6 +26,12 @@ def test_shards_and_added_tokens_are_fetched(gs, tmp_path):
         assert read_weights(checkpoint.weights, checkpoint.architecture).keys() == model.state_dict().keys()
         assert checkpoint.tokenizer.tokens[-1] == "zorvatinib"
     assert load_tokenizer(f"{gs}/vocab.txt").tokens[-1] == "zorvatinib"
+
+
+def test_a_sentence_transformers_modules_are_fetched(gs, tmp_path):
+    upload(files_of(write_sentence_transformer(tmp_path)), f"{gs}/model")
+    for name in (gs, f"{gs}/model", f"{gs}/model/model.safetensors"):
+        assert Checkpoint(name).sentence_files.keys() > SENTENCE_FILES.keys()
 
 
 def test_damaged_weights_are_refused_and_an_old_model_is_passed_over(gs, dynamic, tmp_path):

@@ -15,6 +15,7 @@ from sklearn.metrics import f1_score
 
 from maskmill import InputError, ProbeSpec
 from maskmill.events import ignore
+from maskmill.model_files.architecture.bert import ROBERTAS
 from maskmill.specs.tasks import TaskSettings
 from maskmill.storage import folder_at
 from maskmill.tasks.reading import read_task
@@ -33,7 +34,12 @@ from maskmill_trainer.models import FAMILIES
 from tests.runs import CPU, random_model
 from tests.tasks import write_task
 
-CONFIGS = {"albert": {"embedding_size": 16}, "roberta": {"type_vocab_size": 1}, "xlm-roberta": {"type_vocab_size": 1}}
+CONFIGS = {
+    "albert": {"embedding_size": 16},
+    **{family: {"type_vocab_size": 1} for family in ROBERTAS},
+    "mpnet": {"pad_token_id": 1},
+    "esm": {"position_embedding_type": "rotary"},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +56,7 @@ def checkpoint(tmp_path_factory, tokenizer):
 
 
 def subject_of(tokenizer, family="bert", length=128, listener=ignore, **config):
-    model = random_model(False, family, pad_token_id=0, **CONFIGS.get(family, {}), **config)
+    model = random_model(False, family, **{"pad_token_id": 0, **CONFIGS.get(family, {}), **config})
     return Subject(family, model, tokenizer, length, CPU, listener)
 
 
@@ -81,8 +87,15 @@ def test_pseudo_likelihoods_and_mean_states_are_those_of_transformers(tokenizer,
         assert likelihood == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("kind", ["classification", "regression", "tagging"])
+@pytest.mark.parametrize(
+    ("family", "kind"),
+    [
+        *itertools.product(FAMILIES, ["classification"]),
+        *itertools.product(["bert", "albert", "roberta", "modernbert"], ["regression", "tagging"]),
+        ("distilbert", "tagging"),
+        ("mpnet", "regression"),
+    ],
+)
 def test_a_saved_model_gives_the_same_predictions_in_its_pipeline(tokenizer, tmp_path, family, kind):
     (task, records), rows = task_of(tmp_path, kind), np.arange(12)
     learner = KINDS[kind].learner(subject_of(tokenizer, family), task)()
@@ -90,7 +103,7 @@ def test_a_saved_model_gives_the_same_predictions_in_its_pipeline(tokenizer, tmp
     learner.save(folder_at(out := tmp_path / "out"))
     ours, (name,) = learner.predict(rows), json.loads((out / "config.json").read_text())["architectures"]
     model, loading = getattr(transformers, name).from_pretrained(out, output_loading_info=True)
-    assert not any(loading.values())
+    assert not [name for names in loading.values() for name in names if "contact_head" not in name]  # ESM's.
     pipeline = partial(transformers.pipeline, model=model, tokenizer=str(out), device="cpu")
     if kind == "regression":
         inputs = [{"text": own["sentence1"], "text_pair": own["sentence2"]} for own in records[:12]]

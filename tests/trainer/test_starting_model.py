@@ -75,7 +75,9 @@ def test_googles_config_is_honoured_and_may_have_a_padded_table(dataset, tmp_pat
 
 
 def test_added_tokens_are_refused_until_growing_is_asked_for(make, model, run, corpus, tmp_path):
-    (tmp_path / "vocab.txt").write_text("\n".join([*VOCABULARY, *(f"new{number}" for number in range(10))]))
+    (tmp_path / "vocab.txt").write_text(
+        "\n".join([*VOCABULARY, *(f"new{number}" for number in range(8)), "cats", "doging"])
+    )
     dataset = make(corpus, tokenizer=tmp_path / "vocab.txt", max_seq_length=48, dupe_factor=1)
     with refused(r"it has 2,062 tokens and the data has 2,072.*--grow-vocab"):
         trained(dataset, tmp_path / "run", init_checkpoint=model)
@@ -83,7 +85,8 @@ def test_added_tokens_are_refused_until_growing_is_asked_for(make, model, run, c
     old, new = weights_of(run[0]), weights_of(tmp_path / "run")
     for name in ("bert.embeddings.word_embeddings.weight", "cls.predictions.bias"):
         assert torch.equal(new[name][:-10], old[name])
-        torch.testing.assert_close(new[name][-1], old[name].mean(0))
+        for row, pieces in ((-2, ("cat", "##s")), (-1, ("dog", "##ing"))):
+            torch.testing.assert_close(new[name][row], old[name][list(map(VOCABULARY.index, pieces))].mean(0))
     assert transformers.BertForPreTraining.from_pretrained(result.model).cls.predictions.decoder.out_features == 2072
 
 

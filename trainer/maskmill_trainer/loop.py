@@ -113,6 +113,7 @@ class Loop:
     def _take_step(self) -> tuple[Step, Fetched]:
         """Fetch the step's data and take it. A lone process that runs out of memory halves its micro-batch."""
         index, world = self.state.step, self.setup.world
+        self.stepper.train_only(self.state.new_weights if index < (self.state.settings.head_steps or 0) else None)
         while True:
             started = time.perf_counter()
             with contextlib.nullcontext() if self._counts else world.together():  # Data that is ready cannot fail.

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -28,8 +28,20 @@ class Stepper:
         # The last bits of the gradient's norm depend on this order, and a stored run must go on exactly as it began.
         weights = dict(model.named_parameters())
         self._weights = [weights[name] for name in sorted(weights, key=lambda name: name != WORD_BIAS)]
-        self._shared = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else None
+        self._shared = (
+            DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
+            if world.size > 1
+            else None
+        )
+        self._only: Collection[str] | None = None
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+
+    def train_only(self, names: Collection[str] | None) -> None:
+        """Freeze all weights but the named ones, or none. The backward pass then stops where those end."""
+        if names != self._only:
+            self._only = names
+            for name, weight in self.model.named_parameters():
+                weight.requires_grad_(names is None or name in names)
 
     def take(
         self,
@@ -74,12 +86,17 @@ class Stepper:
         """Divide each loss by the whole batch's count, so that the gradient does not depend on how that is cut up."""
         counts = counts or self._world.sum(self.counts_of(batches))
         divisors = {name: count or 1 for name, count in zip(self.model.objectives, counts, strict=True)}
-        totals = Totals(self.model, self._hardware, self._shared)
+        shared = self._shared if self._only is None else None  # It would wait for the frozen weights' gradients.
+        totals = Totals(self.model, self._hardware, shared)
         for number, batch in enumerate(batches, 1):
             # The processes exchange their gradients only in the last backward pass.
-            with self._shared.no_sync() if self._shared and number < len(batches) else contextlib.nullcontext():
+            with shared.no_sync() if shared and number < len(batches) else contextlib.nullcontext():
                 loss = torch.stack([summed / divisors[name] for name, summed in totals.add(batch).items()]).sum()
                 torch.autograd.backward(self.scaler.scale(loss * self._world.size))  # DDP takes the mean.
+        if self._shared and not shared:
+            for weight in self._weights:
+                if weight.grad is not None:
+                    torch.distributed.all_reduce(weight.grad.div_(self._world.size))
         return totals
 
     def _clip(self) -> torch.Tensor:

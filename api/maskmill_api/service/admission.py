@@ -76,7 +76,7 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
                 mix.lengths(spec)
     if spec.first_weights:
         field = "branch_from" if spec.branch_from else "init_checkpoint"
-        _require_fitting_checkpoint(references, field, data, spec.grow_vocab, spec.grow_positions)
+        _require_fitting_checkpoint(references, field, data, spec)
     elif (model := references.of("model")) and _is_here(model):
         with references.blaming("model"):
             named_architecture(model.location, data.vocab_size, data.length, data.pairs, data.pad_id)
@@ -124,7 +124,7 @@ def _expected_shape(maker: AnyRow, references: References) -> DataShape:
 
 
 def _require_fitting_checkpoint(
-    references: References, field: str, data: DataShape, grow_vocab: bool = False, grow_positions: bool = False
+    references: References, field: str, data: DataShape, changes: TrainSettings | None = None
 ) -> None:
     """Refuse the checkpoint in `field` if it is here, and cannot take data of this shape."""
     reference, config = references.of(field), references.of("model")
@@ -137,4 +137,4 @@ def _require_fitting_checkpoint(
         name = str(checkpoint_to_branch(reference.location)) if field == "branch_from" else reference.location
         checkpoint = Checkpoint(name, config.location if config else None)
         _ = checkpoint.weights  # Looking for them refuses a folder that has none.
-        checkpoint.fitted(data, ignore, grow_vocab, grow_positions)
+        checkpoint.fitted(data, ignore, changes)

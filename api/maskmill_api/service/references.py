@@ -16,7 +16,7 @@ from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError
 from maskmill.model_files.architecture import is_named_size
 from maskmill.model_files.checkpoint import FINDERS
-from maskmill.specs.data import DNA_TOKENIZER
+from maskmill.specs.data import is_built_in
 from maskmill.storage.locations import is_hub_name
 from maskmill.storage.object_store import plain_url
 from maskmill_api import limits
@@ -123,7 +123,7 @@ class References:
     def _resolve(self, given: Reference) -> Reference:
         """Return a reference with what its text turns out to name filled in."""
         role, text = given.role, given.text
-        if (role == "tokenizer" and DNA_TOKENIZER.fullmatch(text)) or (role == "config" and is_named_size(text)):
+        if (role == "tokenizer" and is_built_in(text)) or (role == "config" and is_named_size(text)):
             return given
         if stored := _STORED.fullmatch(text):
             return self._resolve_stored(given, stored[1], stored[2], (stored[3] or "").rstrip("/"))

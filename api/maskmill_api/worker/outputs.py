@@ -111,7 +111,7 @@ class RunOutputs(Outputs):
         """Fetch earlier attempts' whole checkpoints, and drop all else that they left, but for their curves."""
         names = self._link.get("files")
         whole = {str(Path(name).parent) for name in names if Path(name).match(f"{CHECKPOINTS}/*/{STATE}")}
-        wanted = [name for name in names if str(Path(name).parent) in whole]
+        wanted = [name for name in names if "/".join(Path(name).parts[:2]) in whole]
         for done, name in enumerate(wanted):
             self._reporter(Progress("Fetching checkpoints", done, len(wanted), "files"))
             self._link.download(f"files/{name}", self._folder / name)
@@ -141,8 +141,9 @@ class RunOutputs(Outputs):
     def _return_checkpoint(self, name: str) -> None:
         with contextlib.ExitStack() as stack:
             # All are opened first, so that pruning cannot take one away. It removes state.json before the others.
-            paths = sorted((self._folder / name).glob("[!.]*"), key=lambda path: path.name == STATE)
-            files = {path.name: stack.enter_context(path.open("rb")) for path in paths}
+            folder = self._folder / name
+            paths = sorted(filter(Path.is_file, folder.rglob("[!.]*")), key=lambda path: path.name == STATE)
+            files = {str(path.relative_to(folder)): stack.enter_context(path.open("rb")) for path in paths}
             if STATE not in files:
                 return
             self._reporter.flush()  # Metrics go first: the next attempt will not take those steps again.
@@ -153,7 +154,7 @@ class RunOutputs(Outputs):
         self._upload(self._names(f"{TENSORBOARD_FOLDER}/[!.]*"))
 
     def _is_left(self, path: Path) -> bool:
-        return super()._is_left(path) and path.name != METRICS and path.parent.parent != Path(CHECKPOINTS)
+        return super()._is_left(path) and path.name != METRICS and path.parts[0] != CHECKPOINTS
 
 
 DELIVERIES: dict[Delivery, type[Outputs]] = {"files": Outputs, "shards": DatasetOutputs, "checkpoints": RunOutputs}

@@ -8,25 +8,35 @@ from maskmill.model_files.architecture import named_architecture
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
-from maskmill.specs.data import PrepareSpec
+from maskmill.specs.data import PROTEIN_TOKENIZER, USUAL_DNA_TOKENS, PrepareSpec
 from maskmill.specs.training import RunSpec
 from maskmill.system.gpus import installed_gpus
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.end_to_end.run_data import has_begun, stored_tokenizer
 
+_BUILT_IN = {"dna": "dna6", "protein": PROTEIN_TOKENIZER}
 
-def _tokenizer_for_dna(spec: RunSpec, listener: Listener) -> str | None:
-    """Return dna6 if the recipe or the corpus is DNA, and None if the run has a vocabulary of its own."""
-    from maskmill_pipeline.for_runs import holds_dna
 
-    if spec.traits.is_dna:
-        return "dna6"
-    if stored := stored_tokenizer(spec):
-        return "dna6" if load_tokenizer(stored).kmer_size else None
-    if spec.model_fields_set & {"recipe", "algorithm", "vocab_size"} or not holds_dna(spec, spec.out):
-        return None
-    listener(Notice(Phrase("The corpus is DNA, so the tokenizer is dna6. {tokenizer} names another.")))
-    return "dna6"
+def _for_sequences(spec: RunSpec, listener: Listener) -> RunSpec:
+    """Return the spec with the tokenizer for a corpus of DNA or proteins, or with the recipe for BPE of DNA."""
+    from maskmill_pipeline.for_runs import corpus_alphabet
+
+    alphabet, is_bpe = spec.traits.alphabet, spec.traits.is_dna and not spec.traits.has_kmers
+    if "recipe" not in spec.model_fields_set:
+        is_bpe = spec.algorithm == "bpe"
+        if stored := stored_tokenizer(spec):
+            alphabet, is_bpe = (own := load_tokenizer(stored)).alphabet, not own.kmer_size
+        elif is_bpe or not spec.model_fields_set & {"algorithm", "vocab_size"}:
+            alphabet = corpus_alphabet(spec, spec.out)
+            if alphabet != "text" and not (is_bpe and alphabet == "dna"):
+                kind = "DNA" if alphabet == "dna" else "proteins"
+                choice = f"The corpus is {kind}, so the tokenizer is {_BUILT_IN[alphabet]}."
+                listener(Notice(Phrase("{} {tokenizer} names another.", choice)))
+    if alphabet == "dna" and is_bpe:
+        return RunSpec.parse(
+            {"vocab_size": USUAL_DNA_TOKENS, **spec.given(RunSpec), "recipe": "dnabert2", "algorithm": "bpe"}
+        )
+    return spec.model_copy(update={"tokenizer": _BUILT_IN.get(alphabet)})
 
 
 def settled(spec: RunSpec, listener: Listener) -> RunSpec:
@@ -37,7 +47,10 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
     checkpoint = Checkpoint(weights, spec.model) if weights else None
     if checkpoint and not (spec.tokenizer or checkpoint.tokenizer):
         raise InputError(f"{checkpoint} has no tokenizer.", Phrase("Name the model's own with {tokenizer}."))
-    name = spec.tokenizer or (checkpoint.name if checkpoint else _tokenizer_for_dna(spec, listener))
+    own = checkpoint.name if checkpoint and not spec.transplant_vocab else None
+    if not (spec.tokenizer or own):
+        spec = _for_sequences(spec, listener)
+    name = spec.tokenizer or own
     tokenizer = load_tokenizer(name, spec.lowercase, spec.strip_accents, for_preparing=True) if name else None
     spec = spec.model_copy(update={"tokenizer": name})
     if tokenizer:
@@ -62,7 +75,7 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
         )
     data = fit.common_shape({name or "The corpus": fit.DataShape.expected(spec, tokenizer, spec.vocab_size)}, scored)
     if checkpoint and not has_begun(spec):
-        checkpoint.fitted(data, listener, spec.grow_vocab, spec.grow_positions)
+        checkpoint.fitted(data, listener, spec)
         _ = checkpoint.weights  # Finding them refuses a checkpoint that has none.
     elif not checkpoint:
         named_architecture(spec.model or data.usual_model, data.vocab_size, data.length, data.pairs, data.pad_id)
@@ -70,4 +83,6 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
         from maskmill_trainer.distributed.hardware import gpu_count
 
         gpu_count(spec.device)
+    if spec.extend_vocab:  # The checks above hold for the extended vocabulary too, which is yet to be made.
+        return spec.model_copy(update={"tokenizer": None, "grow_vocab": True})
     return spec

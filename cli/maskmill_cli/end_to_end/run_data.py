@@ -38,7 +38,7 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Manifest:
         if not tokenizer:
             vocab = _vocab_spec(spec, str(scratch))
             settings = vocab.model_dump(
-                mode="json", include={*VocabSettings.model_fields} - {*CorpusSettings.model_fields}
+                mode="json", include={*VocabSettings.model_fields} - {*CorpusSettings.model_fields, "extend"}
             )
             if tokenizer := stored_tokenizer(spec):
                 _require_same_vocabulary(spec, settings)
@@ -54,9 +54,16 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Manifest:
 
 def _vocab_spec(spec: RunSpec, out: str) -> VocabSpec:
     try:
-        return VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": out})
+        extension = {"extend": _tokenizer_to_extend(spec), "size": spec.extend_vocab} if spec.extend_vocab else {}
+        return VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": out, **extension})
     except InputError as error:
         raise InputError(error.cause.renamed(**_RUN_NAMES), error.fix.renamed(**_RUN_NAMES)) from None
+
+
+def _tokenizer_to_extend(spec: RunSpec) -> str:
+    from maskmill.model_files.checkpoint import Checkpoint
+
+    return Checkpoint(str(spec.init_checkpoint), spec.model).name
 
 
 def _require_same_vocabulary(spec: RunSpec, settings: dict[str, object]) -> None:
@@ -64,7 +71,8 @@ def _require_same_vocabulary(spec: RunSpec, settings: dict[str, object]) -> None
     stored = json.loads(folder.read(VOCAB_SETTINGS)) if folder.exists(VOCAB_SETTINGS) else {}
     for name, value in stored.items():
         if settings.get(name) != value and (value or settings.get(name)):
-            setting = Setting(_RUN_NAMES.get(name, name), bool(value) if value is None else value)
+            names = {"size": "extend_vocab"} if spec.extend_vocab else _RUN_NAMES
+            setting = Setting(names.get(name, name), bool(value) if value is None else value)
             raise InputError(
                 Phrase("{} holds a run whose vocabulary was made with {}.", folder, setting),
                 Phrase("Give the same, or choose another {out}."),

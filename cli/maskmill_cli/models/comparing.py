@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from maskmill.errors import InputError
 from maskmill.events import Listener
-from maskmill.phrases import Phrase
+from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import CorpusSettings, ReadingSettings
 from maskmill.specs.judging import CompareSpec
+from maskmill.specs.recipes import Alphabet
 from maskmill_cli.reports import Report
 
 if TYPE_CHECKING:
@@ -20,14 +21,17 @@ def compare(spec: CompareSpec, listener: Listener) -> "CompareResult":
     from maskmill_pipeline.for_judging import sample_documents
     from maskmill_trainer.judging.compare import comparison
 
-    def read(name: str, is_dna: bool) -> list[str]:
+    def read(name: str, alphabet: Alphabet) -> list[str]:
         settings = CorpusSettings.parse({**spec.given(ReadingSettings), "inputs": [name]})
         try:
-            return sample_documents(settings, is_dna, spec.plot or os.devnull, listener)
+            return sample_documents(settings, alphabet, spec.plot or os.devnull, listener)
         except InputError as error:
             if "tokenizer" not in error.fix.settings:  # This command has no such setting.
                 raise
-            fix = Phrase("Compare models of DNA on it, or give other {text}.")
+            fix = Phrase(
+                "Compare models of {} on it, or give other {text}.",
+                "proteins" if Setting("tokenizer", "protein") in error.fix.parts else "DNA",
+            )
             raise InputError(error.cause, fix) from None
 
     return comparison.compare(spec, read, listener)

@@ -29,13 +29,15 @@ def upload_files(client: Client, paths: Sequence[Path], listener: Listener) -> U
 def _files_named(text: str, role: InputRole) -> list[Path]:
     """Return the files on this machine that one input stands for, which may be none."""
     from maskmill.model_files.checkpoint import FINDERS  # It loads NumPy, which no other `jobs` command needs.
+    from maskmill.model_files.sentence_modules import sentence_files_of
 
     if is_url(text):
         return []
     path = local_path(text)
     if (finder := FINDERS.get(role)) and not text.startswith(("upload:", "job:")):
         found = [file for file in dict.fromkeys(finder(path)) if file.is_file()]
-        return [file for file in found if file.parent == found[0].parent]
+        modules = sentence_files_of(found[0].parent) if found and role != "tokenizer" else []
+        return [file for file in found if file.parent == found[0].parent or file in modules]
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     return list(files_to_upload(paths).values()) if paths else []
 

@@ -19,7 +19,7 @@ _SIGNATURES = {
     rb".{257}ustar[ \x00]": ("a tar archive, not text", _EXTRACT),
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<n%d>%s)" % numbered for numbered in enumerate(_SIGNATURES)), re.DOTALL)
-_NOT_BASES = "EFILPQ"  # Amino acids whose letters no base has, not even an ambiguous one.
+NOT_BASES = "EFILPQ"  # Amino acids whose letters no base has, not even an ambiguous one.
 
 
 class NotTextError(InputError):
@@ -40,14 +40,6 @@ def binary_file(path: str, head: bytes) -> InputError:
     return NotTextError(f"{path} is {named}, not text.", _EXTRACT)
 
 
-def refuse_proteins(path: str, fasta_head: str) -> None:
-    residues = re.sub(r"(?m)^\s*[>;].*|\s", "", fasta_head[:8192].replace("\r", "\n")).upper()
-    if len(residues) >= 20 and sum(map(residues.count, _NOT_BASES)) > 0.1 * len(residues):
-        raise InputError(
-            f"{path} is FASTA of proteins, not of DNA, and maskmill has no recipe for proteins.", "Leave it out."
-        )
-
-
 def not_a_base(character: str) -> str:
-    is_amino_acid = character != "" and character in _NOT_BASES
+    is_amino_acid = character != "" and character in NOT_BASES
     return f"{character!r} is not a base of DNA{', but a letter of proteins' if is_amino_acid else ''}"

@@ -8,11 +8,12 @@ from typing import TypeVar
 from maskmill.data.manifest import Manifest
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase, Setting
-from maskmill.specs.data import ExampleSettings, PipelineSettings, PrepareSettings
+from maskmill.specs.data import PROTEIN_TOKENIZER, ExampleSettings, PipelineSettings, PrepareSettings
 from maskmill.specs.recipes import RECIPES
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.base import Tokenizer
+from maskmill.tokenizer.info import SpecialIds
 
 _Settings = TypeVar("_Settings", bound=ExampleSettings)
 
@@ -22,32 +23,51 @@ def needs_word_marks(settings: ExampleSettings, tokenizer: Tokenizer) -> bool:
     return (settings.whole_word or settings.traits.stores_word_starts) and tokenizer.continuation_ids is None
 
 
+def _recipe_of(tokenizer: Tokenizer) -> str | None:
+    """Return the recipe that a tokenizer for DNA or proteins was made for."""
+    if tokenizer.kmer_size:
+        return "dna" if tokenizer.takes_raw_dna else "dnabert"
+    return {"dna": "dnabert2", "protein": "protein"}.get(tokenizer.alphabet)
+
+
 def with_recipe_for(spec: _Settings, tokenizer: Tokenizer) -> _Settings:
-    """Return the spec with the recipe that a vocabulary of k-mers was made for, unless it names one."""
-    if not tokenizer.kmer_size or "recipe" in spec.model_fields_set:
+    """Return the spec with its tokenizer's own recipe, unless it names one or the tokenizer is for text."""
+    if not (recipe := _recipe_of(tokenizer)) or "recipe" in spec.model_fields_set:
         return spec
-    return spec.parse({**spec.given(type(spec)), "recipe": "dna" if tokenizer.takes_raw_dna else "dnabert"})
+    return spec.parse({**spec.given(type(spec)), "recipe": recipe})
 
 
 def fitting_tokenizer(spec: PrepareSettings, tokenizer: Tokenizer) -> Tokenizer:
     """Return the tokenizer as the recipe uses it, or refuse one that the recipe cannot use."""
-    recipe = spec.traits
-    if recipe.is_dna and not tokenizer.kmer_size:
-        raise InputError(
-            Phrase("{recipe} needs k-mers, and {} has other tokens.", spec.tokenizer, recipe=spec.recipe),
-            Phrase("Use {tokenizer}.", tokenizer="dna6"),
-        )
-    if tokenizer.kmer_size and not recipe.is_dna:
+    recipe, own_recipe = spec.traits, _recipe_of(tokenizer)
+    if recipe.alphabet == "protein" and tokenizer.has_residues and not own_recipe:
+        return kinds.of_residues(tokenizer.vocabulary, tokenizer.special_tokens)
+    if tokenizer.kmer_size and not recipe.has_kmers:
         raise InputError(
             f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use.",
             Phrase("Use {recipe} or dna.", recipe="dnabert"),
+        )
+    if own_recipe and not tokenizer.kmer_size and own_recipe != spec.recipe:
+        kind = "BPE for DNA" if tokenizer.alphabet == "dna" else "proteins"
+        raise InputError(
+            f"{spec.tokenizer} is a vocabulary of {kind}, which {spec.recipe} cannot use.",
+            Phrase("Use {recipe}.", recipe=own_recipe),
+        )
+    if not (own_recipe or recipe.is_text):
+        needed, fix = "k-mers", Phrase("Use {tokenizer}.", tokenizer="dna6")
+        if recipe.alphabet == "protein":
+            needed, fix = "residues", Phrase("Use {tokenizer}.", tokenizer=PROTEIN_TOKENIZER)
+        elif not recipe.has_kmers:
+            needed, fix = "BPE of bases", Phrase("Make it of the DNA with `maskmill vocab --algorithm bpe`.")
+        raise InputError(
+            Phrase("{recipe} needs {}, and {} has other tokens.", needed, spec.tokenizer, recipe=spec.recipe), fix
         )
     if needs_word_marks(spec, tokenizer) and not tokenizer.backend.pre_tokenizer:
         raise InputError(
             f"{spec.tokenizer} does not split text into words.",
             Phrase("Use the bert or roberta recipe, without {whole_word}."),
         )
-    if recipe.is_dna and tokenizer.takes_raw_dna != recipe.tiles_kmers:
+    if recipe.has_kmers and tokenizer.takes_raw_dna != recipe.tiles_kmers:
         return kinds.of_kmers(tokenizer.vocabulary, tokenizer.special_tokens, raw=recipe.tiles_kmers)
     return tokenizer
 
@@ -101,6 +121,10 @@ class DataShape:
         )
 
     @property
+    def special_ids(self) -> SpecialIds | None:
+        return self.tokenizer.special_ids if self.tokenizer else None
+
+    @property
     def pad_id(self) -> int:
         return self.tokenizer.special_ids.pad if self.tokenizer else 0
 
@@ -119,7 +143,8 @@ def common_shape(trained: Mapping[str, DataShape], evaluated: Mapping[str, DataS
     known = [(name, shape.tokenizer) for name, shape in (*trained.items(), *evaluated.items()) if shape.tokenizer]
     if known:
         for name, shape in shapes.items():
-            _require_same_tokens(*known[0], name, shape)
+            if name in trained or not _is_of_base(known[0][1], shape):
+                _require_same_tokens(*known[0], name, shape)
     leading = next((shape for shape in trained.values() if shape.is_packed), first)
     return dataclasses.replace(
         first,
@@ -130,6 +155,12 @@ def common_shape(trained: Mapping[str, DataShape], evaluated: Mapping[str, DataS
         usual_model=leading.usual_model,
         has_held_out=bool(evaluated) or any(shape.has_held_out for shape in trained.values()),
     )
+
+
+def _is_of_base(tokenizer: Tokenizer, shape: DataShape) -> bool:
+    """Return whether the data was made with the vocabulary that `tokenizer` adds to, so that it can be scored."""
+    base = shape.tokenizer
+    return bool(base and base.tokens != tokenizer.tokens and tokenizer.extends(base))
 
 
 def _require_same_tokens(owner: str, tokenizer: Tokenizer, name: str, shape: DataShape) -> None:

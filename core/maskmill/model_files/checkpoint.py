@@ -10,6 +10,7 @@ from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.model_files import sharded_weights, tf_checkpoint
 from maskmill.model_files.architecture import Architecture, is_named_size, read_architecture
+from maskmill.model_files.sentence_modules import MODULES, read_sentence_files, sentence_files_in, sentence_files_of
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import (
     CHECKPOINTS,
@@ -23,6 +24,7 @@ from maskmill.runs.checkpoint_store import (
 from maskmill.runs.checksums import state_with_weights, verify_checkpoint, verify_model
 from maskmill.runs.run_folder import MODEL_CARD, MODEL_FOLDER, RunFolder
 from maskmill.runs.state import RunState
+from maskmill.specs.training import ModelSettings
 from maskmill.storage import folder_at
 from maskmill.storage.folder import is_url, local_path
 from maskmill.storage.locations import candidates, locate, on_this_machine
@@ -71,7 +73,7 @@ def _fetched(name: str) -> str:
     parent, _, last = name.rpartition("/")
     if sharded_weights.index_name_of(last):  # The other shards are needed too.
         return str(folder_at(parent).on_disk(filter(_is_needed, folder_at(parent).names())) / last)
-    wanted = [*_CONFIG_FILES, *TOKENIZER_FILES, *TOKENIZER_EXTRAS, STATE]
+    wanted = [*_CONFIG_FILES, *TOKENIZER_FILES, *TOKENIZER_EXTRAS, STATE, MODULES]
     return on_this_machine(str(RunFolder(name).stand_in_for_model() or name), wanted, _is_needed)
 
 
@@ -103,6 +105,7 @@ def model_files_of(path: Path) -> list[Path]:
         *parts,
         *candidates(folder, [*_CONFIG_FILES, STATE, MODEL_CARD, tf_checkpoint.STATE_FILE]),
         *tokenizer_files_of(folder),
+        *(file for config in candidates(folder, [CONFIG]) for file in sentence_files_of(config.parent)),
         *_records_of(folder),
     ]
 
@@ -231,25 +234,47 @@ class Checkpoint:
             return None
         return load_tokenizer(self.name)
 
-    def fitted(
-        self, data: DataShape, listener: Listener, grow_vocab: bool = False, grow_positions: bool = False
-    ) -> Architecture:
-        """Return the architecture, grown for this data where that is allowed. Refuse data that does not fit it."""
-        own, theirs = self.tokenizer, data.tokenizer
-        if not (own and theirs):
+    @cached_property
+    def sentence_files(self) -> dict[str, bytes]:
+        """The files that make it a sentence-transformer, by their paths in its folder. Other models have none."""
+        if self.is_on_hub:
+            return read_sentence_files(self._from_hub, self)
+        folder = folder_at(self.weights.parent)
+        if is_url(self._given) and folder.exists(MODULES):  # Our copy of a bucket's folder lacks the modules' folders.
+            model = RunFolder(self._given).stand_in_for_model() or folder_at(self._given)
+            folder = next(
+                (place for place in (model, model / MODEL_FOLDER) if place.exists(MODULES)), None
+            ) or folder_at(self._given.rpartition("/")[0])
+        return sentence_files_in(folder)
+
+    def _from_hub(self, name: str) -> bytes | None:
+        with contextlib.suppress(InputError):
+            return locate(self.name, [name]).read_bytes()
+        return None
+
+    def fitted(self, data: DataShape, listener: Listener, changes: ModelSettings | None = None) -> Architecture:
+        """Return the architecture after the `changes` that training is to make, or refuse data that does not fit it.
+
+        Without `changes` the model is only scored, which it can also be on data of the vocabulary that it grew from.
+        """
+        config, own, theirs = self.architecture, self.tokenizer, data.tokenizer
+        if changes and changes.transplant_vocab:
+            config = self._transplanted(data)
+        elif not (own and theirs):
             lacking = "The data" if own else self
             listener(
                 Notice(f"{lacking} has no tokenizer, so only the size of its vocabulary is checked.", warning=True)
             )
         else:
-            self._require_vocabulary(own, theirs, grow_vocab)
+            self._require_vocabulary(own, theirs, changes)
             if (own.lowercase, own.strip_accents) != (theirs.lowercase, theirs.strip_accents):
                 listener(Notice(f"{self} treats case or accents differently from the data.", warning=True))
             if own.takes_raw_dna != theirs.takes_raw_dna:
                 listener(Notice(f"Of {self} and the data, one has k-mers that overlap and one not.", warning=True))
-        config = self.architecture.with_room_for(
-            data.vocab_size if grow_vocab else 0, data.length if grow_positions else 0
-        )
+        if changes:
+            config = config.with_room_for(
+                data.vocab_size if changes.grow_vocab else 0, data.length if changes.grow_positions else 0
+            )
         config.require_fit(data.vocab_size, data.length, data.pairs, trained=True)
         if config.first_position and theirs and config.pad_token_id != data.pad_id:
             raise InputError(
@@ -258,19 +283,37 @@ class Checkpoint:
             )
         return config
 
-    def _require_vocabulary(self, own: Tokenizer, of_data: Tokenizer, grow: bool) -> None:
-        if own.vocabulary == of_data.vocabulary:
+    def _transplanted(self, data: DataShape) -> Architecture:
+        if not self.tokenizer:
+            raise InputError(
+                Phrase("{transplant_vocab} needs the tokens of {}, which has no tokenizer.", self),
+                "Add its own with `maskmill export --tokenizer`.",
+            )
+        if self.tokenizer.vocab_size > self.architecture.vocab_size:
+            raise InputError(
+                f"The tokenizer of {self} has {self.tokenizer.vocab_size:,} tokens, and the model "
+                f"{self.architecture.vocab_size:,}.",
+                "Give it its own with `maskmill export --tokenizer`.",
+            )
+        return self.architecture.with_vocabulary(data.vocab_size, data.special_ids)
+
+    def _require_vocabulary(self, own: Tokenizer, of_data: Tokenizer, changes: ModelSettings | None) -> None:
+        only_adds = of_data.extends(own)
+        if own.vocabulary == of_data.vocabulary or (
+            changes.grow_vocab and only_adds if changes else own.extends(of_data)
+        ):
             return
         pairs = enumerate(zip(own.tokens, of_data.tokens, strict=False))
         changed = [(index, ours, theirs) for index, (ours, theirs) in pairs if ours != theirs]
         lost = [change for change in changed if not RESERVED_TOKEN.fullmatch(change[1])]
-        only_adds = not lost and of_data.vocab_size >= own.vocab_size
-        if grow and only_adds:
-            return
         faults = ["id {} is {!r} there and {!r} in the data".format(*change) for change in (lost or changed)[:1]]
         if own.vocab_size != of_data.vocab_size:
             faults.insert(0, f"it has {own.vocab_size:,} tokens and the data has {of_data.vocab_size:,}")
         fix = Phrase("Prepare the data with {tokenizer}", tokenizer=self._given if is_url(self._given) else self.name)
         if only_adds:
             fix += Phrase(", or train with {grow_vocab}", grow_vocab=True)
+        elif changes and changes.branch_from:
+            fix += Phrase(", or start from it with {init_checkpoint} and {transplant_vocab}", transplant_vocab=True)
+        else:
+            fix += Phrase(", or give it the data's by training with {transplant_vocab}", transplant_vocab=True)
         raise InputError(f"{self} was trained with another vocabulary: {', and '.join(faults)}.", fix + ".")

@@ -1,5 +1,6 @@
 """Where a model's weights came from. A run's state and its card carry this, for later runs to inherit."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -22,6 +23,18 @@ class Phase(BaseModel):
     max_seq_length: int | None = None  # None where an earlier release did not record it.
     data: list[str] = []  # The names of the inputs, without their folders.
     masked_lm_loss: float | None = None  # Held out, at its end.
+
+
+@dataclass(frozen=True)
+class VocabularyChange:
+    """How a run gave trained weights other tokens: how many rows it `copied`, and how many it `composed` anew."""
+
+    copied: int
+    composed: int
+
+    def __str__(self) -> str:
+        total = self.copied + self.composed
+        return f"Of the {total:,} tokens, {self.copied:,} were copied, and {self.composed:,} composed from old pieces."
 
 
 class Origin(BaseModel):

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from maskmill.runs.lineage import AboutData, Origin
+from maskmill.runs.lineage import AboutData, Origin, VocabularyChange
 from maskmill.runs.scores import Scores
 from maskmill.specs.training import USUAL_EVAL_EVERY, TrainSpec
 from maskmill.tasks.results import ProbeTrack
@@ -77,6 +77,8 @@ class RunState(BaseModel):
     model_sha256: str | None = None  # Of the weights in model/, where a later release wrote them as other bytes.
     inherited_updates: int = 0  # The updates that the optimizer's state had seen when this run branched off.
     random_head: bool = False  # Whether the trained weights that the run started from had no masked-LM head.
+    new_weights: list[str] = []  # Those of the heads that they lacked, which alone are trained in `head_steps`.
+    vocabulary: VocabularyChange | None = None
     origin: Origin = Origin()
     probe: ProbeTrack | None = None
 

@@ -38,6 +38,12 @@ _SMALLEST_BPE = 256 + 5  # Every byte, and the special tokens.
 ONE_COLUMN = "none"  # The separator of a table that has one column.
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 DNA_TOKENIZER = re.compile(r"dna(\d+)", re.IGNORECASE)
+PROTEIN_TOKENIZER = "protein"
+USUAL_DNA_TOKENS = 4096  # In a BPE vocabulary of DNA, as in DNABERT-2's.
+
+
+def is_built_in(tokenizer: str) -> bool:
+    return bool(DNA_TOKENIZER.fullmatch(tokenizer)) or tokenizer.lower() == PROTEIN_TOKENIZER
 
 
 def _codec_name(name: str) -> str:
@@ -135,7 +141,7 @@ class ExampleSettings(SeedSetting):
     whole_word: bool = Field(False, description="Mask all pieces of a word together.")
     ngram: int = Field(1, ge=1, le=32, description="Mask runs of up to so many words or tokens; n has weight 1/n.")
     mask_span: int | None = Field(
-        None, ge=1, le=256, description="For DNA, the tokens in a masked span. Default: k for dnabert."
+        None, ge=1, le=256, description="For DNA or proteins, the tokens in a masked span. Default: k for dnabert."
     )
     reverse_complement: bool = Field(
         False, description="For DNA, read half of the training examples from the other strand."
@@ -173,6 +179,10 @@ class ExampleSettings(SeedSetting):
             return values
         if DNA_TOKENIZER.fullmatch(str(values.get("tokenizer"))):
             values = {"recipe": "dnabert", **values}
+        elif str(values.get("tokenizer")).lower() == PROTEIN_TOKENIZER:
+            values = {"recipe": "protein", **values}
+        if values.get("clusters") and not values.get("split_by"):
+            values = {**values, "split_by": "record"}
         recipe = RECIPES.get(str(values.get("recipe")).lower())  # The field refuses an unknown name.
         preset = dict(recipe.defaults) if recipe else {}
         for name in ("max_seq_length", "mask_prob"):
@@ -191,17 +201,22 @@ class ExampleSettings(SeedSetting):
             raise SettingError(
                 Phrase("{} is more than {}.", cap, length), "Lower it, or leave it out to have it derived."
             )
-        if self.traits.is_dna and (self.whole_word or self.ngram > 1):
-            raise SettingError("DNA has no words.", Phrase("Use {mask_span} for longer ones."))
-        if self.mask_span and not self.traits.is_dna:
+        if not self.traits.is_text and (self.whole_word or self.ngram > 1):
+            subject = "DNA" if self.traits.is_dna else "A protein"
+            raise SettingError(f"{subject} has no words.", Phrase("Use {mask_span} for longer ones."))
+        if self.mask_span and self.traits.is_text:
             raise SettingError(
-                Phrase("{mask_span} is for the dnabert and dna recipes."), Phrase("Use {ngram} to mask runs of text.")
+                Phrase("{mask_span} is for DNA and proteins."), Phrase("Use {ngram} to mask runs of text.")
             )
-        for name in ("reverse_complement", "repeat_weight", "eval_records"):
-            if not self.traits.is_dna and getattr(self, name) != ExampleSettings.model_fields[name].default:
+        for name in ("reverse_complement", "repeat_weight"):
+            if not self.traits.has_kmers and getattr(self, name) != ExampleSettings.model_fields[name].default:
                 raise SettingError(
-                    Phrase("{} is for DNA.", Setting(name)), Phrase("Use {recipe} or dnabert.", recipe="dna")
+                    Phrase("{} is for DNA in k-mers.", Setting(name)), Phrase("Use {recipe} or dnabert.", recipe="dna")
                 )
+        if self.eval_records and self.traits.is_text:
+            raise SettingError(
+                Phrase("{eval_records} is for DNA and proteins."), Phrase("Use {recipe}, or protein.", recipe="dna")
+            )
         # A manifest states the whole row as the cap, and its settings must be usable again.
         if self.traits.is_packed and self.max_predictions not in (None, self.max_seq_length - 2):
             raise SettingError(
@@ -232,6 +247,9 @@ class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSe
     """All that `prepare` takes besides its tokenizer and its folder."""
 
     eval_input: Locations = Field([], description="Files, folders or globs to use as the held-out split.")
+    clusters: Location | None = Field(
+        None, description="A table of clusters and their FASTA records, such as MMseqs2's. Whole ones are held out."
+    )
     workers: int | None = Field(None, ge=1, le=1024, description="Default: as many as the cores and memory allow.")
     exchange: Annotated[Literal["spill", "shuffle"], AnyCase] = Field(
         "spill", description="DirectRunner shuffles through files, or through Beam, which holds all tokens in memory."
@@ -249,6 +267,11 @@ class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSe
 
     @model_validator(mode="after")
     def _check_held_out(self) -> Self:
+        if self.clusters and (self.split_by != "record" or self.eval_input or self.eval_records):
+            raise SettingError(
+                Phrase("{clusters} already chooses what is held out together."),
+                Phrase("Leave {split_by}, {eval_input} and {eval_records} out."),
+            )
         if self.eval_input and self.eval_fraction:
             raise SettingError(
                 Phrase("{eval_input} and {eval_fraction} both choose the held-out split."), "Give one of them."
@@ -257,7 +280,9 @@ class PipelineSettings(RunnerSettings, ExampleSettings, CasingSettings, CorpusSe
             raise SettingError(
                 Phrase("{eval_records} already is the held-out split."), "Leave the other settings for it out."
             )
-        if self.documents == "file" and (self.traits.tiles_kmers or self.eval_records):
+        if self.documents == "file" and (
+            self.traits.tiles_kmers or self.traits.alphabet == "protein" or self.eval_records
+        ):
             raise SettingError(
                 Phrase("{documents} does not apply here.", documents="file"),
                 Phrase("To hold out whole files, use {split_by}.", split_by="file"),
@@ -276,7 +301,7 @@ class PrepareSettings(PipelineSettings):
     """All that `prepare` takes besides its folder, which the service chooses for a job."""
 
     tokenizer: Location = Field(
-        description="A vocab.txt, tokenizer.json or spiece.model, a folder with one, a hub name, or dnaK (dna6)."
+        description="A vocab.txt, tokenizer.json or spiece.model, its folder, a hub name, dnaK (dna6) or protein."
     )
 
 
@@ -296,24 +321,39 @@ class AlgorithmSetting(Spec):
     """The kind of a new vocabulary."""
 
     algorithm: Annotated[Literal["wordpiece", "bpe"], AnyCase] = Field(
-        "wordpiece", description="Of a new vocabulary: BERT's WordPiece, or RoBERTa's byte-level BPE."
+        "wordpiece", description="Of a new vocabulary: BERT's WordPiece, or BPE, which for text is byte-level."
     )
 
 
 class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
     """All that `vocab` takes besides its folder, which the service chooses for a job."""
 
-    size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in the vocabulary.")
+    extend: Location | None = Field(
+        None, description="A tokenizer to add pieces to, for a model that has been trained with it."
+    )
+    size: int = Field(
+        30_000, ge=1, le=2_000_000, description="Most tokens in the vocabulary (for DNA, 4096), or to add to --extend."
+    )
     sample_size: ByteSize = Field(
-        ByteSize(64 << 20), ge=1 << 10, description="Text to learn from, drawn from the whole corpus."
+        ByteSize(64 << 20), ge=1 << 10, description="Text to learn from (for DNA, 8MiB), drawn from the whole corpus."
     )
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        if self.algorithm == "bpe" and self.size < _SMALLEST_BPE:
+        if self.extend:
+            if "size" not in self.model_fields_set:
+                raise SettingError(
+                    Phrase("{extend} needs the number of pieces to add."), Phrase("Give {size}.", size=2000)
+                )
+            if self.algorithm != "wordpiece":
+                raise SettingError(
+                    Phrase("{extend} keeps the tokenizer's own kind."), Phrase("Leave {algorithm} out.")
+                )
+            return self
+        kind, smallest = ("Byte-level BPE", _SMALLEST_BPE) if self.algorithm == "bpe" else ("WordPiece", 16)
+        if self.size < smallest:
             raise SettingError(
-                f"Byte-level BPE needs a vocabulary of at least {_SMALLEST_BPE}, not {self.size}.",
-                Phrase("Raise {size}."),
+                f"{kind} needs a vocabulary of at least {smallest}, not {self.size}.", Phrase("Raise {size}.")
             )
         return self
 

@@ -6,6 +6,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
+Alphabet = Literal["text", "dna", "protein"]
+
 
 class Defaults(TypedDict, total=False):
     """The settings in which a recipe may differ from the defaults of `ExampleSettings`."""
@@ -30,6 +32,7 @@ class Recipe:
     label_1: str = ""  # What that label says of a pair's second segment. A recipe without pairs has none.
     is_packed: bool = False  # A row holds several documents, each with its own special tokens and positions.
     stores_word_starts: bool = False  # In the column `token_boundary`, by ALBERT's rules.
+    alphabet: Alphabet = "text"
     overlaps_kmers: bool = False  # DNA with a k-mer at every base, which is masked in spans of k.
     tiles_kmers: bool = False  # DNA with k-mers end to end.
     usual_model: str = "tiny"
@@ -40,11 +43,19 @@ class Recipe:
 
     @property
     def is_dna(self) -> bool:
+        return self.alphabet == "dna"
+
+    @property
+    def is_text(self) -> bool:
+        return self.alphabet == "text"
+
+    @property
+    def has_kmers(self) -> bool:
         return self.overlaps_kmers or self.tiles_kmers
 
     @property
     def has_sentences(self) -> bool:
-        return not (self.is_dna or self.is_packed)
+        return self.is_text and not self.is_packed
 
 
 _ONE_DYNAMIC_PASS: Defaults = {"max_seq_length": 512, "dupe_factor": 1, "masking": "dynamic"}
@@ -62,6 +73,8 @@ RECIPES = {
         is_packed=True,
         usual_model="modernbert-tiny",
     ),
-    "dnabert": Recipe(_ONE_DYNAMIC_PASS, overlaps_kmers=True),
-    "dna": Recipe({**_ONE_DYNAMIC_PASS, "reverse_complement": True}, tiles_kmers=True),
+    "dnabert": Recipe(_ONE_DYNAMIC_PASS, alphabet="dna", overlaps_kmers=True),
+    "dna": Recipe({**_ONE_DYNAMIC_PASS, "reverse_complement": True}, alphabet="dna", tiles_kmers=True),
+    "dnabert2": Recipe(_ONE_DYNAMIC_PASS, alphabet="dna"),
+    "protein": Recipe({**_ONE_DYNAMIC_PASS, "max_seq_length": 1024}, alphabet="protein", usual_model="esm-tiny"),
 }

@@ -106,8 +106,8 @@ class ModelSettings(Spec):
 
     model: Location | None = Field(
         None,
-        description="tiny, mini, small, medium, base or large; the same after albert-, roberta- or modernbert-; or a "
-        "config.json. Default: tiny, or modernbert-tiny for that recipe.",
+        description="tiny, mini, small, medium, base or large; the same after albert-, roberta-, modernbert- or "
+        "esm-; or a config.json. Default: tiny, in the recipe's own family.",
     )
     init_checkpoint: Location | None = Field(
         None, description="Start from these weights: a run, a checkpoint in any format, or a hub name."
@@ -116,6 +116,14 @@ class ModelSettings(Spec):
         None, description="Start from a run's checkpoint, with its optimizer's state and, by default, its settings."
     )
     grow_vocab: bool = Field(False, description="Add rows to --init-checkpoint for tokens that the data has added.")
+    transplant_vocab: bool = Field(
+        False, description="Give --init-checkpoint the data's vocabulary, such as that of another language."
+    )
+    head_steps: int | None = Field(
+        None,
+        ge=0,
+        description="First steps, for only a head that --init-checkpoint lacks. Default: a tenth, at most 500.",
+    )
     grow_positions: bool = Field(False, description="Extend --init-checkpoint's positions to the data's length.")
     dropout: float | None = Field(None, ge=0, lt=1, description="Default: the model's own.")
 
@@ -127,6 +135,16 @@ class ModelSettings(Spec):
         if (self.grow_vocab or self.grow_positions) and not self.first_weights:
             raise SettingError(
                 Phrase("{grow_vocab} and {grow_positions} enlarge trained weights."), Phrase("Give {init_checkpoint}.")
+            )
+        for name in ("transplant_vocab", "head_steps"):
+            if getattr(self, name) and not self.init_checkpoint:
+                raise SettingError(
+                    Phrase("{} is for trained weights.", Setting(name)), Phrase("Give {init_checkpoint}.")
+                )
+        if self.transplant_vocab and self.grow_vocab:
+            raise SettingError(
+                Phrase("{grow_vocab} keeps the model's vocabulary, and {transplant_vocab} replaces it."),
+                "Give one of them.",
             )
 
     @property
@@ -356,6 +374,18 @@ class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettin
 
     tokenizer: Location | None = Field(
         None,
-        description="Use this tokenizer. Default: that of --init-checkpoint, dna6 for DNA, or else a new one.",
+        description="Default: that of --init-checkpoint, dna6 or protein for FASTA, or else a new one.",
     )
     vocab_size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in a new vocabulary.")
+    extend_vocab: int | None = Field(
+        None, ge=1, le=2_000_000, description="Add so many pieces of this text to --init-checkpoint's vocabulary."
+    )
+
+    @model_validator(mode="after")
+    def _check_extension(self) -> Self:
+        if self.extend_vocab and not self.init_checkpoint:
+            raise SettingError(Phrase("{extend_vocab} is for trained weights."), Phrase("Give {init_checkpoint}."))
+        if self.extend_vocab and (self.tokenizer or self.transplant_vocab):
+            other = Setting("tokenizer" if self.tokenizer else "transplant_vocab")
+            raise SettingError(Phrase("{extend_vocab} and {} both choose the vocabulary.", other), "Give one of them.")
+        return self

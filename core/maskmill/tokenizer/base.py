@@ -12,13 +12,16 @@ import tokenizers
 
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array
+from maskmill.specs.recipes import Alphabet
 from maskmill.storage.folder import Folder
 from maskmill.tokenizer.added_tokens import DECODER_KEY, TOKENIZER_CONFIG, as_decoder
 from maskmill.tokenizer.info import SpecialIds, TokenizerInfo
 
 _MOST_TOKENS = 4_000_000
 _HASHED_AT_ONCE = 1000
-RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<unused_?\d+>", re.IGNORECASE)
+RESERVED_TOKEN = re.compile(r"\[unused_?\d+\]|<(unused|null)_?\d+>", re.IGNORECASE)
+_AMINO_ACIDS, _RESIDUE = frozenset("ACDEFGHIKLMNPQRSTVWY"), re.compile("[A-Z.*-]")
+_BASES = re.compile("[ACGTN]+")
 _UNSPACED_SCRIPT = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff]")
 
 
@@ -73,6 +76,17 @@ class Tokenizer:
     def _normalise(self, text: str) -> str:
         return str(self.backend.normalizer.normalize_str(text)) if self.backend.normalizer else text
 
+    def words(self, text: str) -> list[str]:
+        """Return the normalised parts of a text that the vocabulary then splits, each by itself."""
+        text, splitter = self._normalise(text), self.backend.pre_tokenizer
+        return [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+
+    def extends(self, base: "Tokenizer") -> bool:
+        """Return whether every token of `base` has its id here too. Reserved ones may have been replaced."""
+        pairs = zip(base.tokens, self.tokens, strict=False)
+        kept = all(theirs == ours or RESERVED_TOKEN.fullmatch(theirs) for theirs, ours in pairs)
+        return kept and self.vocab_size >= base.vocab_size
+
     @cached_property
     def control_ids(self) -> set[int]:
         """The ids of all special tokens, and not only of the five that we use."""
@@ -117,6 +131,23 @@ class Tokenizer:
     def takes_raw_dna(self) -> bool:
         """Whether it cuts a sequence into k-mers itself. DNABERT's expects overlapping k-mers between spaces."""
         return isinstance(self.backend.model, tokenizers.models.WordLevel) and bool(self.kmer_size)
+
+    @cached_property
+    def has_residues(self) -> bool:
+        """Whether the vocabulary is the letters of proteins. ProtBERT's is, but expects spaces between them."""
+        return self._has_only(_RESIDUE) and _AMINO_ACIDS.issubset(self.tokens)
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        """What kind of sequence it is for."""
+        if self.kmer_size or (isinstance(self.backend.model, tokenizers.models.BPE) and self._has_only(_BASES)):
+            return "dna"
+        return (
+            "protein" if isinstance(self.backend.model, tokenizers.models.WordLevel) and self.has_residues else "text"
+        )
+
+    def _has_only(self, pattern: re.Pattern[str]) -> bool:
+        return len(self.ordinary_ids) > 0 and all(pattern.fullmatch(self.tokens[index]) for index in self.ordinary_ids)
 
     @cached_property
     def info(self) -> TokenizerInfo:
@@ -172,11 +203,13 @@ class Tokenizer:
         config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
         # With this list in the config, no reader looks at an earlier tokenizer's added_tokens.json.
         config[DECODER_KEY] = as_decoder(self.backend)
+        if self.alphabet == "protein":
+            config["eos_token"] = self.special_tokens["sep"]  # ESM's name for it.
         if max_length:
             config["model_max_length"] = max_length
         folder.put("tokenizer.json", self._as_json().encode())
         folder.put(TOKENIZER_CONFIG, json.dumps(config, indent=1, sort_keys=True).encode())
-        if self.is_wordpiece:
+        if self.is_wordpiece or self.alphabet == "protein":  # EsmTokenizer reads only this file.
             folder.put("vocab.txt", "\n".join([*self.model_tokens, ""]).encode())
         else:
             folder.remove("vocab.txt")  # An earlier tokenizer may have left one.
@@ -197,6 +230,7 @@ class Tokenizer:
         return (
             self.has_bert_pipeline
             and self.backend.normalizer.clean_text
+            and self.backend.num_special_tokens_to_add(True) <= 3  # MPNet's has two separators inside a pair.
             and (model.continuing_subword_prefix, model.max_input_chars_per_word) == ("##", 100)
         )
 

@@ -1,6 +1,7 @@
 """The standard `tokenizers` pipelines, built over a given vocabulary."""
 
 import itertools
+import string
 from collections.abc import Mapping, Sequence
 
 import tokenizers
@@ -11,6 +12,9 @@ from maskmill.tokenizer.base import Tokenizer
 
 BERT_SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 ROBERTA_SPECIAL_TOKENS = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
+ESM_SPECIAL_TOKENS = {"cls": "<cls>", "pad": "<pad>", "sep": "<eos>", "unk": "<unk>", "mask": "<mask>"}
+_ESM_TOKENS = ("<cls>", "<pad>", "<eos>", "<unk>", *"LAGVSERTIDPKQNFYMHWCXBUZO.-", "<null_1>", "<mask>")
+_BASE_SPELLINGS = {r"\s+": "", "a": "A", "c": "C", "g": "G", "[tuU]": "T"}
 LONGEST_KMER = 10
 
 
@@ -64,13 +68,37 @@ def of_kmers(vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], r
         return wordpiece(vocabulary, special_tokens, False, False)
     size = max(len(token) for token in vocabulary if not token.strip("ACGT"))
     backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token=special_tokens["unk"]))
-    spellings = {r"\s+": "", "a": "A", "c": "C", "g": "G", "[tuU]": "T"}
-    backend.normalizer = normalizers.Sequence(
-        [normalizers.Replace(tokenizers.Regex(pattern), base) for pattern, base in spellings.items()]
-    )
+    backend.normalizer = _replacing(_BASE_SPELLINGS)
     backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(f"[ACGT]{{{size}}}|."), "isolated")
     backend.decoder = decoders.Fuse()
     return _finish(backend, special_tokens)
+
+
+def _replacing(spellings: Mapping[str, str]) -> normalizers.Normalizer:
+    return normalizers.Sequence([normalizers.Replace(tokenizers.Regex(old), new) for old, new in spellings.items()])
+
+
+def dna_bpe(model: models.BPE) -> Tokenizer:
+    """Build a tokenizer that merges the bases of a raw sequence, as DNABERT-2's does."""
+    backend = tokenizers.Tokenizer(model)
+    backend.normalizer, backend.decoder = _replacing(_BASE_SPELLINGS), decoders.Fuse()
+    return _finish(backend, BERT_SPECIAL_TOKENS)
+
+
+def residues() -> Tokenizer:
+    """Build ESM-2's tokenizer, with its ids."""
+    return of_residues({token: index for index, token in enumerate(_ESM_TOKENS)}, ESM_SPECIAL_TOKENS)
+
+
+def of_residues(
+    vocabulary: Mapping[str, int], special_tokens: Mapping[str, str], added: AddedTokens = NO_ADDED_TOKENS
+) -> Tokenizer:
+    """Build a tokenizer whose tokens are a raw sequence's letters, in either case. Spaces and * are dropped."""
+    backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token=special_tokens["unk"]))
+    backend.normalizer = _replacing({r"[\s*]+": "", **{letter: letter.upper() for letter in string.ascii_lowercase}})
+    backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex("."), "isolated")
+    backend.decoder = decoders.Fuse()
+    return _finish(backend, special_tokens, added)
 
 
 def byte_level_bpe(

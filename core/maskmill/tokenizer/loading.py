@@ -1,4 +1,4 @@
-"""Loading a tokenizer from what users have: a file of one of four kinds, a folder, a hub name, or `dna6`."""
+"""Loading a tokenizer from what users have: a file of one of four kinds, a folder, a hub name, or a built-in name."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ import tokenizers
 
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
-from maskmill.specs.data import DNA_TOKENIZER
+from maskmill.specs.data import DNA_TOKENIZER, PROTEIN_TOKENIZER
 from maskmill.storage.locations import candidates, locate, on_this_machine
 from maskmill.storage.text_files import read_json_object, read_text
 from maskmill.tokenizer import kinds
@@ -49,6 +49,8 @@ def load_tokenizer(
         if not 1 <= int(dna[1]) <= kinds.LONGEST_KMER:
             raise InputError(f"{name}: k must be from 1 to {kinds.LONGEST_KMER}.", "DNABERT has dna3 to dna6.")
         return kinds.kmers(int(dna[1]))
+    if name.lower() == PROTEIN_TOKENIZER:
+        return kinds.residues()
     name = on_this_machine(name, _ALL_FILES, _ALL_FILES.__contains__)
     path = locate(name, TOKENIZER_FILES, optional=_SETTINGS)
     config, added = read_settings(path)
@@ -105,7 +107,10 @@ def _from_vocabulary(path: Path, text: str, config: Mapping[str, Any], added: Ad
     vocabulary = {line.rstrip("\r\t "): index for index, line in enumerate(lines)}  # The last duplicate wins.
     special_tokens = _find_special_tokens(path, vocabulary.__contains__, config, added)
     split_chinese = bool(config.get("tokenize_chinese_chars", True))
-    return kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese, added)
+    tokenizer = kinds.wordpiece(vocabulary, special_tokens, *_stated_casing(vocabulary, config), split_chinese, added)
+    if special_tokens == kinds.ESM_SPECIAL_TOKENS and tokenizer.has_residues:
+        return kinds.of_residues(vocabulary, special_tokens, added)
+    return tokenizer
 
 
 def _from_merges(
@@ -178,7 +183,7 @@ def _find_special_tokens(
     added_ids = added.ids
     for role, usual in kinds.BERT_SPECIAL_TOKENS.items():
         stated = content_of(config.get(f"{role}_token") or usual)
-        for token in (stated, usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>"):
+        for token in (stated, usual, kinds.ROBERTA_SPECIAL_TOKENS[role], f"<{role}>", kinds.ESM_SPECIAL_TOKENS[role]):
             if has(token) or (role != "unk" and token in added_ids):
                 found.setdefault(role, token)
     if missing := [role for role in kinds.BERT_SPECIAL_TOKENS if role not in found]:

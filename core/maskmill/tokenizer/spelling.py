@@ -69,6 +69,11 @@ class Speller:
         return [piece for piece in pieces if piece["text"] or piece["shown"]]
 
 
+def as_byte_level(content: bytes) -> str:
+    """Return bytes as byte-level BPE spells them."""
+    return content.decode("latin-1").translate({byte: code for code, byte in _TO_LATIN_1.items()})
+
+
 def readable(content: bytes) -> str:
     """Decode UTF-8 in which some characters may have been cut."""
     return _STRAY_BYTES.sub(PART_OF_A_CHARACTER, content.decode(errors="surrogateescape"))

@@ -17,6 +17,7 @@ from maskmill.errors import InputError
 from maskmill.numeric import draws
 from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
+from maskmill.specs.recipes import Alphabet
 from maskmill.storage import open_file
 from maskmill_pipeline.corpus.files import Span
 from maskmill_pipeline.corpus.origins import Tracer
@@ -42,11 +43,16 @@ _SEARCH_BYTES = 1 << 16
 class Purpose:
     """What the recipe and the tokenizer ask of the reading."""
 
-    kmer_size: int | None = None  # With it, the files hold DNA.
+    kmer_size: int | None = None  # With it, the files hold sequences. It is 1 for proteins and for BPE.
     split_by: str | None = None
     dna: DnaOptions = dataclasses.field(default_factory=DnaOptions)
     keep_layout: bool = False
     kept_fields: tuple[str, ...] | None = None  # With it, even empty, pieces carry their origins and no groups.
+
+    @staticmethod
+    def of(alphabet: Alphabet) -> "Purpose":
+        """Return the purpose of reading plain text or plain sequences."""
+        return Purpose() if alphabet == "text" else Purpose(1, dna=DnaOptions(is_protein=alphabet == "protein"))
 
 
 class Reader:
@@ -123,11 +129,8 @@ class Reader:
 
     def _checked(self, file: CorpusFile, kind: Format) -> Format:
         """Return the format, unless it does not suit the tokenizer or --split-by."""
-        if kind.is_dna and not self._purpose.kmer_size:
-            raise InputError(
-                f"{file.name} is {kind.title}, which needs k-mers as tokens.",
-                Phrase("Pass {tokenizer}, or another k.", tokenizer="dna6"),
-            )
+        if kind.is_dna:
+            _require_alphabet(file, kind, self._purpose)
         field = None if kind.is_dna and self._group_field == "record" else self._group_field
         if field and not kind.has_fields and (kind.has_records or file.text.head.strip()):
             raise InputError(
@@ -186,6 +189,21 @@ class Reader:
                 "MiB of unbroken white space, which is the limit.",
                 "Remove it.",
             ) from None
+
+
+def _require_alphabet(file: CorpusFile, kind: Format, purpose: Purpose) -> None:
+    """Refuse a file whose sequences are not of the kind that the tokenizer takes."""
+    found = kind.alphabet(file)
+    if found == "protein" and not purpose.dna.is_protein:
+        raise InputError(
+            f"{file.name} is FASTA of proteins, which need residues as tokens.",
+            Phrase("Pass {tokenizer}, or leave the file out.", tokenizer="protein"),
+        )
+    if not purpose.kmer_size or (found == "dna" and purpose.dna.is_protein):
+        raise InputError(
+            f"{file.name} is {kind.title}, which needs k-mers as tokens, or BPE of its bases.",
+            Phrase("Pass {tokenizer}, or another k, or one from `maskmill vocab --algorithm bpe`.", tokenizer="dna6"),
+        )
 
 
 def _after_boundary(file: BinaryIO, boundary: re.Pattern[bytes], start: int, end: int) -> int | None:

@@ -69,6 +69,8 @@ def origin_of(preparation: Preparation, inputs: Sequence[Input]) -> Origin:
         "exchange": "spill" if preparation.spills else "shuffle",
         "held_out_inputs": len(preparation.held_out_inputs),
     }
+    if clusters := preparation.scan.purpose.dna.clusters:
+        own["clusters"] = clusters.sha256[:12]
     return Origin(
         algorithm=preparation.plan.algorithm_version,
         layout=_SCRATCH_LAYOUT,

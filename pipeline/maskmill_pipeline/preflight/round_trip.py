@@ -59,9 +59,12 @@ def _expected_ids(trial: Trial, text: str) -> list[int]:
     """Return the library's ids, or none for a text that spells a special token, where we differ on purpose."""
     tokenizer, lines = trial.tokenizer, trial.settings.lines
     if size := tokenizer.kmer_size:
-        stride, runs = size if tokenizer.takes_raw_dna else 1, text.upper().split()
-        kmers = (run[at : at + size] for run in runs for at in range(0, len(run) - size + 1, stride))
+        stride = size if tokenizer.takes_raw_dna else 1
+        kmers = (run[at : at + size] for run in text.upper().split() for at in range(0, len(run) - size + 1, stride))
         return [tokenizer.vocabulary[kmer] for kmer in kmers]
+    if tokenizer.alphabet != "text":
+        runs = tokenizer.backend.encode_batch_fast(text.split(), add_special_tokens=False)
+        return [index for run in runs for index in run.ids]
     keeps_line_ends = lines.whole_documents and not lines.as_spaces
     ids: list[int] = tokenizer.backend.encode(
         text if keeps_line_ends else text.replace("\n", " "), add_special_tokens=False

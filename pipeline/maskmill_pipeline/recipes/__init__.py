@@ -41,6 +41,8 @@ CUTTERS: dict[str, Callable[[Bucket, CutSettings], Cutter]] = {
     "modernbert": BestFitPacker,
     "dnabert": Windower,
     "dna": Tiler,
+    "dnabert2": Tiler,
+    "protein": Tiler,
 }
 
 

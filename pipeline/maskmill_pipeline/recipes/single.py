@@ -61,7 +61,7 @@ class Windower(OneSegment):
 
 
 class Tiler(OneSegment):
-    """The dna recipe's windows, which are all full but for the last of a run."""
+    """Windows of DNA or of a protein, which are all full but for the last of a run."""
 
     def __init__(self, bucket: Bucket, settings: CutSettings) -> None:
         super().__init__(bucket, settings)

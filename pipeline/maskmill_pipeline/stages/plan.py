@@ -162,7 +162,7 @@ def layout_of(spec: ExampleSettings, tokenizer: TokenizerInfo, coding: Coding, s
     dynamic = spec.masking == "dynamic" and split == "train"
     stored = {
         "input_ids": True,
-        "token_boundary": spec.traits.stores_word_starts or (dynamic and coding.has_marks and not spec.traits.is_dna),
+        "token_boundary": spec.traits.stores_word_starts or (dynamic and coding.has_marks and spec.traits.is_text),
         "position_ids": spec.traits.is_packed,
         "soft_masked": spec.repeat_weight != 1,
         **dict.fromkeys(MASK_COLUMNS, not dynamic),
@@ -192,7 +192,7 @@ def _smallest_bucket(spec: ExampleSettings) -> int:
 
 
 def _largest_bucket(spec: ExampleSettings) -> int:
-    return _LARGEST_BUCKET // 4 if spec.traits.is_dna else _LARGEST_BUCKET  # Each byte of DNA is a token.
+    return _LARGEST_BUCKET if spec.traits.is_text else _LARGEST_BUCKET // 4  # A base or a residue is a token.
 
 
 def _fewest_pieces(documents: int, size: int) -> int:

@@ -12,6 +12,7 @@ from maskmill.specs.runners import RunnerSettings
 from maskmill.storage import absolute
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.reading import Purpose
+from maskmill_pipeline.corpus.text.clusters import ClusterFile
 from maskmill_pipeline.corpus.text.dna import DnaOptions
 from maskmill_pipeline.stages.exchange import ExchangeSettings
 from maskmill_pipeline.stages.folders import Folders
@@ -53,8 +54,10 @@ def resolve(
     coding = Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer) or has_repeats)
     lines = LinePolicy.of(spec, tokenizer, algorithm_version)
     window = (spec.max_seq_length - 2) * (tokenizer.kmer_size or 0) if spec.traits.tiles_kmers else 0
-    dna = DnaOptions(window, has_repeats, spec.eval_records)
-    purpose = Purpose(tokenizer.kmer_size, spec.split_by, dna, lines.keep_layout)
+    table = spec.clusters and (absolute(spec.clusters) if spec.is_distributed else spec.clusters)
+    clusters = ClusterFile.at(table) if table else None
+    dna = DnaOptions(window, has_repeats, spec.eval_records, spec.traits.alphabet == "protein", clusters)
+    purpose = Purpose(None if spec.traits.is_text else tokenizer.kmer_size or 1, spec.split_by, dna, lines.keep_layout)
     pairs = PairRules(spec.max_seq_length, spec.split_sentences) if spec.traits.has_pairs else None
     return Preparation(
         folders=Folders(absolute(spec.out) if spec.is_distributed else spec.out, spec.is_distributed),

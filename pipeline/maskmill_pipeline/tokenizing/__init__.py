@@ -13,6 +13,7 @@ from maskmill_pipeline.corpus.text.sentences import NO_CUTS
 from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
 from maskmill_pipeline.tokenizing.kmers import KmerEngine
 from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.residues import ResidueEngine
 from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 
 
@@ -27,6 +28,8 @@ def make_engine(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = 
     """
     if tokenizer.kmer_size:
         return KmerEngine(tokenizer, marks)
+    if tokenizer.alphabet == "protein":
+        return ResidueEngine(tokenizer)
     if WordPieceEngine.supports(tokenizer) and not marks:
         return WordPieceEngine(tokenizer)
     if ByteLevelEngine.supports(tokenizer):

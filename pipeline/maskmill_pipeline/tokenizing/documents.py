@@ -43,7 +43,7 @@ class LinePolicy:
         """Choose the policy. Version 1 encoded line by line with any tokenizer, and its runs are finished that way."""
         recipe = settings.traits
         whole, as_spaces, keep_layout = recipe.is_packed, False, False
-        if not recipe.is_dna and algorithm_version > 1:
+        if recipe.is_text and algorithm_version > 1:
             line_ends = LineEnds.of(tokenizer)
             whole = recipe.is_packed or line_ends.need_whole_documents
             as_spaces = whole and not line_ends.are_understood

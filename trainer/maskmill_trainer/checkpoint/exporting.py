@@ -53,6 +53,7 @@ def export(spec: ExportSpec, listener: Listener = ignore) -> ExportResult:
         out.require_empty(spec.overwrite)
         model = make_model(config, pairs=True)
         mismatch = load_weights(model, checkpoint.weights)
+        model.sentence_files = checkpoint.sentence_files
         for line in (*mismatch.lines(model, checkpoint, "the export has none"), *carried_lines(model, checkpoint)):
             listener(Notice(line))
         if tokenizer:

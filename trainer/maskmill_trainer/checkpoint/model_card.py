@@ -20,6 +20,7 @@ from maskmill.specs.training import CardSettings
 from maskmill.storage.locations import is_hub_name
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.provenance import LINEAGE_KEY, origin_after, origin_of, split_card, with_settings
+from maskmill_trainer.checkpoint.weights import NOT_AN_EMBEDDER
 from maskmill_trainer.objectives.model import Model
 
 _TEMPLATE = """
@@ -72,6 +73,7 @@ def model_card(model: Model, tokenizer: Tokenizer | None, state: RunState, is_fi
             settings[name] = Path(settings[name]).name
     settings["probe"] = settings["probe"] and Path(settings["probe"]).name
     probes = [state.probe.shown(_quoted(state.probe.task))] if state.probe else []
+    caveats = [NOT_AN_EMBEDDER] if model.sentence_files else []
     text = _TEMPLATE.format(
         config=model.config,
         parameters=model.size,
@@ -79,7 +81,7 @@ def model_card(model: Model, tokenizer: Tokenizer | None, state: RunState, is_fi
         state=state,
         steps=steps,
         length=_length(origin, model.config.max_length),
-        lineage=_lineage(origin),
+        lineage="\n\n".join([_lineage(origin), *([str(state.vocabulary)] if state.vocabulary else []), *caveats]),
         scores="\n\n".join([*_scores(state), *probes]),
         data=_as_json([data.model_dump(include={"fingerprint", "weight", "about"}) for data in state.data]),
         settings=_as_json({name: value for name, value in settings.items() if name not in CardSettings.model_fields}),

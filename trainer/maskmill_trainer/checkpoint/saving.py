@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 import safetensors.torch
 from torch import Tensor
 
+from maskmill.model_files.sentence_modules import remove_sentence_files
 from maskmill.runs.checkpoint_store import CONFIG, WEIGHTS
 from maskmill.storage import folder_at
 from maskmill.storage.folder import Folder
+from maskmill.storage.text_files import parse_json
 from maskmill.system.scratch import scratch_folder
+from maskmill.tokenizer.added_tokens import TOKENIZER_CONFIG
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.models import exported_name, family_of
 from maskmill_trainer.objectives.masked_lm import WORD_BIAS
@@ -23,12 +26,18 @@ def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
 def _tokenizer_files(model: Model, tokenizer: Tokenizer) -> dict[str, bytes]:
     with scratch_folder() as scratch:
         folder = folder_at(scratch)
-        tokenizer.save(folder, max_length=model.config.max_length)
+        tokenizer.save(folder, max_length=_stated_length(model))
         files = {name: folder.read(name) for name in folder.names()}
     if model.config.segment_types == 1:  # The segment ids of a pair would lie outside the model's table.
-        settings = {**json.loads(files["tokenizer_config.json"]), "model_input_names": ["input_ids", "attention_mask"]}
-        files["tokenizer_config.json"] = json.dumps(settings, indent=1).encode()
+        settings = {**json.loads(files[TOKENIZER_CONFIG]), "model_input_names": ["input_ids", "attention_mask"]}
+        files[TOKENIZER_CONFIG] = json.dumps(settings, indent=1).encode()
     return files
+
+
+def _stated_length(model: Model) -> int:
+    """Return the length at which the tokenizer is to cut text. A sentence-transformer keeps the one that it had."""
+    stated = parse_json(model.sentence_files.get(TOKENIZER_CONFIG, b"{}")).get("model_max_length")
+    return min(stated, model.config.max_length) if isinstance(stated, int) else model.config.max_length
 
 
 def weights_file(model: Model, without: Collection[str] = (), weights: Mapping[str, Tensor] | None = None) -> bytes:
@@ -39,6 +48,8 @@ def weights_file(model: Model, without: Collection[str] = (), weights: Mapping[s
     # Without this copy, `transformers` 4.44 to 4.49 load ALBERT and RoBERTa with an output bias of zero.
     if (second_name := family_of(config).tied_bias) and (bias := exported_name(config, WORD_BIAS)) in tensors:
         tensors[second_name] = tensors[bias].clone()
+    if copies := family_of(config).copies:
+        tensors |= {name: tensors[original].clone() for name, original in copies(config).items()}
     return as_safetensors({**model.carried, **tensors})
 
 
@@ -66,6 +77,7 @@ def model_files(
     values = {"architectures": [_exported_class(model, without)], **config.as_config()}
     if model.carried:
         values |= config.task_config()
+    yield from ((name, content) for name, content in model.sentence_files.items() if name != TOKENIZER_CONFIG)
     if tokenizer:
         yield from _tokenizer_files(model, tokenizer).items()
         special = tokenizer.special_ids
@@ -78,5 +90,6 @@ def save_model(model: Model, tokenizer: Tokenizer | None, folder: Folder, withou
     """Write a model into a folder, `without` the weights of those exported names."""
     folder.remove(CONFIG)
     folder.remove_partials()
+    remove_sentence_files(folder)
     for name, content in model_files(model, tokenizer, without):
         folder.put(name, content, durable=True)

@@ -17,6 +17,8 @@ from maskmill_trainer.models import exported_name, family_of
 
 # Where training scripts put the weights, beside the optimizer's state.
 _HOLDERS = ("model", "state_dict", "model_state_dict", "module")
+# ESM-2's are stored for each layer, or once.
+_ROTARY_FREQUENCIES = re.compile(r"(encoder\.layer\.[^.]+\.attention\.self\.)?rotary_embeddings\.inv_freq$")
 
 
 def read_weights(path: Path, config: Architecture) -> dict[str, Tensor]:
@@ -33,6 +35,7 @@ def read_weights(path: Path, config: Architecture) -> dict[str, Tensor]:
 
 def usual_name(name: str) -> str:
     """Undo what differs between writers: wrappers' prefixes, gamma and beta, NVIDIA's dense_act, a tied bias."""
+    name = _ROTARY_FREQUENCIES.sub("rotary_emb.inv_freq", name)
     name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.(beta|decoder\.bias)$", ".bias", name))
     return re.sub(r"^((module|_orig_mod|model)\.)+", "", name.replace(".dense_act.", ".dense."))
 

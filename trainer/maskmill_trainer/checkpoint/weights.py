@@ -13,7 +13,10 @@ from maskmill_trainer.checkpoint.weight_files import plain_name, read_weights
 from maskmill_trainer.models import exported_name, family_of
 from maskmill_trainer.objectives.model import Model
 
-_TIED_DECODER, _BUFFER = re.compile(r"(.*\.)?decoder\.weight"), re.compile(r".*\.(position_ids|token_type_ids)")
+_TIED_DECODER, _BUFFER = (
+    re.compile(r"((.*\.)?decoder|vocab_projector)\.weight"),
+    re.compile(r".*\.(position_ids|token_type_ids)"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,17 @@ class Mismatch:
             yield f"Not used from {file}: {_listed(self.unused)}."
 
 
+NOT_AN_EMBEDDER = (
+    "Masked-LM training alone does not train sentence embeddings, and usually makes them worse. "
+    "Fine-tune the model on pairs of texts before you use it for search or similarity."
+)
+
+
 def carried_lines(model: Model, file: object) -> Iterator[str]:
     if model.carried:
         yield f"Carried over from {file} as they are: {_listed(sorted(model.carried))}."
+    if model.sentence_files:
+        yield f"{file} is a sentence-transformer, and its modules and its length are carried over."
 
 
 def _listed(names: list[str]) -> str:
@@ -59,6 +70,8 @@ def load_weights(model: Model, path: Path) -> Mismatch:
         key = exported_name(config, name)
         found = stored.pop(plain_name(key, config), None)
         if found is None:
+            if name in dict(model.named_buffers()):  # It follows from the config.
+                continue
             if not name.startswith("heads."):
                 raise InputError(
                     f"{path} has no {key}.", f"Is it a {config.model_type} model, and is its config its own?"
@@ -71,7 +84,7 @@ def load_weights(model: Model, path: Path) -> Mismatch:
             )
         else:
             tensor.copy_(found)
-    if layers := sorted(name for name in stored if name.startswith(("encoder.", "layers."))):
+    if layers := sorted(name for name in stored if name.startswith(("encoder.", "layers.", "transformer."))):
         raise InputError(
             f"{path} has more than the {config.num_hidden_layers} layers of its config ({layers[0]} is left over).",
             "Use its own config.",

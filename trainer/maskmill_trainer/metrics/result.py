@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from maskmill.runs.lineage import VocabularyChange
 from maskmill.runs.mix import Extent, Mix
 from maskmill.runs.run_folder import RunFolder
 from maskmill.runs.scores import RANDOM_HEAD, Scores, scores_table, shown, shown_interval, verdict_on
@@ -45,6 +46,7 @@ class TrainResult:
         text_passes: Passes over the text, of which an epoch is `dupe_factor`. None for adopted records too.
         random_head: Whether `before` is the score of trained weights with a random masked-LM head.
         probe: The first and the latest score of the setting `probe`, if it was given.
+        vocabulary: How many tokens were `copied` and how many `composed`, if the vocabulary was grown or transplanted.
     """
 
     ended_by: Ending
@@ -63,10 +65,13 @@ class TrainResult:
     text_passes: float | None = None
     random_head: bool = False
     probe: ProbeTrack | None = None
+    vocabulary: VocabularyChange | None = None
 
     def __repr__(self) -> str:
         extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
         lines = [f"Trained {self.steps:,} steps on {self.tokens:,} tokens in {duration(self.seconds)}{extent}."]
+        if self.vocabulary:
+            lines.append(str(self.vocabulary))
         if self.skipped_steps:
             lines.append(f"{self.skipped_steps:,} of them were skipped, as their loss or gradient was not finite.")
         if not self.model:
@@ -128,4 +133,5 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
         text_passes=extent.text_passes if extent else None,
         random_head=state.random_head,
         probe=state.probe,
+        vocabulary=state.vocabulary,
     )

@@ -1,7 +1,7 @@
 """The encoders, with a folder for each family. An encoder turns tokens into hidden states, and has no head."""
 
 from maskmill.model_files.architecture import Architecture
-from maskmill_trainer.models import bert, modernbert
+from maskmill_trainer.models import bert, esm, modernbert
 from maskmill_trainer.models.family import Family
 
 # By the `model_type` of a config. Core's ARCHITECTURES has the same keys.
@@ -10,7 +10,12 @@ FAMILIES: dict[str, Family] = {
     "albert": bert.ALBERT,
     "roberta": bert.ROBERTA,
     "xlm-roberta": bert.XLM_ROBERTA,
+    "camembert": bert.CAMEMBERT,
+    "data2vec-text": bert.DATA2VEC,
+    "distilbert": bert.DISTILBERT,
+    "mpnet": bert.MPNET,
     "modernbert": modernbert.MODERNBERT,
+    "esm": esm.ESM,
 }
 
 

@@ -107,12 +107,23 @@ def select_rows(values: Tensor, index: Tensor | None) -> Tensor:
     return values if index is None else values.index_select(0, index)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, grouping: Grouping, heads: int, dropout: float) -> Tensor:
-    """Attend within each document. `queries` and the result are [queries, width], and the others [tokens, width]."""
+def attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    grouping: Grouping,
+    heads: int,
+    dropout: float,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Attend within each document. `queries` and the result are [queries, width], and the others [tokens, width].
+
+    A `bias` [heads, longest, longest] is added to each document's scores. It needs groups, and all tokens as queries.
+    """
     if isinstance(grouping, Spans):
         return attend_by_flash(queries, keys, values, grouping, heads, dropout)
     assert isinstance(grouping, Groups)
-    return _attend_in_groups(queries, keys, values, grouping, heads, dropout)
+    return _attend_in_groups(queries, keys, values, grouping, heads, dropout, bias)
 
 
 def attend_by_flash(
@@ -142,7 +153,7 @@ def attend_by_flash(
 
 
 def _attend_in_groups(
-    queries: Tensor, keys: Tensor, values: Tensor, groups: Groups, heads: int, dropout: float
+    queries: Tensor, keys: Tensor, values: Tensor, groups: Groups, heads: int, dropout: float, bias: Tensor | None
 ) -> Tensor:
     width = queries.shape[1]
     query_sizes = [shape.documents * shape.queries for shape in groups.shapes]
@@ -158,6 +169,9 @@ def _attend_in_groups(
     for index, (shape, group) in enumerate(zip(groups.shapes, parts, strict=True)):
         q, k, v = (part.view(shape.documents, -1, heads, width // heads).transpose(1, 2) for part in group)
         mask = masks[index].view(shape.documents, 1, 1, -1) if shape.has_padded_keys else None
+        if bias is not None:
+            own = bias[None, :, : shape.queries, : shape.keys].to(q.dtype)
+            mask = own if mask is None else torch.where(mask, own, -torch.inf)
         results.append(_attend_densely(q, k, v, mask, dropout).transpose(1, 2).reshape(-1, width))
     return select_rows(torch.cat(results) if len(results) > 1 else results[0], groups.real_queries)
 

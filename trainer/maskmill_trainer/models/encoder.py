@@ -85,7 +85,8 @@ class Encoder(nn.Module, ABC):
 
     def method_for(self, best: Method) -> Method:
         """Return the method to make this encoder's input for, on a device whose best is `best`."""
-        return "padded" if best == "flash" and not flash_takes_heads_of(self.config) else best
+        takes_flash = flash_takes_heads_of(self.config) and not self.config.biases_attention
+        return "padded" if best == "flash" and not takes_flash else best
 
     @abstractmethod
     def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:

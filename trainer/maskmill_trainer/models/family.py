@@ -21,3 +21,4 @@ class Family:
     tied_bias: str | None = None  # The second name of the masked-LM head's bias, if it has two.
     # Reads a TensorFlow checkpoint. The result has values by our names, and None for each unknown variable.
     read_tensorflow: Callable[[Any, Path], dict[str, Array | None]] | None = None
+    copies: Callable[[Any], Mapping[str, str]] | None = None  # Further tensors to write, and which each repeats.

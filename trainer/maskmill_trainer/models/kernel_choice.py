@@ -56,6 +56,8 @@ def _obstacle_to_flash(
         return "this build of PyTorch has no FlashAttention"
     if precision == "fp32":
         return "FlashAttention needs bf16 or fp16"
+    if config and config.biases_attention:
+        return f"FlashAttention takes no bias, which {config.model_type} has"
     if config and not flash_takes_heads_of(config):
         width = config.hidden_size // config.num_attention_heads
         return f"FlashAttention needs heads whose width is a multiple of 8 up to {_WIDEST_HEAD}, and not {width}"

@@ -24,7 +24,7 @@ class Model(nn.Module):
         self.encoder = family_of(config).encoder(config)
         self.heads = nn.ModuleDict({name: kind(config) for name, kind in objectives.items()})
         self.carried: dict[str, Tensor] = {}  # A checkpoint's tensors that we do not train, by exported name.
-        self.random_heads: list[str] = []  # The objectives whose heads that checkpoint lacked.
+        self.sentence_files: dict[str, bytes] = {}  # Those that made that checkpoint a sentence-transformer.
 
     @property
     def objectives(self) -> Mapping[str, Objective]:

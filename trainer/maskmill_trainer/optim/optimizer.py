@@ -49,7 +49,8 @@ class Optimizer(torch.optim.Optimizer, ABC):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            self.update(group)
+            if moving := [weight for weight in group["params"] if weight.requires_grad]:  # The others are frozen.
+                self.update({**group, "params": moving})
 
     def state_of(self, group: Group, name: str) -> list[Tensor]:
         """Return one named tensor of state for each weight of a group."""

@@ -4,8 +4,25 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from maskmill.specs.training import Lengths, OptimizerSettings, TrainingSettings
+from maskmill.errors import InputError
+from maskmill.phrases import Phrase
+from maskmill.specs.training import Lengths, TrainingSettings
 from maskmill_trainer.optim import OPTIMIZERS
+
+_HEAD_RATE = 1e-2  # A head on a frozen encoder is a shallow network, and can spoil nothing.
+
+
+def head_steps_of(spec: TrainingSettings, lengths: Lengths, has_new_head: bool) -> int | None:
+    """Return how many first steps train only the heads that the starting weights lack."""
+    if not (has_new_head and spec.init_checkpoint):
+        return None
+    if spec.head_steps is None:
+        free = lengths.steps - (lengths.warmup_steps or 0) - (lengths.decay_steps or 0)
+        return min(lengths.steps // 10, 500, free)
+    if spec.head_steps > lengths.steps:
+        cause = Phrase("{head_steps} is more than the {:,} steps.", lengths.steps, head_steps=spec.head_steps)
+        raise InputError(cause, "Lower it.")
+    return spec.head_steps
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,7 @@ class Schedule:
     decay_steps: int | None  # None unless the schedule has a stable phase.
     decay_shape: str
     final_rate_share: float
+    head_steps: int | None  # They come before the warm-up.
 
     @staticmethod
     def of(spec: TrainingSettings, lengths: Lengths, width: int) -> "Schedule":
@@ -30,13 +48,14 @@ class Schedule:
             warmup = 0 if spec.branch_from else min(steps // 10, 10_000, steps - (decay or 0))
         if decay is None and spec.has_stable_phase:
             decay = min(steps // 10, steps - warmup)
-        rate = spec.learning_rate or OPTIMIZERS[spec.optimizer].usual_rate(width, bool(spec.init_checkpoint))
+        is_trained = bool(spec.init_checkpoint) and not spec.transplant_vocab  # New tokens have all to learn.
+        rate = spec.learning_rate or OPTIMIZERS[spec.optimizer].usual_rate(width, is_trained)
         return dataclasses.replace(
             Schedule.saved(spec), steps=steps, warmup_steps=warmup, decay_steps=decay, learning_rate=rate
         )
 
     @staticmethod
-    def saved(settings: OptimizerSettings) -> "Schedule":
+    def saved(settings: TrainingSettings) -> "Schedule":
         """Return the schedule of settings whose defaults are worked out already."""
         return Schedule(**{field.name: getattr(settings, field.name) for field in dataclasses.fields(Schedule)})
 
@@ -47,7 +66,9 @@ class Schedule:
 
     def rate(self, index: int) -> float:
         """Return the learning rate of an update. Updates count from 0."""
-        shifted = index - self.start_warmup_step
+        if index < (self.head_steps or 0):
+            return _HEAD_RATE * (1 - index / (self.head_steps or 1))
+        shifted = index - self.start_warmup_step - (self.head_steps or 0)
         if shifted < 0:
             return 0.0
         if shifted < self.warmup_steps:
@@ -59,7 +80,7 @@ class Schedule:
         return math.pow(1 - index / self.steps, self.poly_power)  # BERT's: measured from 0, not from the warm-up.
 
     def _cosine(self, index: int) -> float:
-        first = self.start_warmup_step + self.warmup_steps
+        first = self.start_warmup_step + (self.head_steps or 0) + self.warmup_steps
         return (1 + math.cos(math.pi * (index - first) / max(1, self.steps - first))) / 2
 
     def _stable_then_decaying(self, index: int) -> float:

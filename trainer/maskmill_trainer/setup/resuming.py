@@ -23,6 +23,7 @@ _FIXED = (
     "init_checkpoint",
     "branch_from",
     "grow_vocab",
+    "transplant_vocab",
     "grow_positions",
     "seed",
     "batch_size",

@@ -13,6 +13,7 @@ from maskmill.data.manifest import Layout
 from maskmill.events import Listener, Notice
 from maskmill.model_files.architecture import read_architecture
 from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.model_files.sentence_modules import sentence_files_in
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import CONFIG, OPTIMIZER, WEIGHTS
 from maskmill.runs.mix import Mix
@@ -34,7 +35,7 @@ from maskmill_trainer.objectives import make_model
 from maskmill_trainer.objectives.model import Model
 from maskmill_trainer.optim import make_optimizer
 from maskmill_trainer.optim.optimizer import Optimizer
-from maskmill_trainer.optim.schedule import Schedule
+from maskmill_trainer.optim.schedule import Schedule, head_steps_of
 from maskmill_trainer.setup import resuming
 from maskmill_trainer.setup.branching import parent_of
 from maskmill_trainer.setup.compile_choice import compiler_works, compiles_by_default
@@ -69,6 +70,9 @@ class RunSetup:
             f"{settings.micro_batch_size:,} examples at once. {settings.optimizer} with a peak rate of "
             f"{settings.learning_rate:.3g} after {settings.warmup_steps:,} steps of warm-up.",
         ]
+        if settings.head_steps:
+            first = f"The first {settings.head_steps:,} steps train only the new head, with the rest frozen"
+            lines.append(Phrase("{}; {head_steps} changes that.", first))
         if self.hardware.is_cuda:
             lines.append(self._gpu_choices())
         if len(mix.names) > 1:
@@ -105,7 +109,8 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     folder, parent = parent_of(spec.branch_from) if spec.branch_from else (None, None)
     first_weights = str(folder) if folder else spec.init_checkpoint
     checkpoint = Checkpoint(first_weights, spec.model) if first_weights else None
-    model = starting_model(spec, spec.seed, mix.shape, checkpoint, listener)
+    model, new_weights, vocabulary = starting_model(spec, spec.seed, mix.shape, checkpoint, listener)
+    spec = spec.model_copy(update={"head_steps": head_steps_of(spec, mix.lengths(spec), bool(new_weights))})
     # A branch reads on in the datasets that its parent had, and does not see their first examples again.
     reached = {data.fingerprint: data.position for data in parent.data} if parent else {}
     data = []
@@ -117,7 +122,8 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
     sampler = SamplerState(version=SAMPLER_VERSION, lanes=lanes)
     state = RunState(settings=_resolved(spec, mix, model, hardware, world), data=data, sampler=sampler)
-    state.random_head = "masked_lm" in model.random_heads
+    state.random_head = any(name.startswith("heads.masked_lm.") for name in new_weights)
+    state.new_weights, state.vocabulary = new_weights, vocabulary
     if checkpoint:
         state.origin = origin_of(checkpoint)
     setup = _set_up(state, mix, model, checkpoint, hardware, world, find_size=not spec.micro_batch_size)
@@ -134,7 +140,7 @@ def resumed_run(
 ) -> RunSetup:
     """Set up a run from its checkpoint in `folder`, and the data alone: its first weights may be long gone."""
     resuming.require_same_run(saved, mix, spec)
-    folder = LocalFolder(folder.on_disk())
+    stored, folder = folder, LocalFolder(folder.on_disk())
     config = read_architecture(folder.path / CONFIG)
     if not spec.first_weights:
         named = architecture_for(spec, mix.shape)
@@ -143,6 +149,9 @@ def resumed_run(
     config.require_fit(mix.shape.vocab_size, mix.shape.length, mix.shape.pairs)  # `eval_datasets` may be new.
     model = make_model(config.with_dropout(spec.dropout), mix.shape.pairs)
     load_weights(model, folder.path / WEIGHTS)
+    model.sentence_files = sentence_files_in(stored)
+    if spec.head_steps is None or not saved.new_weights:
+        spec = spec.model_copy(update={"head_steps": saved.settings.head_steps})
     if spec.has_stable_phase and spec.warmup_steps is None and spec.warmup_tokens is None:
         # The default warm-up depends on the length, and a stable run may be made longer.
         spec = spec.model_copy(update={"warmup_steps": saved.settings.warmup_steps})

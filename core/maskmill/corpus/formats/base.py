@@ -13,6 +13,7 @@ from maskmill.corpus.formats.fields import Samples, field_named, required_field
 from maskmill.corpus.records import Record, Records, group_of
 from maskmill.corpus.unpacking import Source, Unpacker
 from maskmill.specs.data import CorpusSettings
+from maskmill.specs.recipes import Alphabet
 from maskmill.storage import open_file
 
 _MAGIC_BYTES = 128
@@ -103,6 +104,10 @@ class Format:
     is_page = False  # It comes with style sheets, scripts and the like.
     is_table = False
     is_dna = False
+
+    def alphabet(self, file: CorpusFile) -> Alphabet | None:
+        """Return whether a file of sequences holds DNA or proteins, or None if its start does not tell."""
+        return "dna" if self.is_dna else None
 
     def can_start_anywhere(self, file: CorpusFile) -> bool:
         """Return whether reading can begin at any document's start, without what comes before."""

@@ -1,7 +1,10 @@
 """Plain text and FASTA, which have no fields. Their lines go to the kernels as they are."""
 
-from maskmill.corpus.foreign import refuse_proteins
+import re
+
+from maskmill.corpus.foreign import NOT_BASES
 from maskmill.corpus.formats.base import CorpusFile, Format
+from maskmill.specs.recipes import Alphabet
 
 
 class PlainText(Format):
@@ -17,5 +20,8 @@ class Fasta(Format):
     opening = r"\s*>[^\r\n]*\s+((?i:[ACGTUN]{20})|[A-Z]{30})"
     is_dna = True
 
-    def check(self, file: CorpusFile) -> None:
-        refuse_proteins(file.name, file.text.head)
+    def alphabet(self, file: CorpusFile) -> Alphabet | None:
+        letters = re.sub(r"(?m)^\s*[>;].*|\s", "", file.text.head.replace("\r", "\n")).upper()[:8192]
+        if len(letters) >= 20 and sum(map(letters.count, NOT_BASES)) > 0.1 * len(letters):
+            return "protein"
+        return "dna" if len(letters) >= 100 and sum(map(letters.count, "ACGTUN")) > 0.9 * len(letters) else None

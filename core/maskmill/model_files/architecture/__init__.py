@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from maskmill.errors import InputError
-from maskmill.model_files.architecture import bert, modernbert
+from maskmill.model_files.architecture import bert, distilbert, esm, modernbert, mpnet
 from maskmill.model_files.architecture.base import Architecture as Architecture
 from maskmill.phrases import Phrase, shortened
 from maskmill.storage.folder import local_path
@@ -17,9 +17,11 @@ from maskmill.storage.text_files import read_json_object
 ARCHITECTURES: dict[str, type[Architecture]] = {
     "bert": bert.BertArchitecture,
     "albert": bert.BertArchitecture,
-    "roberta": bert.BertArchitecture,
-    "xlm-roberta": bert.BertArchitecture,
+    **dict.fromkeys(bert.ROBERTAS, bert.BertArchitecture),
+    "distilbert": distilbert.DistilArchitecture,
+    "mpnet": mpnet.MPNetArchitecture,
     "modernbert": modernbert.ModernArchitecture,
+    "esm": esm.EsmArchitecture,
 }
 _NAMED_SIZES = {name: values for kind in ARCHITECTURES.values() for name, values in kind.named_sizes.items()}
 
@@ -35,6 +37,10 @@ def read_architecture(path: Path, is_tensorflow: bool = False, **defaults: Any) 
     model_type = values.get("model_type") or "bert"  # Google's configs have none.
     if not (kind := ARCHITECTURES.get(str(model_type))):
         raise InputError(f"{path}, model_type: {shortened(repr(model_type))} is not supported.", fix)
+    if isinstance(code := values.get("auto_map"), dict) and code.keys() & {"AutoModel", "AutoModelForMaskedLM"}:
+        raise InputError(
+            f"{path} is of a model with code of its own (auto_map), which is not plain {model_type}.", fix
+        )
     try:
         return kind.model_validate(bert.as_google_read_it(values) if is_tensorflow else values)
     except ValidationError as error:
@@ -51,7 +57,7 @@ def named_architecture(model: str, vocab_size: int, length: int, pairs: bool, pa
     elif (path := local_path(on_this_machine(model, (), lambda _: False))).is_file():
         config = read_architecture(path, vocab_size=vocab_size)
     else:
-        sizes = f"{', '.join(bert.SIZES)}; also as albert-base, roberta-base or modernbert-base"
+        sizes = f"{', '.join(bert.SIZES)}; also as albert-base, roberta-base, modernbert-base or esm-base"
         raise InputError(
             Phrase("{model} is not a size ({}) or a config file.", sizes, model=model),
             Phrase("To start from weights, use {init_checkpoint}."),

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
+from maskmill.tokenizer.info import SpecialIds
 
 Activation = Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"]
 
@@ -25,7 +26,7 @@ class Architecture(BaseModel):
 
     model_config = ConfigDict(frozen=True)
     named_sizes: ClassVar[dict[str, dict[str, Any]]] = {}  # The config's values for each name that `model` takes.
-    usual_recipe: ClassVar[str | None] = None  # What `run` prepares for it, if not the default recipe.
+    biases_attention: ClassVar[bool] = False  # Whether a learned bias is added to attention's scores.
 
     model_type: str
     vocab_size: int = Field(ge=1)
@@ -74,6 +75,11 @@ class Architecture(BaseModel):
         return False
 
     @property
+    def usual_recipe(self) -> str | None:
+        """What `run` prepares for it, if not the default recipe."""
+        return None if self.has_pair_head else "roberta"
+
+    @property
     def pair_head_dropout(self) -> float:
         return 0.0
 
@@ -98,6 +104,13 @@ class Architecture(BaseModel):
             "max_position_embeddings": max(self.max_length, length) + self.first_position,
         }
         return self.model_copy(update=tables)
+
+    def with_vocabulary(self, size: int, special: SpecialIds | None) -> Self:
+        """Return the shape for other tokens. The length stays, even if positions count from the padding id."""
+        changed = self.model_copy(
+            update={"vocab_size": size, "pad_token_id": special.pad if special else self.pad_token_id}
+        )
+        return changed.model_copy(update={"max_position_embeddings": self.max_length + changed.first_position})
 
     def require_fit(self, vocab_size: int, length: int, pairs: bool, trained: bool = False) -> None:
         """Refuse data that would index past one of the model's tables. A larger table is harmless."""

@@ -16,6 +16,7 @@ SIZES = {
     "large": (24, 1024),
 }
 
+ROBERTAS = ("roberta", "xlm-roberta", "camembert", "data2vec-text")  # One model under several names.
 _ALBERT_KEYS = {"embedding_size", "num_hidden_groups", "inner_group_num", "classifier_dropout_prob"}
 # Where `transformers` gives a family other defaults than BERT's.
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -29,8 +30,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "attention_probs_dropout_prob": 0.0,
         "classifier_dropout_prob": 0.1,
     },
-    "roberta": {"pad_token_id": 1},
-    "xlm-roberta": {"pad_token_id": 1},
+    **{family: {"pad_token_id": 1} for family in ROBERTAS},
 }
 # What a named size takes from the family's released models.
 _ROBERTA = {"type_vocab_size": 1, "layer_norm_eps": 1e-5}
@@ -61,7 +61,7 @@ def as_google_read_it(values: dict[str, Any]) -> dict[str, Any]:
 class BertArchitecture(Architecture):
     named_sizes: ClassVar = {**_NAMED_SIZES, **{size: _NAMED_SIZES[f"bert-{size}"] for size in SIZES}}
 
-    model_type: Literal["bert", "albert", "roberta", "xlm-roberta"] = "bert"
+    model_type: Literal["bert", "albert", "roberta", "xlm-roberta", "camembert", "data2vec-text"] = "bert"
     hidden_act: Activation = "gelu"
     hidden_dropout_prob: float = Field(0.1, ge=0, lt=1)
     attention_probs_dropout_prob: float = Field(0.1, ge=0, lt=1)
@@ -95,7 +95,7 @@ class BertArchitecture(Architecture):
 
     @property
     def is_roberta(self) -> bool:
-        return self.model_type in ("roberta", "xlm-roberta")
+        return self.model_type in ROBERTAS
 
     @property
     def embedding_width(self) -> int:
@@ -107,12 +107,20 @@ class BertArchitecture(Architecture):
         return self.pad_token_id + 1 if self.is_roberta else 0
 
     @property
+    def has_segment_table(self) -> bool:
+        return True
+
+    @property
+    def drops_attention_output(self) -> bool:
+        return True
+
+    @property
     def segment_types(self) -> int:
-        return self.type_vocab_size
+        return self.type_vocab_size if self.has_segment_table else 1
 
     @property
     def has_pair_head(self) -> bool:
-        return not self.is_roberta
+        return self.model_type in ("bert", "albert")
 
     @property
     def pair_head_dropout(self) -> float:

@@ -30,7 +30,6 @@ _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 
 class ModernArchitecture(Architecture):
     named_sizes: ClassVar = _NAMED_SIZES
-    usual_recipe: ClassVar = "modernbert"
 
     model_type: Literal["modernbert"] = "modernbert"
     num_hidden_layers: int = Field(22, ge=1, le=10_000)
@@ -85,6 +84,10 @@ class ModernArchitecture(Architecture):
         if self.layer_types:
             return [kind == _LOCAL for kind in self.layer_types]
         return [bool(layer % self.global_attn_every_n_layers) for layer in range(self.num_hidden_layers)]
+
+    @property
+    def usual_recipe(self) -> str:
+        return "modernbert"
 
     @property
     def reach(self) -> int:

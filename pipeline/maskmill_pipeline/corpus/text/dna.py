@@ -3,9 +3,12 @@
 The input is FASTA, a sequence on each line, or DNABERT's lines of overlapping k-mers. Case is ignored, U is T, and
 a run ends at an ambiguous base and at the end of its record. A long run is cut into lines that overlap by k - 1
 bases, so that each of its k-mers is on exactly one. Where k-mers do not overlap, a line is some whole windows.
+
+Proteins are read the same way. Every letter is a residue, and stops and gaps are dropped, so a record is one run.
 """
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,19 +21,24 @@ from maskmill.corpus.records import Records
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import copy, inlined, kernel
+from maskmill_pipeline.corpus.text.clusters import ClusterFile, read_clusters
 from maskmill_pipeline.corpus.text.lines import CR, LF, Text
 
 LINE_KMERS = 30_000  # Under half a piece, so that pieces are cut only between lines.
+_LINE_RESIDUES = 60_000  # More than any known protein has.
 _LONGEST_WORD = 32
 
 # What a byte is. A base is its upper-case letter.
-_FOREIGN, _AMBIGUOUS, _SPACE, _LINE_END, _HEADER = range(5)
+_FOREIGN, _AMBIGUOUS, _SPACE, _LINE_END, _HEADER, _GAP = range(6)
 _KINDS = np.full(256, _FOREIGN, np.uint8)
 _KINDS[list(b"ACGTUacgtu")] = list(b"ACGTTACGTT")
 _KINDS[list(b"NRYKMSWBDHVXnrykmswbdhvx-.*")] = _AMBIGUOUS
 _KINDS[list(" \t\x1a\xa0\ufeff".encode())] = _SPACE
 _KINDS[[LF, CR]] = _LINE_END
 _KINDS[list(b">;")] = _HEADER
+_PROTEIN_KINDS = _KINDS.copy()
+_PROTEIN_KINDS[list(string.ascii_letters.encode())] = list(string.ascii_letters.upper().encode())
+_PROTEIN_KINDS[list(b"-.*")] = _GAP
 
 _COUNTS = ("ambiguous_bases", "short_runs", "leftover_bases")
 _STATE = np.dtype(
@@ -53,6 +61,8 @@ class DnaOptions:
     window_bases: int = 0  # The bases in an example whose k-mers do not overlap, and 0 if they do.
     keep_case: bool = False
     held_out: Sequence[str] = ()  # The names of records. Each is a group, numbered from 0.
+    is_protein: bool = False
+    clusters: ClusterFile | None = None  # With it, a record's group is its cluster.
 
 
 class NotDnaError(Exception):
@@ -71,9 +81,11 @@ class DnaCleaner:
         self._state[["k", "fasta", "skip"]] = kmer_size, fasta, faults.skip
         window = options.window_bases
         line_bases = window * max(1, LINE_KMERS // window) if window else LINE_KMERS + kmer_size - 1
+        self._is_protein, self._kinds = options.is_protein, _PROTEIN_KINDS if options.is_protein else _KINDS
+        self._clusters = options.clusters and read_clusters(options.clusters)
         self._state[["stride", "line_bases", "case_bit"]] = (
             kmer_size if window else 1,
-            line_bases,
+            _LINE_RESIDUES if options.is_protein else line_bases,
             0x20 if options.keep_case else 0,
         )
         self._held_out = {name.encode(): group for group, name in enumerate(options.held_out)}
@@ -100,6 +112,8 @@ class DnaCleaner:
         """Return a header's group. It goes by the name, so that a chromosome is one group in all genomes."""
         found = _NAME.match(block, header)
         name = found[1] if found else b""
+        if self._clusters and (cluster := self._clusters.group_of(name)) is not None:
+            return cluster
         return self._held_out.get(name, NOT_HELD_OUT) if self._held_out else int(draws.stream("record", name.hex()))
 
     def feed_records(self, records: Records) -> Text:
@@ -121,11 +135,13 @@ class DnaCleaner:
         out[:held] = self._open_run
         state["written"], state["run_start"], state["runs"], state["headers"] = held, 0, 0, 0
         headers = np.empty((block.count(b">"), 2), np.int64)
-        if (at := _clean(raw, final, self._state, out, ends, headers)) >= 0:
+        if (at := _clean(raw, self._kinds, final, self._state, out, ends, headers)) >= 0:
             character = block[at : at + 4].decode(errors="replace")[:1]
             cause = "its words are not overlapping k-mers (a sequence with spaces in it needs a FASTA header)"
-            if _KINDS[raw[at]] in (_FOREIGN, _HEADER):
-                cause = not_a_base(character)
+            if self._kinds[raw[at]] in (_FOREIGN, _HEADER):
+                cause = f"{character!r} is not a letter of proteins" if self._is_protein else not_a_base(character)
+            elif self._is_protein:
+                cause = "it is not one protein (a sequence with spaces in it needs a FASTA header)"
             raise NotDnaError(self._lines_read + block.count(b"\n", 0, at), cause)
         self._lines_read += block.count(b"\n")
         self._runs += int(state["runs"])
@@ -134,7 +150,9 @@ class DnaCleaner:
             state[name] = 0
         # A line of FASTA is only a part of its record.
         self._faults.counts["broken_lines" if state["fasta"] else "broken_records"] += int(state["broken"])
-        self._faults.lose("bytes", int(state["dropped"]), "it holds what is not DNA")
+        self._faults.lose(
+            "bytes", int(state["dropped"]), f"it holds what is not {'a protein' if self._is_protein else 'DNA'}"
+        )
         state["broken"] = state["dropped"] = 0
         self._open_run = out[state["run_start"] : state["written"]]
         return out[: state["run_start"]], ends[: state["runs"]], headers[: state["headers"]]
@@ -191,14 +209,15 @@ def _end_word(state: Any, out: Array, ends: Array) -> bool:
 
 
 @kernel
-def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, headers: Array) -> int:
+def _clean(raw: Array, kinds: Array, final: bool, states: Array, out: Array, ends: Array, headers: Array) -> int:
     """Append the runs in `raw` to `out` (both uint8), their ends to `ends`, and fill `headers` [count, 2].
 
-    Return the offset of a fault that stops the reading, or -1. `states` [1] carries over from block to block.
+    `kinds` [256] says what each byte is. Return the offset of a fault that stops the reading, or -1. `states` [1]
+    carries over from block to block.
     """
     state = states[0]
     for at in range(len(raw)):
-        kind, valid = _KINDS[raw[at]], True
+        kind, valid = kinds[raw[at]], True
         if state["ignoring"] and kind != _LINE_END:
             state["dropped"] += state["dropping"]
             continue
@@ -212,7 +231,7 @@ def _clean(raw: Array, final: bool, states: Array, out: Array, ends: Array, head
                 state["headers"] += 1
         elif kind in (_FOREIGN, _HEADER):
             valid = False
-        else:
+        elif kind != _GAP:
             state["word"][min(state["size"], _LONGEST_WORD - 1)] = kind
             state["size"] += 1
             state["in_line"] = True

@@ -11,6 +11,7 @@ from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.numeric.arrays import Array
 from maskmill.phrases import Phrase
 from maskmill.specs.judging import CompareSpec
+from maskmill.specs.recipes import Alphabet
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures
@@ -25,7 +26,7 @@ from maskmill_trainer.objectives.model import Model
 
 _SPECIAL_TOKENS = 2
 _FEWEST_WORDS, _FEWEST_DOCUMENTS = 300, 5
-ReadText = Callable[[str, bool], list[str]]  # Takes a text's name and whether it must be DNA, and returns documents.
+ReadText = Callable[[str, Alphabet], list[str]]  # Takes a text's name and what it must hold, and returns documents.
 
 
 def compare(spec: CompareSpec, read: ReadText, listener: Listener) -> CompareResult:
@@ -39,8 +40,7 @@ def compare(spec: CompareSpec, read: ReadText, listener: Listener) -> CompareRes
         _load(checkpoint)  # So that a model that cannot be scored is refused before the others have taken minutes.
     length = common_length(spec.max_seq_length, checkpoints)
     hider = Hider(tokenizers, length - _SPECIAL_TOKENS, spec.seed)
-    is_dna = any(tokenizer.kmer_size for tokenizer in tokenizers)
-    by_text = {name: hider.questions(read(name, is_dna), spec.words) for name in dict.fromkeys(spec.text)}
+    by_text = {name: hider.questions(read(name, hider.alphabet), spec.words) for name in dict.fromkeys(spec.text)}
     if empty := [name for name, own in by_text.items() if not own]:
         raise InputError(f"{empty[0]} has no word that these models can all be asked for.", "Give more text.")
 
@@ -122,7 +122,7 @@ def _notes(
             f"{hider.words_folded / hider.words_seen:.1%} of the words are never hidden, as the models differ on "
             "their case, accents or form."
         )
-    if folding and not any(tokenizer.kmer_size for tokenizer in tokenizers):
+    if folding and hider.alphabet == "text":
         yield f"Case or accents are dropped by {', '.join(dict.fromkeys(folding))}, which leaves less to guess."
     if any(result.unknown_share for result in results):
         yield "A byte in an unknown token costs 8 bits, besides the guess of that token."

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from maskmill.numeric import draws
+from maskmill.specs.recipes import Alphabet
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.judging.compare.spelling import Spelling, as_seen_by
 
@@ -23,7 +24,7 @@ _CHARACTERS_A_TOKEN = 4  # For the first cut. What does not fit then is cut agai
 # Each character gets a kind: L for a letter or digit, K for katakana, U for one of another script without spaces, M
 # for a combining mark, a space, or P for the rest. Of U, two make a word, as a lone character is often half of one.
 _WORD = re.compile(r"L[LM]*|K[KM]*|UM*(?:UM*)?|\S")
-_SHORTEST_DNA_WORD = 6
+_SHORTEST_WORDS = {"dna": 6, "protein": 1}
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
@@ -51,7 +52,8 @@ class Hider:
 
     def __init__(self, tokenizers: Sequence[Tokenizer], room: int, seed: int) -> None:
         self._tokenizers, self._room, self._seed = tokenizers, room, seed
-        self._is_dna = any(tokenizer.kmer_size for tokenizer in tokenizers)
+        self.alphabet: Alphabet = next((each.alphabet for each in tokenizers if each.alphabet != "text"), "text")
+        self._is_sequence = self.alphabet != "text"
         self._tile = math.lcm(*(each.kmer_size or 1 for each in tokenizers if each.takes_raw_dna))
         self.words_seen = self.words_folded = 0  # The second are those that the models do not all see alike.
 
@@ -78,7 +80,7 @@ class Hider:
         size, largest_group = self._room * _CHARACTERS_A_TOKEN, sum(map(len, documents)) / _FEWEST_GROUPS
         stretches, group = [], 0
         for document in documents:
-            runs = document.split() if self._is_dna else [" ".join(document.split())]
+            runs = document.split() if self._is_sequence else [" ".join(document.split())]
             group, filled = group + 1, 0
             for text in (text for run in runs for text in _cut(run, math.ceil(len(run) / size))):
                 if filled >= largest_group:
@@ -101,7 +103,7 @@ class Hider:
         """Return the words that can be hidden. Where a token reaches over a word's end, it takes in the next."""
         text, words = passage.text, []
         inside = {place for spelling in passage.spellings for place in spelling.inner_places()}
-        for start, end in self._dna_words(text, inside) if self._is_dna else _joined_words(text, inside):
+        for start, end in self._sequence_words(text, inside) if self._is_sequence else _joined_words(text, inside):
             word = text[start:end]
             if not any(map(str.isalnum, word)):
                 continue
@@ -113,11 +115,10 @@ class Hider:
                 words.append(Word(start, end))
         return words
 
-    @staticmethod
-    def _dna_words(text: str, inside: set[int]) -> Iterator[Word]:
+    def _sequence_words(self, text: str, inside: set[int]) -> Iterator[Word]:
         start = 0
         for end in range(len(text) + 1):
-            if end - start >= _SHORTEST_DNA_WORD and end not in inside:
+            if end - start >= _SHORTEST_WORDS[self.alphabet] and end not in inside:
                 yield Word(start, end)
                 start = end
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from maskmill.model_files.architecture import Architecture
+from maskmill.model_files.architecture.bert import ROBERTAS
 from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS
 
@@ -19,6 +20,7 @@ class HeadNames(NamedTuple):
     output: str = "classifier"
     dense: str | None = None
     norm: str | None = None
+    activation: str | None = None  # After the dense layer, if that is not tanh.
 
 
 _ROBERTA = HeadNames("classifier.out_proj", "classifier.dense")
@@ -27,8 +29,8 @@ _MODERNBERT = HeadNames("classifier", "head.dense", "head.norm")
 HEAD_NAMES = {
     "bert": (HeadNames(dense="bert.pooler.dense"), HeadNames()),
     "albert": (HeadNames(dense="albert.pooler"), HeadNames()),
-    "roberta": (_ROBERTA, HeadNames()),
-    "xlm-roberta": (_ROBERTA, HeadNames()),
+    **dict.fromkeys((*ROBERTAS, "mpnet", "esm"), (_ROBERTA, HeadNames())),
+    "distilbert": (HeadNames(dense="pre_classifier", activation="relu"), HeadNames()),
     "modernbert": (_MODERNBERT, _MODERNBERT),
 }
 
@@ -41,7 +43,8 @@ class TaskHead(nn.Module):
         shape, width = config.word_head, config.hidden_size
         self.reads_mean = not for_words and getattr(config, "classifier_pooling", "cls") == "mean"
         self.dense = nn.Linear(width, width, shape.dense_bias) if names.dense else None
-        self.activation = ACTIVATIONS[shape.activation] if names.norm else torch.tanh
+        activation = shape.activation if names.norm else names.activation
+        self.activation = ACTIVATIONS[activation] if activation else torch.tanh
         self.norm = nn.LayerNorm(width, shape.norm_eps, bias=shape.norm_bias) if names.norm else nn.Identity()
         self.dropout, self.output = Dropout(_DROPOUT), nn.Linear(width, outputs)
         with torch.no_grad():

@@ -83,12 +83,12 @@ class Subject:
 
     def _spelled(self, text: str) -> str:
         """Write DNA or a protein as this tokenizer takes it, so that one file serves all kinds of vocabulary."""
-        if not ((size := self.tokenizer.kmer_size) and _BASES.fullmatch(text)):
+        if not (self.tokenizer.alphabet == "dna" and _BASES.fullmatch(text)):
             return " ".join(text) if _RESIDUES.fullmatch(text) and self._takes_spaced_letters else text
         parts = text.upper().replace("U", "T").split()
         overlap = all(left[1:] == right[:-1] for left, right in itertools.pairwise(parts))
         bases = parts[0] + "".join(part[-1] for part in parts[1:]) if overlap else "".join(parts)
-        if self.tokenizer.takes_raw_dna:
+        if not (size := self.tokenizer.kmer_size) or self.tokenizer.takes_raw_dna:
             return bases
         return " ".join(bases[start : start + size] for start in range(len(bases) - size + 1))
 

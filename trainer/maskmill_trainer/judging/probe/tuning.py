@@ -121,7 +121,7 @@ class Learner(nn.Module, ABC):
         )
         model.encoder.load_state_dict(weights)
         model.heads.clear()
-        model.carried = self.head_tensors()
+        model.carried, model.sentence_files = self.head_tensors(), {}
         files = dict(model_files(model, self.subject.tokenizer))
         config = {
             key: value for key, value in json.loads(files.pop(CONFIG)).items() if key not in model.config.task_config()

@@ -1,4 +1,4 @@
-"""The encoder of BERT, ALBERT and RoBERTa."""
+"""The encoder of BERT, ALBERT, RoBERTa and DistilBERT."""
 
 import math
 from typing import Any
@@ -25,12 +25,13 @@ class BertLayer(Layer):
         self.activation = ACTIVATIONS[config.hidden_act]
         self.contract = nn.Linear(config.intermediate_size, width)
         self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.dropout = Dropout(config.hidden_dropout_prob)
+        self.dropout = Dropout(config.hidden_dropout_prob if config.drops_attention_output else 0.0)
         self.output_dropout = Dropout(0.0 if config.is_albert else config.hidden_dropout_prob)
 
     def attention_part(
-        self, hidden: Tensor, grouping: Grouping, computed: Tensor | None, *_: Any
+        self, hidden: Tensor, grouping: Grouping, computed: Tensor | None, *rest: Any
     ) -> tuple[Tensor, Tensor]:
+        """`rest` is the bias of the scores, if there is one."""
         own = select_rows(hidden, computed)
         if not grouping.is_for_gpu:
             queries, keys, values = self.query(own), self.key(hidden), self.value(hidden)
@@ -39,7 +40,7 @@ class BertLayer(Layer):
         else:
             queries, (keys, values) = self.query(own), _in_one_product(hidden, self.key, self.value)
         dropout = self.attention_dropout if self.training else 0.0
-        return own, attend(queries, keys, values, grouping, self.heads, dropout)
+        return own, attend(queries, keys, values, grouping, self.heads, dropout, *rest)
 
     def dense_part(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.dropout(self.attention_output(attended)))
@@ -62,16 +63,22 @@ class BertEncoder(Encoder):
         width, narrow = config.hidden_size, config.embedding_width
         self.words = nn.Embedding(config.vocab_size, narrow)
         self.positions = nn.Embedding(config.max_position_embeddings, narrow)
-        self.segments = nn.Embedding(config.type_vocab_size, narrow)
+        self.segments = nn.Embedding(config.type_vocab_size, narrow) if config.has_segment_table else None
         self.embedding_norm = nn.LayerNorm(narrow, config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout_prob)
         self.widen = nn.Linear(narrow, width) if config.is_albert else nn.Identity()
         self.layers = nn.ModuleList(BertLayer(config) for _ in set(config.layer_order))
 
-    def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
+    def embedded(self, words: Tensor, tokens: Tokens) -> Tensor:
+        """Return the first layer's input."""
         positions = self.positions(tokens.positions + self.config.first_position)
-        hidden = words + self.segments(tokens.segment_ids) + positions
-        hidden = self.widen(self.dropout(self.embedding_norm(hidden)))
+        if self.segments is not None:
+            words = words + self.segments(tokens.segment_ids)
+        hidden: Tensor = self.widen(self.dropout(self.embedding_norm(words + positions)))
+        return hidden
+
+    def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
+        hidden = self.embedded(words, tokens)
         *early, last = self.config.layer_order
         for index in early:
             hidden = self.run_layer(index, hidden, tokens.grouping, None)

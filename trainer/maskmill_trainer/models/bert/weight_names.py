@@ -1,6 +1,8 @@
-"""What `transformers` calls the weights of BERT, ALBERT and RoBERTa."""
+"""What `transformers` calls the weights of BERT and its kin."""
 
 from maskmill.model_files.architecture.bert import BertArchitecture
+from maskmill.model_files.architecture.distilbert import DistilArchitecture
+from maskmill.model_files.architecture.mpnet import MPNetArchitecture
 
 _EMBEDDINGS = {
     "words": "embeddings.word_embeddings",
@@ -8,6 +10,7 @@ _EMBEDDINGS = {
     "segments": "embeddings.token_type_embeddings",
     "embedding_norm": "embeddings.LayerNorm",
     "widen": "encoder.embedding_hidden_mapping_in",
+    "distances": "encoder.relative_attention_bias",
 }
 _LAYER = {  # In BERT and RoBERTa, and in ALBERT.
     "query": ("attention.self.query", "attention.query"),
@@ -18,6 +21,23 @@ _LAYER = {  # In BERT and RoBERTa, and in ALBERT.
     "expand": ("intermediate.dense", "ffn"),
     "contract": ("output.dense", "ffn_output"),
     "output_norm": ("output.LayerNorm", "full_layer_layer_norm"),
+}
+_DISTILBERT_LAYER = {
+    "query": "attention.q_lin",
+    "key": "attention.k_lin",
+    "value": "attention.v_lin",
+    "attention_output": "attention.out_lin",
+    "attention_norm": "sa_layer_norm",
+    "expand": "ffn.lin1",
+    "contract": "ffn.lin2",
+    "output_norm": "output_layer_norm",
+}
+_MPNET_ATTENTION = {
+    "query": "attention.attn.q",
+    "key": "attention.attn.k",
+    "value": "attention.attn.v",
+    "attention_output": "attention.attn.o",
+    "attention_norm": "attention.LayerNorm",
 }
 BERT_HEADS = {
     "masked_lm.transform": "cls.predictions.transform.dense",
@@ -38,6 +58,11 @@ ROBERTA_HEADS = {
     "masked_lm.norm": "lm_head.layer_norm",
     "masked_lm.bias": "lm_head.bias",
 }
+DISTILBERT_HEADS = {
+    "masked_lm.transform": "vocab_transform",
+    "masked_lm.norm": "vocab_layer_norm",
+    "masked_lm.bias": "vocab_projector.bias",
+}
 
 
 def encoder_name(config: BertArchitecture, name: str) -> str:
@@ -48,4 +73,8 @@ def encoder_name(config: BertArchitecture, name: str) -> str:
     if config.is_albert:
         group, inner = divmod(index, config.inner_group_num)
         return f"encoder.albert_layer_groups.{group}.albert_layers.{inner}.{in_albert}.{kind}"
+    if isinstance(config, DistilArchitecture):
+        return f"transformer.layer.{index}.{_DISTILBERT_LAYER[module]}.{kind}"
+    if isinstance(config, MPNetArchitecture):
+        in_bert = _MPNET_ATTENTION.get(module, in_bert)
     return f"encoder.layer.{index}.{in_bert}.{kind}"

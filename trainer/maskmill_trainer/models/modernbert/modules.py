@@ -13,6 +13,7 @@ from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
 from maskmill_trainer.models.layer import Layer
 from maskmill_trainer.models.modernbert.local_attention import attend_locally, window_mask
+from maskmill_trainer.models.rotary import frequencies_of, real_turns, rotated
 
 _OUTPUTS = ("attention_output.weight", "contract.weight", "transform.weight")
 
@@ -22,19 +23,11 @@ def rotations(tokens: Tokens, head_width: int, base: float) -> Tensor:
 
     For a GPU it is real [tokens, 1, head_width], the cosines and then the sines, as complex numbers do not compile.
     """
-    frequencies = 1 / base ** (torch.arange(0, head_width, 2, device=tokens.positions.device) / head_width)
-    angles = tokens.positions[:, None, None].float() * frequencies
+    frequencies = frequencies_of(head_width, base, tokens.positions.device)
     if tokens.grouping.is_for_gpu:
-        return torch.cat([angles.cos(), angles.sin()], dim=2)
+        return real_turns(tokens.positions, frequencies)
+    angles = tokens.positions[:, None, None].float() * frequencies
     return torch.complex(angles.cos(), angles.sin())
-
-
-def _rotated(values: Tensor, turns: Tensor, heads: int) -> Tensor:
-    """Rotate `values` [tokens, width] by real `turns`. Feature i of a head is paired with i + head_width / 2."""
-    first, second = torch.unflatten(values, 1, (heads, 2, -1)).unbind(2)
-    cosines, sines = torch.unflatten(turns, 2, (2, first.shape[2])).unbind(2)  # A compiler then knows their width.
-    halves = [first * cosines - second * sines, second * cosines + first * sines]
-    return torch.cat([half.to(values.dtype) for half in halves], dim=2).flatten(1)
 
 
 class ModernLayer(Layer):
@@ -59,7 +52,7 @@ class ModernLayer(Layer):
         normed, asking = self.attention_norm(hidden), None if self.reach else computed
         if grouping.is_for_gpu:
             queries, keys, values = self.qkv(normed).chunk(3, dim=1)
-            queries, keys = _rotated(queries, turns, self.heads), _rotated(keys, turns, self.heads)
+            queries, keys = rotated(queries, turns, self.heads), rotated(keys, turns, self.heads)
             queries = select_rows(queries, asking)
         else:
             keys, values = self._project(normed, 1, turns), self._project(normed, 2, None)

@@ -1,4 +1,4 @@
-"""Training a WordPiece or byte-level BPE vocabulary on a bounded sample of the corpus."""
+"""Training a WordPiece or byte-level BPE vocabulary, or extending one, on a bounded sample of the corpus."""
 
 import heapq
 import itertools
@@ -11,18 +11,21 @@ import tokenizers
 
 from maskmill.data.manifest import describe_skips
 from maskmill.events import Listener, Notice, Progress, ignore
-from maskmill.specs.data import VocabSpec
+from maskmill.specs.data import USUAL_DNA_TOKENS, VocabSpec
 from maskmill.storage import folder_at
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import TokenizerInfo
-from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, wordpiece
+from maskmill.tokenizer.kinds import BERT_SPECIAL_TOKENS, ROBERTA_SPECIAL_TOKENS, byte_level_bpe, dna_bpe, wordpiece
+from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.advice import markup_warnings
 from maskmill_pipeline.corpus.files import Input, find_inputs, total_bytes
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.corpus.text.pieces import Pieces
+from maskmill_pipeline.preflight.sequences import alphabet_of
 from maskmill_pipeline.stages.fitness import empty_corpus
 from maskmill_pipeline.tokenizing.wordpiece.characters import words_of
+from maskmill_pipeline.vocab.extending import extended, require_extendable
 
 _PIECE_COST = 128  # Bytes that Python spends on keeping a piece.
 # The trainer's time grows with the square of a word's length, so it gets longer runs in parts.
@@ -30,20 +33,35 @@ _LONGEST_RUN = 128
 
 
 def train_vocab(spec: VocabSpec, listener: Listener = ignore) -> TokenizerInfo:
-    """Write a tokenizer to `spec.out`. The same text and settings give the same one."""
-    out, algorithm = folder_at(spec.out), _ALGORITHMS[spec.algorithm]
+    """Write a tokenizer to `spec.out`. The same text and settings give the same one.
+
+    With `spec.extend`, the result is an ExtensionInfo, which also has the tokens that the new pieces save.
+    """
+    out, base = folder_at(spec.out), None
+    if spec.extend:
+        base = load_tokenizer(spec.extend, spec.lowercase, spec.strip_accents, for_preparing=True)
+        require_extendable(base, spec.extend)
     inputs = find_inputs(spec.inputs, [], spec.out, listener, spec)
     with out.claim():
         out.require_empty(spec.overwrite)
-        if not (sample := _sample(survey(inputs, spec, listener), spec, listener)):
+        algorithm = _ALGORITHMS[spec.algorithm]
+        if spec.algorithm == "bpe" and alphabet_of(inputs, spec) == "dna":
+            algorithm, spec = _DNA_BPE, VocabSpec.parse({**_DNA_DEFAULTS, **spec.given(VocabSpec)})
+        if not (sample := _sample(survey(inputs, spec, listener), spec, algorithm.purpose, listener)):
             raise empty_corpus(spec.inputs)
         for warning in markup_warnings("\n".join(text[:1024] for text in sample[:256])):
             listener(Notice(warning, warning=True))
-        tokenizer = algorithm.train(sample, spec, listener)
+        info: TokenizerInfo
+        if base:
+            tokenizer, info = extended(base, sample, spec.size, listener)
+            listener(Notice(info.saving))
+        else:
+            tokenizer = algorithm.train(sample, spec, listener)
+            info = tokenizer.info
         tokenizer.save(out)
-    if tokenizer.vocab_size < spec.size:
-        listener(Notice(f"The text supports {tokenizer.vocab_size:,} tokens, fewer than the {spec.size:,} asked for."))
-    return tokenizer.info
+    if (made := tokenizer.vocab_size - (base.vocab_size if base else 0)) < spec.size:
+        listener(Notice(f"The text supports {made:,} tokens, fewer than the {spec.size:,} asked for."))
+    return info
 
 
 def _train_wordpiece(sample: Sequence[str], spec: VocabSpec, listener: Listener) -> Tokenizer:
@@ -80,20 +98,41 @@ def _train_bpe(sample: Sequence[str], spec: VocabSpec, listener: Listener) -> To
     return byte_level_bpe(backend.model, ROBERTA_SPECIAL_TOKENS, *casing)
 
 
+def _train_dna_bpe(sample: Sequence[str], spec: VocabSpec, listener: Listener) -> Tokenizer:
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token=BERT_SPECIAL_TOKENS["unk"]))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=spec.size,
+        min_frequency=2,
+        special_tokens=list(BERT_SPECIAL_TOKENS.values()),
+        initial_alphabet=list("ACGT"),
+        show_progress=False,
+    )
+    backend.train_from_iterator(_reported(sample, listener), trainer)
+    return dna_bpe(backend.model)
+
+
 class _Algorithm(NamedTuple):
     train: Callable[[Sequence[str], VocabSpec, Listener], Tokenizer]
-    keeps_layout: bool  # It has tokens for white space, and should learn those of indentation and blank lines.
+    purpose: Purpose
 
 
-_ALGORITHMS = {"wordpiece": _Algorithm(_train_wordpiece, False), "bpe": _Algorithm(_train_bpe, True)}
+_ALGORITHMS = {
+    "wordpiece": _Algorithm(_train_wordpiece, Purpose()),
+    # It has tokens for white space, and should learn those of indentation and blank lines.
+    "bpe": _Algorithm(_train_bpe, Purpose(keep_layout=True)),
+}
+_DNA_BPE = _Algorithm(_train_dna_bpe, Purpose.of("dna"))
+# No run of DNA comes twice, so the trainer keeps all of its sample, and takes much more memory than for text.
+_DNA_DEFAULTS = {"size": USUAL_DNA_TOKENS, "sample_size": 8 << 20}
 
 
-def _sample(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> list[str]:
+def _sample(inputs: Sequence[Input], spec: VocabSpec, purpose: Purpose, listener: Listener) -> list[str]:
     """Return the distinct pieces with the lowest hashes, which are a uniform sample in any order of the files."""
     kept: dict[int, bytes] = {}
     highest_first: list[int] = []
     size, ceiling = 0, 1 << 64
-    for pieces in _read(inputs, spec, listener):
+    for pieces in _read(inputs, spec, purpose, listener):
         ends = np.cumsum(pieces.table["bytes"])
         for index in np.flatnonzero(pieces.table["hash"] < ceiling):
             key = int(pieces.table["hash"][index])
@@ -107,7 +146,7 @@ def _sample(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> lis
     return [kept.pop(key).decode() for key in sorted(kept)]
 
 
-def _read(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> Iterator[Pieces]:
+def _read(inputs: Sequence[Input], spec: VocabSpec, purpose: Purpose, listener: Listener) -> Iterator[Pieces]:
     total, done, skipped = total_bytes(inputs), 0, Counter[str]()
 
     def advance(amount: int) -> None:
@@ -116,7 +155,7 @@ def _read(inputs: Sequence[Input], spec: VocabSpec, listener: Listener) -> Itera
         listener(Progress("Sampling", done, total, "bytes"))
 
     for item in inputs:
-        reader = Reader(spec, item.choice, Purpose(keep_layout=_ALGORITHMS[spec.algorithm].keeps_layout))
+        reader = Reader(spec, item.choice, purpose)
         for span in item.whole_spans():
             yield from reader.read(span, advance)
         reader.faults.losses.require_few(item.name, spec.max_skipped)
