@@ -62,6 +62,13 @@ def test_a_file_that_is_past_a_limit_or_damaged_is_named_and_can_be_skipped(tmp_
     assert read_skipping(folder, strip_markup=True) == ([f"{FIRST}\n"], {"broken_records": 1})
 
 
+def test_a_list_of_prose_is_kept_and_a_list_of_links_is_not(tmp_path):
+    menu = '<ul><li><a href="/a">Apples</a></li><li><a href="/b">Pears</a> (3)</li></ul>'
+    prose = f'<UL class="plain"><li>{SECOND}<ul><li><a href="/c">See</a> above.</li></ul></li></UL>'
+    content = page(FIRST).replace("</body>", f"{menu}{prose}</body>")
+    assert read(write(tmp_path, {"a.html": content})) == [f"{FIRST}\n{SECOND}\nSee above.\n"]
+
+
 def test_many_tags_that_are_closed_or_need_no_end_are_not_deep(tmp_path):
     content = page(*[f"<b>{FIRST}</b><br><a name=x><svg><path/></svg>"] * 1200).replace("</p>", "")
     assert read(write(tmp_path, {"a.html": content})) == [f"{FIRST}\n" * 1200]

@@ -50,11 +50,13 @@ def test_a_sites_other_files_are_skipped_and_listed_together(tmp_path):
     others = {"_sources/a.rst.txt": FIRST, "_static/words.json": "{}", "a_files/ad": "go()", "find.js": "go()"}
     others |= {"font.bin": PNG, "logo.PNG": PNG, "style.css": "p {}"}
     folder = write(tmp_path, {"a.html": page(FIRST), "notes.txt": FIRST, "tax_files/b.txt": FIRST, **others})
+    (folder / "find.js").unlink()
+    (folder / "find.js").symlink_to("gone.js")
     assert found(folder) == ["a.html", "notes.txt", "tax_files/b.txt"]
     names = "a.rst.txt, ad, find.js, font.bin, logo.PNG, style.css, words.json"
     assert notices(folder).startswith(f"Skipping {names}: not part of the corpus.\nReading ")
-    assert "style.css" in found(folder, input_format="text")
-    assert found(folder, "*.js") == ["find.js"]
+    assert "style.css" in found(folder, input_format="text", exclude="*.js")
+    assert found(folder, "*.css") == ["style.css"]
     write(folder, {f"{number}.jpg": PNG for number in range(30)})
     assert notices(folder).startswith("Skipping 37 files (*.jpg (30), ")
 

@@ -18,6 +18,18 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
 
     `sift` picks among a folder's files. Folders and patterns give nothing from `out`, which is our own output.
     """
+    return map(readable, expand_unchecked(name, out, sift))
+
+
+def readable(path: str) -> str:
+    """Return the path, unless it is a broken link or anything else that cannot be read as a file."""
+    if not Path(path).is_file() or not os.access(path, os.R_OK):
+        raise InputError(f"{path} is not a readable, regular file.", "Save it to one, or check permissions.")
+    return path
+
+
+def expand_unchecked(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> list[str]:
+    """Do as `expand`, for a caller that leaves some files out and checks only the rest."""
     path = local_path(name)
     named = path.exists()  # Asked first, because "notes[1].txt" is a name and not a pattern.
     matches = [path] if named else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -32,10 +44,7 @@ def expand(name: str, out: Path, sift: Callable[[list[Path]], list[Path]]) -> It
             files.append(match)
     if not files:
         raise InputError(f"{name} holds no files.", "Name a folder that does.")
-    for file in sorted(files):
-        if not file.is_file() or not os.access(file, os.R_OK):
-            raise InputError(f"{file} is not a readable, regular file.", "Save it to one, or check permissions.")
-        yield str(file.absolute())
+    return [str(file.absolute()) for file in sorted(files)]
 
 
 def expand_url(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> dict[str, Entry]:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
 from maskmill.storage import absolute
 from maskmill.storage.folder import is_url
-from maskmill.storage.listing import expand, expand_url
+from maskmill.storage.listing import expand_unchecked, expand_url, readable
 from maskmill_pipeline.corpus.sidecars import ARCHIVE_NAME, paperwork_among, sidecars_among
 from maskmill_pipeline.corpus.sifting import binary_among, company_of, is_accessory, is_excluded, listed
 
@@ -102,32 +102,38 @@ class _Sieve:
 
     def files_of(self, name: str, is_held_out: bool) -> dict[str, tuple[int, str]]:
         """Return an input's files. One that is named itself is read or refused, and never skipped as no corpus."""
-        files = _files_named(name, self._out, self._without_paperwork)
-        is_named = list(files) == [absolute(name)]
-        root = _root_of(name, next(iter(files)))
-        relative = {path: path.removeprefix(root).lstrip("/") for path in files}
-        self._has_archives |= any(map(ARCHIVE_NAME.search, files))
-        patterns = [] if is_named and is_held_out else self._settings.exclude
-        excluded = {path for path in files if is_excluded(root, relative[path], patterns)}
+        if is_url(name):
+            objects = expand_url(name, absolute(self._out), self._without_paperwork)
+            return {path: objects[path] for path in self._sifted(name, list(objects), is_held_out)}
+        paths = expand_unchecked(name, Path(absolute(self._out)).resolve(), self._without_paperwork)
+        statuses = ((path, Path(path).stat()) for path in self._sifted(name, paths, is_held_out))
+        return {path: (status.st_size, str(status.st_ctime_ns)) for path, status in statuses}
+
+    def _sifted(self, name: str, paths: list[str], is_held_out: bool) -> list[str]:
+        is_named, root = paths == [absolute(name)], _root_of(name, paths[0])
+        self._has_archives |= any(map(ARCHIVE_NAME.search, paths))
+        relative = {path: path.removeprefix(root).lstrip("/") for path in paths}
+        if not (is_named and is_held_out):
+            relative = self._without_excluded(root, relative)
+        company = company_of(relative.values(), self._settings)
+        junk = set() if is_named else {path for path in relative if is_accessory(relative[path], company)}
+        kept = [path if is_url(path) else readable(path) for path in relative if path not in junk]
+        junk |= set() if is_named else binary_among(kept, self._settings)
+        if junk and len(junk) == len(relative):
+            raise InputError(f"{name} holds no file that maskmill reads, only {listed(junk)}.", "Extract their text.")
+        self._skipped |= junk
+        splits = {relative[path].partition("/")[0] for path in kept if path.endswith(".arrow")}
+        if "train" in splits and splits & {"test", "validation", "valid", "dev"}:
+            self._with_splits.append(name)
+        return [path for path in kept if path not in junk]
+
+    def _without_excluded(self, root: str, relative: dict[str, str]) -> dict[str, str]:
+        excluded = {path for path in relative if is_excluded(root, relative[path], self._settings.exclude)}
         self._excluded |= excluded
         self._idle_patterns = [
             idle for idle in self._idle_patterns if not any(is_excluded(root, relative[at], [idle]) for at in excluded)
         ]
-        paths = [path for path in files if path not in excluded]
-        if not is_named:
-            company = company_of([relative[path] for path in paths], self._settings)
-            junk = {path for path in paths if is_accessory(relative[path], company)}
-            junk |= binary_among((path for path in paths if path not in junk), self._settings)
-            if paths and len(junk) == len(paths):
-                raise InputError(
-                    f"{name} holds no file that maskmill reads, only {listed(junk)}.", "Extract their text."
-                )
-            self._skipped |= junk
-            paths = [path for path in paths if path not in junk]
-        splits = {relative[path].partition("/")[0] for path in paths if path.endswith(".arrow")}
-        if "train" in splits and splits & {"test", "validation", "valid", "dev"}:
-            self._with_splits.append(name)
-        return {path: files[path] for path in paths}
+        return {path: below for path, below in relative.items() if path not in excluded}
 
     def _without_paperwork(self, files: list[Path]) -> list[Path]:
         paperwork = paperwork_among(files)
@@ -145,13 +151,6 @@ class _Sieve:
             listener(Notice(Phrase("{exclude} leaves out {}.", listed(self._excluded))))
         for pattern in [] if self._has_archives else self._idle_patterns:
             listener(Notice(Phrase("{exclude} matches no file.", exclude=pattern), warning=True))
-
-
-def _files_named(name: str, out: str, sift: Callable[[list[Path]], list[Path]]) -> Mapping[str, tuple[int, str]]:
-    if is_url(name):
-        return expand_url(name, absolute(out), sift)
-    statuses = ((path, Path(path).stat()) for path in expand(name, Path(absolute(out)).resolve(), sift))
-    return {path: (status.st_size, str(status.st_ctime_ns)) for path, status in statuses}
 
 
 def _root_of(name: str, first_file: str) -> str:

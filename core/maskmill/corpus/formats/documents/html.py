@@ -22,6 +22,8 @@ _TAG = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?
 _NEVER_NESTED = re.compile(
     r"a|area|base|br|col|d[dt]|embed|hr|img|input|li|link|meta|option|p|param|source|t[dhr]|wbr"
 )
+_LIST_TAG, _TAG_OR_SPACE = re.compile(r"(?i)<(/?)ul(?=[\s>])"), re.compile(r"<[^<>]*+>?|\s+")
+_LINK = re.compile(r"(?is)<a\s.*?(</a\s*>|\Z)")
 _LINE_END_SPACE, _BLANK_LINES = re.compile(r"(?<![ \t])[ \t]++\n"), re.compile(r"\n{3,}")
 
 
@@ -61,10 +63,29 @@ def main_text(page: str) -> str:
     from resiliparse.extract.html2text import extract_plain_text
 
     _require_shallow(page)
+    page = _with_prose_lists_numbered(page)
     text = extract_plain_text(
         page, main_content=True, list_bullets=False, alt_texts=False, skip_elements=[_NAVIGATION]
     )
     return _BLANK_LINES.sub("\n\n", _LINE_END_SPACE.sub("\n", text))
+
+
+def _with_prose_lists_numbered(page: str) -> str:
+    """Turn each list that is mostly not links into a numbered one, as Resiliparse takes most others for menus."""
+    parts, done, start, depth = [], 0, 0, 0
+    for found in _LIST_TAG.finditer(page):
+        if not found[1]:
+            start, depth = start if depth else found.start(), depth + 1
+        elif depth and not (depth := depth - 1):
+            outermost = page[start : found.end()]
+            if 2 * _text_size(_LINK.sub("", outermost)) > _text_size(outermost):
+                parts += [page[done:start], _LIST_TAG.sub(r"<\1ol", outermost)]
+                done = found.end()
+    return "".join([*parts, page[done:]])
+
+
+def _text_size(markup: str) -> int:
+    return len(_TAG_OR_SPACE.sub("", markup))
 
 
 def _require_shallow(page: str) -> None:
