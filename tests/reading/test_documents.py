@@ -69,6 +69,13 @@ def test_a_list_of_prose_is_kept_and_a_list_of_links_is_not(tmp_path):
     assert read(write(tmp_path, {"a.html": content})) == [f"{FIRST}\n{SECOND}\nSee above.\n"]
 
 
+def test_a_character_that_stands_alone_between_tags_is_kept(tmp_path):
+    content = page("<q>“<b>x</b>&rdquo;</q> → <i>y</i>", "我<b>的</b>书<i>\ue001</i>").replace(
+        "<body>", "<body><div><div>"
+    )
+    assert read(write(tmp_path, {"a.html": content})) == ["“x” → y\n我的书\n"]
+
+
 def test_many_tags_that_are_closed_or_need_no_end_are_not_deep(tmp_path):
     content = page(*[f"<b>{FIRST}</b><br><a name=x><svg><path/></svg>"] * 1200).replace("</p>", "")
     assert read(write(tmp_path, {"a.html": content})) == [f"{FIRST}\n" * 1200]

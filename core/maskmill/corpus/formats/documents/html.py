@@ -24,6 +24,10 @@ _NEVER_NESTED = re.compile(
 )
 _LIST_TAG, _TAG_OR_SPACE = re.compile(r"(?i)<(/?)ul(?=[\s>])"), re.compile(r"<[^<>]*+>?|\s+")
 _LINK = re.compile(r"(?is)<a\s.*?(</a\s*>|\Z)")
+# Resiliparse takes any character of three bytes that stands alone between two tags for an icon, and drops it: a curly
+# quote, a dash, a Chinese word. So each gets a noncharacter beside it for the time of the extraction.
+_LONE_CHARACTER = re.compile(r">\s*+([\u0800-\ud7ff\uf900-\uffff]|&(?!nbsp)#?\w{2,12};)(?=\s*<)")
+_COMPANION = "\ufdd0"
 _LINE_END_SPACE, _BLANK_LINES = re.compile(r"(?<![ \t])[ \t]++\n"), re.compile(r"\n{3,}")
 
 
@@ -63,11 +67,11 @@ def main_text(page: str) -> str:
     from resiliparse.extract.html2text import extract_plain_text
 
     _require_shallow(page)
-    page = _with_prose_lists_numbered(page)
+    page = _LONE_CHARACTER.sub(rf"\g<0>{_COMPANION}", _with_prose_lists_numbered(page))
     text = extract_plain_text(
         page, main_content=True, list_bullets=False, alt_texts=False, skip_elements=[_NAVIGATION]
     )
-    return _BLANK_LINES.sub("\n\n", _LINE_END_SPACE.sub("\n", text))
+    return _BLANK_LINES.sub("\n\n", _LINE_END_SPACE.sub("\n", text.replace(_COMPANION, "")))
 
 
 def _with_prose_lists_numbered(page: str) -> str:
