@@ -10,7 +10,7 @@ PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(abspath .tools/bin)
 
-.PHONY: demo test test-servers test-bounds lint acceptance test-gpu gpu-check gpu-kit bench docs lock install seaweedfs
+.PHONY: demo test test-servers test-bounds lint acceptance test-gpu gpu-check gpu-kit bench docs lock install seaweedfs peers
 
 demo: $(READY)
 	$(BIN)/maskmill demo
@@ -23,7 +23,7 @@ test-servers: $(READY)
 
 # Between them, these tests reach every kernel. The cache starts empty, so that what it then holds proves that.
 BOUNDS_TESTS := $(patsubst %,tests/core/test_%.py,adoption damaged_files masking parquet_writer shards) \
-	$(patsubst %,tests/pipeline/test_%.py,byte_level corpus dna packing pairs plain_dna prepare round_trip sentences tokenizing) \
+	$(patsubst %,tests/pipeline/test_%.py,byte_level cleaning_steps corpus dna packing pairs plain_dna prepare round_trip sentences tokenizing) \
 	tests/trainer/test_model.py::test_dropout_has_its_rate_and_scale_is_independent_and_follows_pytorchs_seed
 test-bounds: export NUMBA_BOUNDSCHECK := 1
 test-bounds: export NUMBA_CACHE_DIR := $(abspath .venv/checked-kernels)
@@ -38,7 +38,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-acceptance: $(READY)
+acceptance: $(READY) peers
 	$(BIN)/pytest $(PARALLEL) -m acceptance
 
 test-gpu: $(READY)
@@ -53,10 +53,11 @@ KIT_MACHINE ?= x86_64
 gpu-kit: $(READY)
 	$(BIN)/python -m benchmarks.gpu_check.kit --python $(KIT_PYTHON) --machine $(KIT_MACHINE) --without $(KIT_WITHOUT)
 
-bench: $(READY)
+bench: $(READY) peers
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
 	$(BIN)/python -m benchmarks.scaling "$(CORPUS)"
 	$(BIN)/python -m benchmarks.wordpiece "$(CORPUS)"
+	$(BIN)/python -m benchmarks.cleaning "$(CORPUS)"
 	$(BIN)/python -m benchmarks.training "$(CORPUS)"
 	$(BIN)/python -m benchmarks.loader "$(CORPUS)"
 	$(BIN)/python -m benchmarks.quality "$(CORPUS)"
@@ -75,6 +76,11 @@ lock: $(READY)
 	mv requirements.tmp requirements.lock
 
 install: $(READY)
+
+# The cleaning tools that we compare with bring spaCy and its pins, so they have an environment of their own.
+peers: $(READY)
+	test -x .peers/bin/python || $(PYTHON) -m venv .peers
+	$(BIN)/uv pip install --quiet --python .peers/bin/python --group peers
 
 seaweedfs:
 	command -v weed >/dev/null || micromamba create --quiet --yes --prefix $(abspath .tools) --channel conda-forge seaweedfs

@@ -8,16 +8,23 @@ from maskmill.data.dataset import Dataset
 from maskmill.errors import is_installed
 from maskmill.events import ignore
 from maskmill_pipeline import prepare
+from maskmill_pipeline.execution.workload import Workload
 
 
-@contextlib.contextmanager
-def this_process(workload, *call):
-    yield lambda listener: workload.run_here(listener, *call)
+def this_process(*_):
+    return contextlib.nullcontext(Workload.run_here)
+
+
+def calling(call):
+    """This process, with each step made through `call(step, *arguments)`."""
+    return lambda *_: contextlib.nullcontext(lambda workload, listener: workload.run_here(listener, call))
 
 
 @contextlib.contextmanager
 def running_on(runner):
-    with mock.patch("maskmill_pipeline.driver.runner_process", runner), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        for module in ("cleaner", "driver"):
+            stack.enter_context(mock.patch(f"maskmill_pipeline.{module}.runner_process", runner))
         if runner is this_process and not is_installed("apache_beam"):  # As under `make gpu-check`.
             stack.enter_context(mock.patch("maskmill_pipeline.driver.require_runnable"))
         yield

@@ -1,4 +1,4 @@
-"""Writes a tiny dataset, run and job database of today's formats: `python -m tests.stored_files FOLDER`.
+"""Writes a tiny dataset, clean text, run and job database of today's formats: `python -m tests.stored_files FOLDER`.
 
 When a format gets a new version, its files go into `tests/stored/VERSION`, and stay as they are from then on.
 """
@@ -11,14 +11,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from maskmill import PrepareSpec, TrainSpec
-from maskmill_pipeline import prepare
+from maskmill import CleanSpec, PrepareSpec, TrainSpec
+from maskmill_pipeline import clean, prepare
 from maskmill_trainer import train
 from tests.runs import QUICK, SHAPE
 from tests.samples import VOCABULARY, numbered_documents, write_corpus
 from tests.services import Claimer, Service
 
 RUNNER_JOB = {"id": "2026-01-01_00_00_00-1", "state": "succeeded", "url": "https://console.test/1"}
+
+
+def write_clean_text():
+    Path("pages.txt").write_text("One page.\n\nAnother page.\n\nOne page.\n")
+    clean(CleanSpec(inputs=["pages.txt"], out="cleaned"))
 
 
 def write_dataset_and_run():
@@ -48,4 +53,5 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     Path("vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
     write_job_database()
+    write_clean_text()
     write_dataset_and_run()

@@ -189,7 +189,8 @@ class Client:
         with target.claim():
             target.require_empty(overwrite)
             # The files that mark a folder as whole come last.
-            for path in sorted(paths, key=lambda path: path.name in ("manifest.json", "config.json", "state.json")):
+            marks = ("manifest.json", "config.json", "state.json", "_cleaning.json")
+            for path in sorted(paths, key=lambda path: path.name in marks):
                 self._copy(f"v1/jobs/{job.id}/files/{quote(str(path))}", target, str(path.relative_to(inside)))
         return target.path
 

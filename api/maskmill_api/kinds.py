@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from maskmill.specs import Spec
+from maskmill.specs.cleaning import CleanSettings
 from maskmill.specs.data import PrepareSettings, VocabSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill_api.settings import Ability
@@ -40,6 +41,15 @@ class JobKind:
 
 
 KINDS = {
+    "clean": JobKind(
+        spec=CleanSettings,
+        inputs={"inputs": "corpus", "decontaminate": "corpus"},
+        needs="prepare",
+        delivery="files",
+        makes=("corpus",),
+        main_fields=("inputs", "filters", "language", "decontaminate", "mask_pii"),
+        example={"inputs": ["crawl/*.warc.gz"], "filters": "web", "language": ["en"]},
+    ),
     "vocab": JobKind(
         spec=VocabSettings,
         inputs={"inputs": "corpus", "extend": "tokenizer"},

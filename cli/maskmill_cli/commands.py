@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from maskmill import specs
 from maskmill.events import Listener
+from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import AdoptSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
 from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec, TrainSpec
@@ -63,6 +64,7 @@ GROUPS = {
 COMMANDS = {
     "demo": Command(demo, DemoSpec, "Run the whole path on a built-in corpus, offline."),
     "run": Command(run, RunSpec, "Go from your text to a trained model: vocab, prepare, train."),
+    "clean": Command(data_commands.clean, CleanSpec, "Drop a corpus's copies and junk, and write it as Parquet."),
     "vocab": Command(data_commands.vocab, VocabSpec, "Train a WordPiece or byte-level BPE vocabulary."),
     "prepare": Command(data_commands.prepare, data_commands.PrepareCommand, "Build masked-LM examples into shards."),
     "adopt": Command(data_commands.adopt, AdoptSpec, "Make a dataset of TFRecords or HDF5 files, without a copy."),

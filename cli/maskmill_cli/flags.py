@@ -20,8 +20,9 @@ _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(("server", "database_url", "temp_location", "runner_out", "allow_url"), "URL"),
     "model": "SIZE|FILE",
     "gpus": "LIST",
+    "keep_fields": "NAME",
     "separator": "CHAR",
-    **dict.fromkeys(("runner_options", "probe_options"), "NAME=VALUE"),
+    **dict.fromkeys(("runner_options", "probe_options", "rules"), "NAME=VALUE"),
     "mask_shares": "A/B/C",
     "idempotency_key": "KEY",
 }

@@ -6,6 +6,7 @@ from pydantic.fields import FieldInfo
 
 from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.specs import Spec
+from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import PrepareSpec
 from maskmill.specs.training import RunSpec, TrainSpec
 from maskmill_api.settings import ServerSetting, StoreSettings
@@ -49,14 +50,14 @@ def _group(group: str, common: type[Spec]) -> list[str]:
 
 def reference() -> str:
     lines = [_INTRODUCTION]
-    shared = {*PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
+    shared = {*CleanSpec.model_fields, *PrepareSpec.model_fields, *TrainSpec.model_fields} - {"tokenizer"}
     for name, command in COMMANDS.items():
         if command.spec is RunSpec:
-            also = "It takes the settings of `prepare`, those of `train` for one dataset, and these."
+            also = "It takes the settings of `prepare`, `train` (for one dataset) and `clean`'s steps, and these."
             lines += [f"## {name}", "", f"{command.summary} {also}", *_rows(command.spec, shared)]
         elif " " not in name:
             lines += [f"## {name}", "", command.summary, *_rows(command.spec)]
-    submit = "`jobs submit vocab`, `prepare`, `train` or `eval` takes that command's settings but `--out`, and these."
+    submit = "`jobs submit KIND` takes the settings of the command of that name but `--out`, and these."
     lines += [*_group("jobs", ServerSetting), submit, *_rows(SubmitSettings, ["server"])]
     return "\n".join([*lines, *_group("tokens", StoreSettings)])
 

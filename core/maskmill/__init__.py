@@ -3,6 +3,7 @@
 from maskmill.errors import InputError, MaskmillError, MaskmillWarning, StoppedError
 from maskmill.interop.tf_data import tf_dataset
 from maskmill.runs.history import history
+from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import PrepareSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
 from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
@@ -10,6 +11,7 @@ from maskmill.system.in_memory import as_corpus
 
 __version__ = "0.1.0"
 __all__ = [
+    "CleanSpec",
     "CompareSpec",
     "EvalSpec",
     "ExportSpec",

@@ -148,11 +148,11 @@ class Driver:
         self.preparation = replace(self.preparation, unit_size=unit_size, units=len(units))
         if not self._spec.runner_kind.on_google:  # There it may be the failure of a job that is yet to be attached to.
             scratch.remove(FAILURE)
-        with runner_process(workload_of(self.preparation)) as run:
+        with runner_process(self._spec.runner, workload_of.__module__) as run:
             if not is_read:
                 self._listener(_expecting(self._preflight(dry_run=False), self._spec.is_distributed))
             try:
-                run(self._listener)
+                run(workload_of(self.preparation), self._listener)
             except AlreadyPreparedError:
                 self._listener(_left_alone(self._folders))
 

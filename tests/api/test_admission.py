@@ -166,7 +166,7 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
         return any(map(is_free_text, options)) or (schema.get("type") == "string" and not is_bound)
 
     harmless = {"text_field", "separator", "split_by", "encoding", "eval_records", "runner_options"}
-    harmless |= {"license", "language", "base_model", "probe_options"}
+    harmless |= {"license", "language", "base_model", "probe_options", "exclude", "rules", "keep_fields"}
     for kind in KINDS.values():
         fields = kind.spec.model_json_schema()["properties"]
         assert {name for name, schema in fields.items() if is_free_text(schema)} - harmless == set(kind.inputs)
@@ -184,7 +184,7 @@ def test_a_request_is_read_as_people_save_it(service, encoding):
 def test_a_malformed_request_gets_a_sentence(service):
     cases = [
         ('{"kind": "vocab"', "not JSON"),
-        ('{"kind": "bake", "spec": {}}', "kind: Give one of vocab"),
+        ('{"kind": "bake", "spec": {}}', "kind: Give one of clean, vocab"),
         ('{"kind": "vocab", "spec": {"inputs": ["\\u0000"]}}', "NUL"),
         ('{"kind": "vocab", "name": "\\ud800", "spec": {"inputs": ["corpus.txt"]}}', "surrogate"),
         ('{"kind": "vocab", "spec": {"inputs": ["corpus.txt"], "size": NaN}}', "not finite"),

@@ -10,6 +10,7 @@ from maskmill_api import ApiError
 from tests import stores
 from tests.dataflow import DataflowService
 from tests.runs import SHAPE, started
+from tests.samples import files_of
 from tests.services import Service, until
 from tests.stores import objects_of, upload
 
@@ -136,3 +137,14 @@ def test_buckets_endpoints_and_images_are_the_operators(tmp_path, vocab):
             with pytest.raises(ApiError) as refusal:
                 client.submit("prepare", {**spec, field: value})
             assert (refusal.value.status, refusal.value.field) == (422, f"spec.{field}")
+
+
+@pytest.mark.acceptance
+def test_clean_runs_from_the_staged_graph_to_the_same_bytes(dataflow, gs, cli, tmp_path):
+    command = ["clean", dataflow.text, "--repeated-lines=3", "--keep-dropped"]
+    with started("-m", "maskmill_cli", *command, "--out", f"{gs}/clean", *dataflow.flags) as process:
+        wait_for(process, "Submitted")
+        dataflow.run(*dataflow.jobs)
+        assert process.wait(120) == 0, process.stderr.read()
+    assert cli(*command, "--out", tmp_path / "here").status == 0
+    assert objects_of(f"{gs}/clean") == files_of(tmp_path / "here")

@@ -26,7 +26,7 @@ from maskmill_pipeline.stages.reporting import AlreadyPreparedError, raise_store
 from tests.refusals import refused
 from tests.samples import files_of
 from tests.services import until
-from tests.stages import running_on, this_process
+from tests.stages import calling, running_on
 from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard.
@@ -165,7 +165,7 @@ def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path,
             return [*outputs, *first.result(), *steps.plan_dataset(preparation, send)]
 
     monkeypatch.setattr(LocalFolder, "writer", held_up)
-    with running_on(lambda workload: this_process(workload, twice)):
+    with running_on(calling(twice)):
         prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
     reference.assert_same(files_of(tmp_path / "out"))
 

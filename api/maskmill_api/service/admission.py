@@ -15,6 +15,7 @@ from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs import Spec
 from maskmill.specs.data import PrepareSettings
+from maskmill.specs.runners import RunnerSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
@@ -32,8 +33,9 @@ if TYPE_CHECKING:
 def admit(spec: Spec, references: References, offered: ServeSpec) -> None:
     """Refuse a job whose inputs are missing or outside the roots. For the specs below, look into the files too."""
     references.files()  # This comes first: nothing is opened until it is known to lie inside the roots.
-    if isinstance(spec, PrepareSettings):
+    if isinstance(spec, RunnerSettings):
         admit_runner(spec, references, offered)
+    if isinstance(spec, PrepareSettings):
         with references.blaming("tokenizer"):
             _fitted(spec, references)
     elif isinstance(spec, TrainSettings):

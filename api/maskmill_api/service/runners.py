@@ -10,7 +10,6 @@ from sqlalchemy import select
 from maskmill.errors import InputError, MaskmillError
 from maskmill.interop.dataflow import Dataflow
 from maskmill.phrases import Phrase, Setting
-from maskmill.specs.data import PrepareSettings
 from maskmill.specs.runners import GOOGLE_SETTINGS, RUNNERS, RunnerSettings, parse_options
 from maskmill.storage.object_store import plain_url
 from maskmill_api.service.context import Context
@@ -25,7 +24,7 @@ from maskmill_api.store.tables import jobs
 _JOBS_OPTIONS = ("num_workers", "max_num_workers", "machine_type", "disk_size_gb", "parallelism", "max_parallelism")
 
 
-def admit_runner(spec: PrepareSettings, references: References, offered: ServeSpec) -> None:
+def admit_runner(spec: RunnerSettings, references: References, offered: ServeSpec) -> None:
     """Refuse a runner that the operator does not offer, options that are the operator's, and text out of its reach."""
     for name in GOOGLE_SETTINGS:
         with references.blaming(name):

@@ -9,6 +9,7 @@ from maskmill.data.unfinished import PLAN, RECEIPTS
 from maskmill.events import Progress
 from maskmill.runs.checkpoint_store import CHECKPOINTS, STATE
 from maskmill.runs.run_folder import METRICS, TENSORBOARD_FOLDER
+from maskmill.specs.cleaning import RECORD
 from maskmill.storage.listing import files_under
 from maskmill_api.kinds import Delivery
 from maskmill_api.worker.link import Link
@@ -30,10 +31,10 @@ class Outputs:
         """Return what is ready. This is called again and again while the job runs."""
 
     def return_the_rest(self) -> None:
-        """Return the files that the service still lacks. A manifest goes last, as it marks a dataset as whole."""
+        """Return the files that the service still lacks. The one that marks an output as whole goes last."""
         names = [name for name in files_under(self._folder) if self._is_left(Path(name))]
         done, total = 0, sum((self._folder / name).stat().st_size for name in names)
-        for name in sorted(names, key=lambda name: name == MANIFEST):
+        for name in sorted(names, key=lambda name: name in (MANIFEST, RECORD)):
             self._upload([name])
             done += (self._folder / name).stat().st_size
             self._reporter(Progress("Returning outputs", done, total, "bytes"))

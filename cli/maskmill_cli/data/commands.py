@@ -7,6 +7,7 @@ from pydantic import Field
 
 from maskmill.events import Listener, Notice
 from maskmill.specs import DatasetSetting, SplitName
+from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import AdoptSpec, CorpusSettings, PrepareSpec, VocabSpec
 from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.flags import command_words
@@ -27,6 +28,14 @@ class InspectSpec(DatasetSetting):
 
     split: SplitName = Field("train", description="The split to show examples of.")
     examples: int = Field(3, ge=0, le=100_000, description="How many to show.")
+
+
+def clean(spec: CleanSpec, listener: Listener) -> Report:
+    import maskmill_pipeline
+
+    result = maskmill_pipeline.clean(spec, listener)
+    following = ["run", spec.out, "--out", f"{spec.out.rstrip('/')}-run"]
+    return Report(dataclasses.asdict(result), str(result), following if result.out and result.documents_out else None)
 
 
 def vocab(spec: VocabSpec, listener: Listener) -> Report:

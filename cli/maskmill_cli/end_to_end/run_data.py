@@ -11,6 +11,7 @@ from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, Voca
 from maskmill.specs.training import RunSpec
 from maskmill.system.scratch import scratch_folder
 from maskmill_cli.data.reports import dataset_report
+from maskmill_cli.end_to_end.run_cleaning import with_clean_inputs
 
 _RUN_NAMES = {"size": "vocab_size"}  # What `run` calls the settings of `vocab`.
 
@@ -32,6 +33,8 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Manifest:
     from maskmill_pipeline import prepare, train_vocab
     from maskmill_pipeline.for_runs import resume_dataset
 
+    if spec.clean:
+        spec = with_clean_inputs(spec, has_begun(spec), listener)
     folder = RunFolder(spec.out).folder
     out, tokenizer = str(folder / DATASET_FOLDER), spec.tokenizer
     with scratch_folder() as scratch:  # The dataset keeps its own copy of a new vocabulary.

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numba.core import config
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
 
 
 class _Files(CompileResultCacheImpl):  # type: ignore[misc]
@@ -31,6 +32,12 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         self._function = function
         # Read now, as a file that is edited later is not the one that this process runs.
         self._sources = _digest_of_file(function.__code__.co_filename) + _digest_of_file(compiled_by)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Load cached code with only Numba's runtime. Numba would load its whole compiler, for most of a second."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Add our digest to Numba's key. It is asked for at the first call, when all of the kernel's names exist."""

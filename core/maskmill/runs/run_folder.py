@@ -21,6 +21,7 @@ RUN_FORMAT_VERSION = 1
 _LOGGED_SPLITS = ("train", "eval", "probe")
 RUN_FILE, METRICS, MODEL_FOLDER, TENSORBOARD_FOLDER = "run.json", "metrics.jsonl", "model", "tensorboard"
 DATASET_FOLDER = "dataset"  # Where `maskmill run` prepares its data.
+CLEAN_FOLDER, CLEAN_HELD_OUT_FOLDER = "clean", "clean-eval"  # Where it first cleans its text, if asked to.
 VOCAB_SETTINGS = "vocab-settings.json"  # The settings with which `maskmill run` made a new vocabulary.
 EVENTS_PREFIX, EVENTS_SUFFIX = "events.out.tfevents.", ".maskmill"
 _LOCK = ".maskmill-lock"
@@ -48,7 +49,7 @@ class RunFolder:
 
     def require_usable(self, overwrite: bool) -> None:
         """Refuse a folder with other files, unless it holds a run to resume or only what a failed start left."""
-        ours = {DATASET_FOLDER, VOCAB_SETTINGS, _LOCK}
+        ours = {CLEAN_FOLDER, CLEAN_HELD_OUT_FOLDER, DATASET_FOLDER, VOCAB_SETTINGS, _LOCK}
         if self.folder.exists(RUN_FILE):
             ours |= {RUN_FILE, METRICS, CHECKPOINTS, TENSORBOARD_FOLDER}
         self.folder.require_empty(overwrite or bool(self.checkpoints.steps()), besides=ours)

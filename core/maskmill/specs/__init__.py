@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -35,6 +35,7 @@ Locations = Annotated[list[Location], BeforeValidator(as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 SplitName = Annotated[Literal["train", "eval"], AnyCase]
 _MOST_FAULTS = 10
+_Group = TypeVar("_Group", bound="Spec")
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
@@ -77,6 +78,10 @@ class Spec(BaseModel):
         except ValidationError as error:
             faults = [_as_error(fault) for fault in error.errors()[:_MOST_FAULTS]]
         raise faults[0] if len(faults) == 1 else InputError(joined("\n", (fault.message for fault in faults)))
+
+    def part(self, group: type[_Group]) -> _Group:
+        """Return one group of these settings. They are valid already, and any recipe's defaults are filled in."""
+        return cast(_Group, group.model_construct(**{name: getattr(self, name) for name in group.model_fields}))
 
     def given(self, group: type["Spec"]) -> dict[str, Any]:
         """Return the values that were set on this spec, and that `group` has fields for."""

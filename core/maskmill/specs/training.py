@@ -20,6 +20,7 @@ from maskmill.specs import (
     SplitName,
     as_list,
 )
+from maskmill.specs.cleaning import RunCleaningSettings
 from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
 from maskmill.specs.tasks import TaskSettings
 
@@ -369,7 +370,7 @@ class ExportSpec(CardSettings, CasingSettings, OutputSettings):
     best: bool = Field(False, description="Take the run's checkpoint with the lowest held-out loss.")
 
 
-class RunSpec(AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
+class RunSpec(RunCleaningSettings, AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
     """What `run` does: make a vocabulary from `inputs` unless one is given, prepare them, and train, all in `out`."""
 
     tokenizer: Location | None = Field(

@@ -1,6 +1,6 @@
 """What the kernels know of each character: its kinds, and the character that it counts as when texts are compared.
 
-Describing all of Unicode would take a second, so a page of 256 characters is described when a text first uses it.
+Describing all of Unicode would take a second, so a character is described when a text first uses it.
 """
 
 import string
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from maskmill.numeric.arrays import Array
-from maskmill.numeric.kernels import inlined, kernel, load_uint64
+from maskmill.numeric.kernels import bytes_between, inlined, kernel
 from maskmill_pipeline.corpus.text.utf8 import read_character
 
 SPACE, LETTER, LOWER, UPPER, DIGIT, PUNCTUATION = (1 << bit for bit in range(6))
@@ -33,17 +33,15 @@ _LISTED = {
 }
 _BY_CATEGORY = {"Nd": DIGIT, "Mc": IN_WORD, "So": ICON | OPENS | CLOSES, "Sc": CURRENCY | OPENS}
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-_PAGES = 0x1100
-_table, _is_described = np.zeros(_PAGES << 8, np.int64), np.zeros(_PAGES, np.bool_)
+_table = np.zeros(0x110000, np.int64)
 
 
 def table_for(data: Array) -> Array:
     """Return the int64 table by code point, with an entry for each character of this valid UTF-8."""
-    is_used = np.zeros(_PAGES, np.bool_)
-    _mark_pages(data, is_used)
-    for page in np.flatnonzero(is_used & ~_is_described).tolist():
-        _table[page << 8 : (page + 1) << 8] = [_entry(chr(page << 8 | low)) for low in range(256)]
-        _is_described[page] = True  # Last, as other threads read the table. At worst two write the same values.
+    is_new = np.zeros(len(_table), np.bool_)
+    if _mark_new(data, _table, is_new):
+        codes = np.flatnonzero(is_new)
+        _table[codes] = [_entry(chr(code)) for code in codes.tolist()]  # At worst two threads write the same values.
     return _table
 
 
@@ -73,17 +71,24 @@ def _folded(character: str) -> str:
     return bare[0] if len(bare) == 1 else character.lower()[0]
 
 
+_table[:0x80] = [_entry(chr(code)) for code in range(0x80)]
+
+
 @kernel
-def _mark_pages(data: Array, is_used: Array) -> None:
-    is_used[0] = True
-    at = 0
+def _mark_new(data: Array, table: Array, is_new: Array) -> bool:
+    """Set `is_new` for each character beyond ASCII that has no entry, and return whether there is one."""
+    at, has_new = np.int64(0), False
     while at < len(data):
-        if at + 8 <= len(data) and not load_uint64(data, at) & np.uint64(0x8080808080808080):
-            at += 8
+        if at + 64 <= len(data) and not bytes_between(data, at, 0xC0, 0xFF):
+            at += 64
+        elif data[at] < 0xC0:
+            at += 1
         else:
             code, size = read_character(data, at)
-            is_used[code >> 8] = True
+            if not table[code]:
+                is_new[code] = has_new = True
             at += size
+    return has_new
 
 
 @inlined
@@ -108,3 +113,19 @@ def count_characters(text: Array) -> int:
     for at in range(len(text)):
         count += text[at] & 0xC0 != 0x80
     return count
+
+
+@kernel
+def stripped(text: Array, start: Any, end: Any, table: Array) -> tuple[Any, Any]:
+    """Return a range without the white space at its ends."""
+    while start < end:
+        entry, size = entry_at(text, start, table)
+        if not entry & SPACE:
+            break
+        start += size
+    while start < end:
+        entry, size = entry_before(text, end, table)
+        if not entry & SPACE:
+            break
+        end -= size
+    return start, end

@@ -7,19 +7,22 @@ import numpy as np
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, lengths_of
 from maskmill.numeric.draws import mix
-from maskmill.numeric.kernels import kernel
+from maskmill.numeric.kernels import inlined, kernel
 from maskmill_pipeline.cleaning.characters import DIGIT, FOLDED_SHIFT, IN_WORD, SILENT, UNSPACED, entry_at, table_for
 
 HASHES, SHINGLE_WORDS = 112, 5
 NO_KEY = 0  # Each band's key for a document that is shorter than one run of words.
 BASE = np.uint64(0x9E3779B97F4A7C15)  # Words and runs of words are hashed as polynomials in this.
-_LEAVING = np.uint64(pow(int(BASE), SHINGLE_WORDS, 1 << 64))
+_ONE, _NOT_PLAIN = np.uint64(1), np.uint64(0xFF)
+# By byte: a letter of ASCII in lower case, 0 for what parts words, and _NOT_PLAIN for digits and the rest of Unicode.
+_PLAIN = np.array([byte | 0x20 if chr(byte).isalpha() else 0 for byte in range(256)], np.uint8)
+_PLAIN[0x30:0x3A] = _PLAIN[0x80:] = _NOT_PLAIN
 _NONE = np.uint32(0xFFFFFFFF)
 _SHINGLES_AT_ONCE, _LANES = 2048, 32
 # Hash function i is `factor[i] * x + term[i]` in 32 bits, of which a vector instruction does eight or sixteen.
-_FACTORS, _TERMS = (
-    np.array([int(draws.stream("minhash", name, number)) >> 32 | 1 for number in range(HASHES)], np.uint32)
-    for name in ("factor", "term")
+_FACTORS, _TERMS, _PLACES = (
+    np.array([int(draws.stream("minhash", name, number)) >> 32 | 1 for number in range(count)], np.uint32)
+    for name, count in (("factor", HASHES), ("term", HASHES), ("place", SHINGLE_WORDS))
 )
 
 
@@ -64,28 +67,43 @@ def hash_words(text: Array, table: Array, words: Array) -> int:
     Case, accents and punctuation are ignored, and each number is 0. In a script without spaces each character is a
     word, and only those have odd hashes.
     """
-    count, at, word, before = 0, 0, np.uint64(0), 0
-    while at < len(text):
-        entry, size = entry_at(text, at, table)
-        at += size
-        folded = np.uint64(entry >> FOLDED_SHIFT)
-        if entry & (SILENT | UNSPACED) or before & DIGIT:
-            is_decimal_mark = folded in (0x2C, 0x2E) and at < len(text) and 0x30 <= text[at] <= 0x39
-            if entry & (SILENT | DIGIT) or is_decimal_mark:
+    count, at, word, size = np.uint64(0), np.uint64(0), np.uint64(0), np.uint64(len(text))
+    while at < size:
+        folded = np.uint64(_PLAIN[text[at]])
+        if folded != _NOT_PLAIN:
+            at += _ONE
+        else:
+            entry, end = _next_character(text, np.int64(at), table)
+            at, folded = np.uint64(end), np.uint64(entry >> FOLDED_SHIFT if entry & IN_WORD else 0)
+            if entry & SILENT:
                 continue
             if entry & UNSPACED:
-                words[count] = word << np.uint64(1)
-                count += word != 0
-                words[count] = folded * BASE | np.uint64(1)
-                count, word, before = count + 1, np.uint64(0), entry
+                words[count] = word << _ONE
+                count += np.uint64(word > 0)
+                words[count] = folded * BASE | _ONE
+                count, word = count + _ONE, np.uint64(0)
                 continue
         # Without a branch, as a processor cannot foresee where a word ends.
-        goes_on = np.uint64(-np.int64(entry & IN_WORD != 0))
-        words[np.uint64(count)] = word << np.uint64(1)
-        count += word & ~goes_on != 0
-        word, before = (word * BASE + folded) & goes_on, entry
-    words[count] = word << np.uint64(1)
-    return count + 1 if word else count
+        goes_on = np.uint64(-np.int64(folded > 0))
+        words[count] = word << _ONE
+        count += np.uint64(word & ~goes_on > 0)
+        word = (word * BASE + folded) & goes_on
+    words[count] = word << _ONE
+    return int(np.int64(count + np.uint64(word > 0)))
+
+
+@inlined
+def _next_character(text: Array, at: Any, table: Array) -> tuple[Any, Any]:
+    """Return the entry of the character here, and its end. A number, such as 1,250.5, is one character."""
+    entry, size = entry_at(text, at, table)
+    at += size
+    while entry & DIGIT and at < len(text):
+        following, size = entry_at(text, at, table)
+        is_decimal_mark = text[at] in (0x2C, 0x2E) and at + 1 < len(text) and 0x30 <= text[at + 1] <= 0x39
+        if not (following & DIGIT or is_decimal_mark):
+            break
+        at += size
+    return entry, at
 
 
 @kernel
@@ -93,30 +111,36 @@ def _sign(data: Array, offsets: Array, table: Array, words: Array, shingles: Arr
     """Lower `signatures` [documents, HASHES] to each document's minima. `words` and `shingles` are room to work in."""
     for document in range(len(signatures)):
         count = hash_words(data[offsets[document] : offsets[document + 1]], table, words)
-        run, filled = np.uint64(0), 0
         for at in range(count):
             words[at] = mix(words[at])
-            run = run * BASE + words[at]
-            if at >= SHINGLE_WORDS:
-                run -= words[at - SHINGLE_WORDS] * _LEAVING
-            if at >= SHINGLE_WORDS - 1:
-                shingles[filled] = run >> np.uint64(32)
+        for first in range(0, count - SHINGLE_WORDS + 1, len(shingles)):
+            filled = min(len(shingles), count - SHINGLE_WORDS + 1 - first)
+            _hash_runs(words[first:], shingles[:filled])
+            while filled % _LANES:  # A repeat changes no minimum, and spares each hash function a slow last loop.
+                shingles[filled] = shingles[0]
                 filled += 1
-            if filled == len(shingles) or (filled and at == count - 1):
-                while filled % _LANES:  # A repeat changes no minimum, and spares each hash function a slow last loop.
-                    shingles[filled] = shingles[0]
-                    filled += 1
-                _lower(shingles[:filled], signatures[document])
-                filled = 0
+            _lower(shingles[:filled], signatures[document])
+
+
+@kernel
+def _hash_runs(words: Array, shingles: Array) -> None:
+    """Fill `shingles` (uint32) with the hash of the run that starts at each of the first `words` (uint64)."""
+    for at in range(len(shingles)):
+        run = np.uint32(0)
+        for place in range(SHINGLE_WORDS):
+            run = np.uint32(run + np.uint32(words[at + place]) * _PLACES[place])
+        shingles[at] = run ^ run >> np.uint32(15)
 
 
 @kernel
 def _lower(shingles: Array, signature: Array) -> None:
-    for number in range(HASHES):
-        factor, term, least = _FACTORS[number], _TERMS[number], signature[number]
+    """Two hash functions share a pass, which halves the cost of starting and ending one."""
+    for one in range(0, HASHES, 2):
+        least, next_least = signature[one], signature[one + 1]
         for at in range(len(shingles)):
-            least = min(least, np.uint32(shingles[at] * factor + term))
-        signature[number] = least
+            least = min(least, np.uint32(shingles[at] * _FACTORS[one] + _TERMS[one]))
+            next_least = min(next_least, np.uint32(shingles[at] * _FACTORS[one + 1] + _TERMS[one + 1]))
+        signature[one], signature[one + 1] = least, next_least
 
 
 @kernel

@@ -10,11 +10,13 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from maskmill.corpus.formats.choices import Choice
+from maskmill.data.manifest import WORK_FOLDER
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase
+from maskmill.specs.cleaning import PART_NAME, RECORD
 from maskmill.specs.data import CorpusSettings
-from maskmill.storage import absolute
+from maskmill.storage import absolute, folder_at
 from maskmill.storage.folder import is_url
 from maskmill.storage.listing import expand_unchecked, expand_url, readable
 from maskmill_pipeline.corpus.sidecars import ARCHIVE_NAME, paperwork_among, sidecars_among
@@ -68,6 +70,7 @@ def find_inputs(
     named = {name: sieve.files_of(name, name in held_out) for name in (*held_out, *train)}
     sidecars = sidecars_among({path for paths in named.values() for path in paths})
     sieve.report(sidecars, listener)
+    _refuse_unfinished_cleaning(path for paths in named.values() for path in paths)
     for names in filter(None, (train, held_out)):
         if not any(named[name] for name in names):
             raise InputError(Phrase("{}: {exclude} leaves no file.", ", ".join(names[:3])), "Narrow its patterns.")
@@ -87,6 +90,13 @@ def find_inputs(
             Phrase("{}: every file is also an {eval_input}.", ", ".join(train)), "Leave some for training."
         )
     return found["train"] + found["eval"]
+
+
+def _refuse_unfinished_cleaning(paths: Iterable[str]) -> None:
+    parts = (path.rpartition("/") for path in paths)
+    for folder in map(folder_at, {parent for parent, _, name in parts if PART_NAME.fullmatch(name)}):
+        if folder.exists(WORK_FOLDER) and not folder.exists(RECORD):
+            raise InputError(f"{folder} is not finished.", "Wait for it, or run the same `maskmill clean` again.")
 
 
 class _Sieve:

@@ -30,7 +30,6 @@ class Workload:
     inputs: Sequence[str]
     # Returns a function that reports the progress that remote workers' files show.
     onlooker: Callable[[Any, Listener], Callable[[], None]]
-    libraries: Sequence[str] = ()  # What its workers need besides Beam and the libraries that we always install.
 
     @property
     def width(self) -> int:

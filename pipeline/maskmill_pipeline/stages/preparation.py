@@ -2,11 +2,9 @@
 
 import uuid
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
 
 from maskmill import __version__
 from maskmill.data.fit import needs_word_marks
-from maskmill.specs import Spec
 from maskmill.specs.data import CorpusSettings, ExampleSettings, PrepareSpec
 from maskmill.specs.runners import RunnerSettings
 from maskmill.storage import absolute
@@ -19,8 +17,6 @@ from maskmill_pipeline.stages.folders import Folders
 from maskmill_pipeline.stages.plan import PlanSettings
 from maskmill_pipeline.stages.scan import PairRules, ScanSettings
 from maskmill_pipeline.tokenizing.documents import Coding, LinePolicy
-
-_Group = TypeVar("_Group", bound=Spec)
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ def resolve(
     spec: PrepareSpec, tokenizer: Tokenizer, algorithm_version: int, workers: int, unit_size: int, input_bytes: int
 ) -> Preparation:
     """Decide all that follows from the spec and the tokenizer."""
-    examples, has_repeats = _part_of(spec, ExampleSettings), spec.repeat_weight != 1
+    examples, has_repeats = spec.part(ExampleSettings), spec.repeat_weight != 1
     coding = Coding(tokenizer.vocab_size, needs_word_marks(spec, tokenizer) or has_repeats)
     lines = LinePolicy.of(spec, tokenizer, algorithm_version)
     window = (spec.max_seq_length - 2) * (tokenizer.kmer_size or 0) if spec.traits.tiles_kmers else 0
@@ -61,19 +57,14 @@ def resolve(
     pairs = PairRules(spec.max_seq_length, spec.split_sentences) if spec.traits.has_pairs else None
     return Preparation(
         folders=Folders(absolute(spec.out) if spec.is_distributed else spec.out, spec.is_distributed),
-        scan=ScanSettings(_part_of(spec, CorpusSettings), purpose, spec.is_grouped, pairs),
+        scan=ScanSettings(spec.part(CorpusSettings), purpose, spec.is_grouped, pairs),
         plan=PlanSettings(examples, tokenizer.info, coding, lines, algorithm_version, spec.max_skipped),
         exchange=ExchangeSettings(coding, lines, spec.seed, spec.dedup, spec.is_grouped),
         examples=examples,
-        runner=_part_of(spec, RunnerSettings),
+        runner=spec.part(RunnerSettings),
         held_out_inputs=spec.eval_input,
         spills=spec.spills,
         workers=workers,
         unit_size=unit_size,
         input_bytes=input_bytes,
     )
-
-
-def _part_of(spec: Spec, group: type[_Group]) -> _Group:
-    """Return one group of a spec's settings. They are valid already, and their recipe's defaults are filled in."""
-    return cast(_Group, group.model_construct(**{name: getattr(spec, name) for name in group.model_fields}))

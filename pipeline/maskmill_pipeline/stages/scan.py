@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from maskmill.corpus.faults import Losses
+from maskmill.corpus.faults import Faults, Losses
 from maskmill.corpus.formats.choices import Choice
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.specs.data import CorpusSettings
@@ -31,6 +31,7 @@ _MODULUS = 1 << 64
 _BYTES_A_TOKEN = 5
 _READERS = 16
 _SLICE_BYTES = 2 << 20
+Stored = TypeVar("Stored")
 
 
 class PairRules(NamedTuple):
@@ -132,21 +133,32 @@ def scan(
             writer.flush()
         return writer
 
-    reader = settings.reader(unit.choice)
-    writer = store(reader, unit.spans, advance)
-    if damaged := reader.faults.damaged:  # Some of their text has been stored, so the unit is read again.
-        reader = settings.reader(unit.choice)
-        for span in unit.spans:
-            if span.path in damaged:
-                reader.faults.losses.seen["file bytes"] += span.end
-                reader.faults.lose_file(span.path, span.end, damaged[span.path])
-        writer = store(reader, [span for span in unit.spans if span.path not in damaged], lambda _: None)
-    scanned = ScannedUnit(unit.source, writer.tally, writer.chunks, +reader.faults.counts, reader.faults.losses)
+    writer, faults = read_sound_files(lambda: settings.reader(unit.choice), unit, store, advance)
+    scanned = ScannedUnit(unit.source, writer.tally, writer.chunks, +faults.counts, faults.losses)
     split = "train" if unit.source < len(settings.corpus.inputs) else "eval"
     lowest = {split: writer.documents, "groups": writer.groups}
     arrays = {f"{side} {part}": values for side, own in lowest.items() for part, values in vars(own).items()}
     with scratch.writer(name) as file:
         np.savez(file, split=np.frombuffer(_SCANNED_UNIT.dump_json(scanned), np.uint8), **arrays)
+
+
+def read_sound_files(
+    new_reader: Callable[[], Reader],
+    unit: WorkUnit,
+    store: Callable[[Reader, Sequence[Span], Callable[[int], None]], Stored],
+    advance: Callable[[int], None],
+) -> tuple[Stored, Faults]:
+    """Have `store` read a unit, and again without any files that prove damaged after some of their text has come."""
+    reader = new_reader()
+    stored = store(reader, unit.spans, advance)
+    if damaged := reader.faults.damaged:
+        reader = new_reader()
+        for span in unit.spans:
+            if span.path in damaged:
+                reader.faults.losses.seen["file bytes"] += span.end
+                reader.faults.lose_file(span.path, span.end, damaged[span.path])
+        stored = store(reader, [span for span in unit.spans if span.path not in damaged], lambda _: None)
+    return stored, reader.faults
 
 
 def _census_name(index: int) -> str:

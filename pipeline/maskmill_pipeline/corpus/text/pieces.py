@@ -64,7 +64,7 @@ class PieceCutter:
 
 
 @kernel
-def _hash(data: Array, start: Any, end: Any, seed: Any) -> Any:
+def hash_bytes(data: Array, start: Any, end: Any, seed: Any) -> Any:
     """Return a 64-bit hash of `data[start:end]` (uint8) that goes on from `seed`."""
     value = mix(seed + np.uint64(end - start))
     while start + 8 <= end:
@@ -109,7 +109,7 @@ def _cut(
         if not last:
             end = _cut_point(data, start)
         state["bytes"], state["last"], state["group"] = end - start, last or as_documents, groups[document]
-        state["hash"] = _hash(data, start, end, state["hash"])
+        state["hash"] = hash_bytes(data, start, end, state["hash"])
         state["document_bytes"] += end - start
         table[count] = state
         state["index"] += 1

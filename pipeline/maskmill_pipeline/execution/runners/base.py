@@ -10,6 +10,10 @@ class Runner:
     def __init__(self, workload: Workload, channel: Channel) -> None:
         self.workload, self.channel = workload, channel
 
+    @staticmethod
+    def load() -> None:
+        """Load what the runner's own module does not, while the command is still doing its checks."""
+
     def run(self) -> None:
         raise NotImplementedError
 

@@ -8,18 +8,17 @@ import importlib
 import sys
 from typing import Any
 
-from maskmill.system.children import Channel
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.execution.workload import Workload
 from maskmill_pipeline.stages.reporting import Reporter
 
 # Beam loads these for connectors wherever they are installed, which takes as long as loading Beam itself.
 _UNUSED_BY_US = ("pandas", "pymongo", "google.auth", "google.api_core", "google.cloud", "boto3", "botocore", "dill")
+_UNUSED_CONNECTOR = "apache_beam.io.gcp.bigquery"
 
 
 def import_beam_alone() -> None:
     """Import Beam with the libraries of its connectors hidden from it."""
-    hidden = [name for name in _UNUSED_BY_US if name not in sys.modules]
+    hidden = [name for name in (*_UNUSED_BY_US, _UNUSED_CONNECTOR) if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         importlib.import_module("apache_beam")
@@ -40,15 +39,15 @@ def new_pipeline(workers: int) -> Any:
 
 
 class Direct(Runner):
-    """Builds the graph when it is made, so that this overlaps with the command's checks."""
-
-    def __init__(self, workload: Workload, channel: Channel) -> None:
+    @staticmethod
+    def load() -> None:
         import_beam_alone()
-        from maskmill_pipeline.execution.graph import build_graph
-
-        super().__init__(workload, channel)
-        self._pipeline = new_pipeline(workload.workers)
-        build_graph(self._pipeline, workload, Reporter(channel.send, channel.fail))
+        sys.modules["IPython"] = None  # type: ignore[assignment]  # Beam would load it to name each step.
+        new_pipeline(1)
 
     def run(self) -> None:
-        self._pipeline.run().wait_until_finish()
+        from maskmill_pipeline.execution.graph import build_graph
+
+        pipeline = new_pipeline(self.workload.workers)
+        build_graph(pipeline, self.workload, Reporter(self.channel.send, self.channel.fail))
+        pipeline.run().wait_until_finish()

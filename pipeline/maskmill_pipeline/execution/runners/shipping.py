@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import zipfile
-from importlib.metadata import requires, version
+from importlib.metadata import distributions, requires, version
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -25,7 +25,7 @@ def shipping_options(workload: Workload, folder: Path) -> dict[str, str]:
     schemes = {
         plain_url(name).partition(":")[0] for name in (*workload.inputs, workload.folders.location) if is_url(name)
     }
-    further = [*workload.libraries, *(_FILESYSTEMS[scheme] for scheme in schemes - {"hf"})]
+    further = [_FILESYSTEMS[scheme] for scheme in schemes - {"hf"}]
     return {"extra_package": str(build_wheel(folder, further))}
 
 
@@ -36,7 +36,7 @@ def _has_our_code(spec: RunnerSettings) -> bool:
 
 def build_wheel(folder: Path, further: list[str]) -> Path:
     """Write the wheel. It asks for the versions that are installed here, as another Arrow could write other bytes."""
-    needed = [each.name for each in map(Requirement, requires("maskmill") or ()) if not each.marker]
+    needed = [each.name for each in map(Requirement, requires("maskmill") or ()) if _is_for_workers(each)]
     stem = f"maskmill-{maskmill.__version__}"
     metadata = ["Metadata-Version: 2.1", "Name: maskmill", f"Version: {maskmill.__version__}"]
     metadata += [f"Requires-Dist: {name}=={version(name)}" for name in sorted({*needed, *further})]
@@ -52,6 +52,14 @@ def build_wheel(folder: Path, further: list[str]) -> Path:
         for name, content in files.items():
             wheel.writestr(name, content)
     return path
+
+
+def _is_for_workers(requirement: Requirement) -> bool:
+    """Return whether it is always needed, or is an installed library of the readers or of cleaning."""
+    if not (marker := requirement.marker):
+        return True
+    is_optional = any(marker.evaluate({"extra": extra}) for extra in ("pipeline", "documents"))
+    return is_optional and requirement.name != "apache-beam" and any(distributions(name=requirement.name))
 
 
 def _digest(content: bytes) -> str:

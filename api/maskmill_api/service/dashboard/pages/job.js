@@ -16,6 +16,8 @@ const FIGURES = {
   tokens_per_second: ["Tokens a second", count],
   data_wait_share: ["Waiting for data", percent],
   model_flops_utilisation: ["FLOPs used", percent],
+  documents_in: ["Documents read", count],
+  documents_out: ["Documents kept", count],
   vocab_size: ["Tokens in the vocabulary", count],
 };
 const MOST_LOG_LINES = 2000;
@@ -70,6 +72,11 @@ function details(job) {
   return h("div", { class: "columns" }, card("Job", facts(about)), card("Settings", facts(settings)));
 }
 
+function droppedCard({ dropped, documents_in: all }) {
+  const reasons = Object.entries(dropped).map(([reason, some]) => [reason, `${count(some)} (${percent(some / all)})`]);
+  return card("Dropped", reasons.length ? facts(reasons) : "Nothing.");
+}
+
 function addToLog(log, lines) {
   const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 20;
   for (const { time, level, message } of lines.slice(-MOST_LOG_LINES)) {
@@ -104,6 +111,7 @@ export function jobPage(root, id) {
         curves("Frozen probe", series, "score", (score) => +(100 * score).toFixed(1))));
     }
     addToLog(log, await newLogLines());
+    if (job.result?.dropped && !middle.firstChild) show(middle, droppedCard(job.result));
     if (kind.makes.includes("dataset") && job.result && !middle.firstChild) show(middle, await datasetCards(job));
   };
 }

@@ -1,0 +1,27 @@
+"""`clean`. This file loads little, so that the pipeline's process starts while the command loads the rest."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from maskmill.events import Listener, ignore
+from maskmill.specs.cleaning import CleanSpec
+from maskmill_pipeline.execution.checks import require_runnable
+from maskmill_pipeline.execution.supervisor import runner_process
+
+if TYPE_CHECKING:
+    from maskmill_pipeline.cleaning.command.result import CleanResult
+
+_STEPS = "maskmill_pipeline.cleaning.stages.steps"
+
+
+def clean(spec: CleanSpec, listener: Listener = ignore) -> "CleanResult":
+    """Write a corpus without its copies and junk to `spec.out`, as Parquet.
+
+    An output that is there is left as it is, and a half-made or damaged one is finished.
+    """
+    require_runnable(spec, [*spec.inputs, spec.out])
+    with contextlib.nullcontext() if spec.dry_run else runner_process(spec.runner, _STEPS) as run:
+        from maskmill_pipeline.clean_driver import CleanDriver
+
+        driver = CleanDriver(spec, listener)
+        return driver.clean(run) if run else driver.try_sample()
