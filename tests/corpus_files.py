@@ -1,8 +1,11 @@
 """Small files in the formats that corpora come in."""
 
+import gzip
 import io
 import tarfile
 import zipfile
+
+import pyarrow as pa
 
 from maskmill.specs.data import CorpusSettings
 from maskmill_pipeline.corpus.files import find_inputs
@@ -85,3 +88,30 @@ def zip_of(files, compression=zipfile.ZIP_DEFLATED):
         for name, content in files.items():
             archive.writestr(name, content)
     return data.getvalue()
+
+
+def arrow_stream(table):
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=2)
+    return sink.getvalue().to_pybytes()
+
+
+def in_every_format():
+    """Files of one document each, which ends in its format's name, and then a draft and an image."""
+
+    def text(name):
+        return f"{SENTENCES[len(name) % 3]} It came as {name}."
+
+    return {
+        "a.arrow": arrow_stream(pa.table({"text": [text("arrow")]})),
+        "b.html": page(text("html")),
+        "c.md": f"**{text('markdown')}**",
+        "d.pdf": pdf([text("pdf")]),
+        "e.rst": f"*{text('rst')}*",
+        "f.tar.gz": tar_of({"in/a.html": page(text("tar"))}, "gz"),
+        "g.warc.gz": gzip.compress(answer(page(text("warc")))),
+        "h.zip": zip_of({"in/a.pdf": pdf([text("zip")])}),
+        "wiki_00": wiki_article(1, "Title", text("wiki")),
+        "drafts/a.txt": text("draft"),
+        "logo.png": PNG,
+    }

@@ -1,13 +1,14 @@
 """WARC and WET, WikiExtractor's output, Arrow and FASTQ."""
 
 import gzip
+import json
 
 import pyarrow as pa
 import pyarrow.feather
 import pytest
 
 from tests.corpora import documents_of, read, read_batches, read_skipping
-from tests.corpus_files import PNG, SENTENCES, answer, notices, page, warc_record, wiki_article, write
+from tests.corpus_files import PNG, SENTENCES, answer, arrow_stream, notices, page, warc_record, wiki_article, write
 from tests.refusals import refused
 
 FIRST, SECOND, THIRD = SENTENCES
@@ -81,6 +82,8 @@ def test_wikiextractors_articles_lose_their_tags_and_escapes(tmp_path):
     folder = write(tmp_path, {"AA/wiki_00": "".join(articles[:2]), "AA/wiki_01": articles[2].replace("\n", "\r\n")})
     assert read(folder) == [f"Frost\n{FIRST}\nSalt & ice, if a < b.\n", f"Bell\n{SECOND}\n"]
     assert read(folder, input_format="text")[0].startswith('<doc id="1"')
+    as_json = {"id": "1", "revid": "9", "url": "https://w.test/?curid=1", "title": "Frost", "text": "Salt &amp; ice."}
+    assert read(write(tmp_path, {"wiki_02": json.dumps(as_json)})) == ["Salt & ice.\n"]
 
 
 @pytest.mark.parametrize(
@@ -95,12 +98,6 @@ def test_a_broken_article_is_named_and_costs_no_other(tmp_path, fault, message):
     with refused(message):
         read(path := write(tmp_path, {"wiki_00": content}))
     assert read_skipping(path) == ([f"A\n{FIRST}\n", f"B\n{SECOND}\n"], {"broken_records": 1})
-
-
-def arrow_stream(table):
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-        writer.write_table(table, max_chunksize=2)
-    return sink.getvalue().to_pybytes()
 
 
 @pytest.mark.parametrize(

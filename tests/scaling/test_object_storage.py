@@ -13,12 +13,15 @@ from maskmill import PrepareSpec, TrainSpec
 from maskmill.data.remote_dataset import RemoteFiles
 from maskmill.errors import StoppedError, UnreachableError
 from maskmill.events import ignore
+from maskmill.specs.data import CorpusSettings
 from maskmill.storage import folder_at, object_store
 from maskmill.storage.heartbeat import Beat, Pulse
 from maskmill_pipeline import prepare
 from maskmill_pipeline.corpus.files import find_inputs
+from maskmill_pipeline.for_judging import sample_documents
 from maskmill_trainer import train
 from tests import stores
+from tests.corpus_files import as_bytes, in_every_format, write
 from tests.refusals import refused
 from tests.runs import QUICK, SHAPE, at_step, metrics_of, started, trained
 from tests.samples import files_of
@@ -219,3 +222,12 @@ def test_a_dataset_on_the_hub_is_read_and_never_written(reference, corpus, tmp_p
         assert "Error" not in run(tmp_path / "out")
         assert "which is only read" in run("hf://datasets/team/notes/out")
     reference.assert_same(files_of(tmp_path / "out"))
+
+
+def test_pages_and_archives_are_read_from_a_bucket_as_from_a_disk(bucket, tmp_path):
+    files = in_every_format()
+    upload({name: as_bytes(content) for name, content in files.items()}, bucket)
+    settings = {"exclude": ["drafts"], "strip_markup": True}
+    expected = sample_documents(CorpusSettings(inputs=write(tmp_path, files), **settings), "text", "out", ignore)
+    assert sample_documents(CorpusSettings(inputs=bucket, **settings), "text", "out", ignore) == expected
+    assert len(expected) == len(files) - 2

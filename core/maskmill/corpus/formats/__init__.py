@@ -24,6 +24,7 @@ from maskmill.phrases import Phrase
 # By the choices of `CorpusSettings.input_format`.
 FORMATS: dict[str, Format] = {
     "text": PlainText(),
+    "wikiextractor": WikiExtractor(),  # Before JSON, which it may be.
     "jsonl": Json(),
     "fasta": Fasta(),
     "csv": Csv(),
@@ -35,7 +36,6 @@ FORMATS: dict[str, Format] = {
     "rst": Rst(),
     "pdf": Pdf(),
     "warc": Warc(),
-    "wikiextractor": WikiExtractor(),
     "fastq": Fastq(),
 }
 _PLAIN = FORMATS["text"]

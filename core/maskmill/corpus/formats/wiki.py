@@ -1,12 +1,14 @@
-"""WikiExtractor's output: each article stands between a line with its <doc> tag and one with </doc>."""
+"""WikiExtractor's output: articles between a line with a <doc> tag and one with </doc>, or as JSON Lines."""
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from maskmill.corpus.decoding import Place
 from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
 from maskmill.corpus.formats.base import CorpusFile, Format, Request
+from maskmill.corpus.formats.json_walk import JsonWalk
 from maskmill.corpus.records import Record, Records, batched
 
 _START = re.compile(r'<doc id="(?P<id>[^"]*)"( revid="[^"]*")? url="(?P<url>[^"]*)" title="(?P<title>.*)">')
@@ -19,12 +21,23 @@ _ESCAPE = re.compile(r"&#?\w{2,8};")
 
 class WikiExtractor(Format):
     title = "WikiExtractor's output"
-    opening = r'\s*<doc id="[^"]*"( revid="[^"]*")? url="'
+    opening = r'\s*(<doc id="[^"]*"( revid="[^"]*")? url="|\{"id": "\d+", "revid": "\d*", "url": "[^"]*", "title": )'
     has_records = has_fields = True
     fixed_fields = ("id", "url", "title")
 
     def records(self, file: CorpusFile, request: Request) -> Iterator[Records]:
-        return batched(_articles(file, request), file.faults)
+        read = _json_articles if file.text.head.lstrip().startswith("{") else _articles
+        return batched(read(file, request), file.faults)
+
+
+def _json_articles(file: CorpusFile, request: Request) -> Iterator[Record]:
+    for _, article in (walk := JsonWalk(file.text)):
+        try:
+            if not isinstance(article, dict) or not isinstance(article.get("text"), str):
+                raise BrokenRecordError("the record has no 'text'")
+            yield _record(file, request, article["text"], article)
+        except BrokenRecordError as error:
+            file.faults.broken(walk, error, walk.record_size)
 
 
 def _articles(file: CorpusFile, request: Request) -> Iterator[Record]:
@@ -35,7 +48,7 @@ def _articles(file: CorpusFile, request: Request) -> Iterator[Record]:
         if following or bare == "</doc>":
             try:
                 if start and not following:
-                    yield request.record(file.name, _text_of(lines, start["title"]), start.groupdict())
+                    yield _record(file, request, "\n".join(lines), start.groupdict())
                 elif start or lines:
                     raise BrokenRecordError(_fault(start))
             except BrokenRecordError as error:
@@ -54,8 +67,13 @@ def _fault(start: re.Match[str] | None) -> str:
     return "the article has no </doc>" if start else "the text has no <doc> above it"
 
 
-def _text_of(lines: list[str], title: str) -> str:
-    """Return an article's text, or nothing for a redirect, which has only its title."""
-    text = _ESCAPE.sub(lambda found: html.unescape(found[0]), "\n".join(lines))
-    text = _LEFTOVERS.sub("", text).strip()
-    return "" if text in (title, html.unescape(title)) else text
+def _record(file: CorpusFile, request: Request, text: str, fields: Mapping[str, Any]) -> Record:
+    """Return an article without escapes and leftovers. A redirect has only its title, and so counts as empty."""
+    values = {name: _unescaped(str(fields.get(name, ""))) for name in WikiExtractor.fixed_fields}
+    text = _LEFTOVERS.sub("", _unescaped(text)).strip()
+    return request.record(file.name, "" if text == values["title"] else text, values)
+
+
+def _unescaped(text: str) -> str:
+    """Undo only escapes that end in a semicolon, as `html.unescape` would also change an address's "&copy=1"."""
+    return _ESCAPE.sub(lambda found: html.unescape(found[0]), text)
