@@ -26,6 +26,7 @@ from maskmill.tokenizer.info import TokenizerInfo
 from maskmill_pipeline import advice
 from maskmill_pipeline.corpus.files import Input
 from maskmill_pipeline.corpus.text.pieces import PIECE, Pieces
+from maskmill_pipeline.preflight.near_copies import near_copy_warnings
 from maskmill_pipeline.preflight.round_trip import check_round_trip
 from maskmill_pipeline.preflight.sampling import Sample, take_sample
 from maskmill_pipeline.preflight.trial import Trial
@@ -98,6 +99,10 @@ def check_sample(
     bucket = exchange.open_bucket(coding, [block])
     rows, size, build_seconds = _trial_pass(trial, bucket)
     warnings += _text_warnings(spec, trial, pieces, bucket)
+    if spec.traits.alphabet == "text" and (spec.eval_input or spec.eval_fraction != 0):
+        given = [item for item in inputs if item.split == "eval"]
+        held_out = take_sample(given, [preparation.scan.reader(item.choice) for item in given]) if given else None
+        warnings += near_copy_warnings(spec, sample, held_out)
 
     dataset_bytes = size * scale * spec.dupe_factor
     spill_bytes = len(block) * scale

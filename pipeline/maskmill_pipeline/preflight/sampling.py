@@ -43,7 +43,7 @@ def take_sample(inputs: Sequence[Input], readers: Sequence[Reader]) -> Sample:
     starts = list(itertools.accumulate((size for _, size in files), initial=0))
     sample, total = Sample(), starts[-1]
     if total <= WINDOWS * WINDOW_BYTES and len(files) <= WINDOWS * _MOST_FILES_A_WINDOW:
-        spans = [Span(path, 0, size, whole=True) for path, size in files]
+        spans = [Span(path, 0, size, True, number) for number, (path, size) in enumerate(files)]
         sample.text_bytes = total * _read(sample, reader_of, spans, WINDOWS)
         sample.is_whole = sum(len(part.text) for part in sample.parts) == round(sample.text_bytes)
         return sample
@@ -58,12 +58,12 @@ def take_sample(inputs: Sequence[Input], readers: Sequence[Reader]) -> Sample:
         path, size = files[index]
         if size <= WINDOW_BYTES:
             stop = min(bisect.bisect(starts, starts[index] + WINDOW_BYTES) - 1, index + _MOST_FILES_A_WINDOW)
-            spans = [Span(other, 0, length, whole=True) for other, length in files[index:stop]]
+            spans = [Span(other, 0, length, True, at) for at, (other, length) in enumerate(files[index:stop], index)]
         elif reader_of[path].can_start_anywhere(path):
             firsts = (min(place, size - WINDOW_BYTES) for place in places)
-            spans = [Span(path, first, first + WINDOW_BYTES, whole=False) for first in firsts]
+            spans = [Span(path, first, first + WINDOW_BYTES, False, index) for first in firsts]
         else:
-            spans = [Span(path, 0, size, whole=True)]
+            spans = [Span(path, 0, size, True, index)]
         sample.text_bytes += total * len(places) / WINDOWS * _read(sample, reader_of, spans, len(places))
     return sample
 
