@@ -41,8 +41,12 @@ _MARKUP_FIXES = {
     "HTML or XML tags": Phrase(
         "If each file is a page, pass {input_format}; else extract the text first", input_format="html"
     ),
-    "Markdown links": Phrase("If the files are Markdown, pass {strip_markup}", strip_markup=True),
-    "reStructuredText's markup": Phrase("If the files are that, pass {strip_markup}", strip_markup=True),
+    "Markdown links": Phrase(
+        "If the files are .md, pass {strip_markup}; else extract the text first", strip_markup=True
+    ),
+    "reStructuredText's markup": Phrase(
+        "If the files are .rst, pass {strip_markup}; else extract the text first", strip_markup=True
+    ),
     "JSON": Phrase("If the files are JSON Lines, pass {input_format}", input_format="jsonl"),
 }
 

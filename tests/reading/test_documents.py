@@ -48,6 +48,7 @@ def test_a_page_in_an_undeclared_encoding_is_refused_with_its_line(tmp_path):
     ("name", "make", "message"),
     [
         ("a.html", lambda: "<div></span>" * 200_000, "nested deeper than the limit of 1,000"),
+        ("a.html", lambda: "<div/>" * 200_000, "nested deeper than the limit of 1,000"),
         ("a.html.gz", lambda: gzip.compress(b"<p>word " * 3_000_000, 1), "over the limit of 16 MiB for HTML"),
         ("a.md", lambda: "word " * 1_000_000, "over the limit of 4 MiB for Markdown"),
         ("a.rst", lambda: "".join(f"{' ' * depth}a\n\n" for depth in range(200)), "docutils cannot parse it"),
@@ -77,7 +78,7 @@ def test_a_character_that_stands_alone_between_tags_is_kept(tmp_path):
 
 
 def test_many_tags_that_are_closed_or_need_no_end_are_not_deep(tmp_path):
-    content = page(*[f"<b>{FIRST}</b><br><a name=x><svg><path/></svg>"] * 1200).replace("</p>", "")
+    content = page(*[f"<b>{FIRST}</b><br><a name=x><svg><path/></svg><font>"] * 1200)
     assert read(write(tmp_path, {"a.html": content})) == [f"{FIRST}\n" * 1200]
 
 

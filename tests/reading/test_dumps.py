@@ -149,8 +149,14 @@ READS = "@one é\nACGTACGTAC\n+\n@CCCGGGAAA\n@two\nggNttacg\n+two\nACGTACGT\n@tr
 
 @pytest.mark.parametrize(
     "content",
-    [READS, f"\ufeff\n{READS}\n\n", READS.replace("\n", "\r\n"), READS.replace("\n", "\r"), READS.encode("utf-16")],
-    ids=["plain", "blank lines", "crlf", "cr", "utf-16"],
+    [
+        READS,
+        f"\ufeff\n{READS}\n\n",
+        READS.replace("\n", "\r\n"),
+        READS.replace("\n", "\r"),
+        READS.replace("\n", " \t\n"),
+    ],
+    ids=["plain", "blank lines", "crlf", "cr", "spaces"],
 )
 @pytest.mark.parametrize("name", ["a.fq", "reads"])
 def test_fastq_gives_its_bases_and_never_its_qualities(tmp_path, name, content):

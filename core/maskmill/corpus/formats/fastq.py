@@ -51,7 +51,7 @@ class _Reads:
             self._file.faults.lose("bytes", stream.tell() + sum(map(len, blocks)) - sound_bytes, cause)
 
     def _blocks(self) -> Iterator[bytes]:
-        """Yield the file with LF as its line ends, and without the blank lines around it."""
+        """Yield the file with LF as its line ends, without spaces before those, and without the blank lines around it."""
         has_line_feeds, gap, last = "\n" in self._file.text.head, b"", b""
         for block in self._file.text.blocks():
             self._bytes_since_read += len(block)
@@ -59,6 +59,8 @@ class _Reads:
                 raise too_large(Place(self._file.text, 4 * self._count))
             block = gap + block.replace(b"\r", b"" if has_line_feeds else b"\n").translate(_TO_ASCII)
             block = block if last else block.lstrip()
+            if b" \n" in block or b"\t\n" in block:
+                block = b"\n".join(line.rstrip() for line in block.split(b"\n")[:-1]) + block[block.rindex(b"\n") :]
             content = block.rstrip(b"\n\t \x1a")
             gap, last = block[len(content) :], (last + content[-3:])[-3:]
             yield content

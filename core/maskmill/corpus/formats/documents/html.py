@@ -17,11 +17,10 @@ _NAVIGATION = (
     ".navheader, .navfooter, .docnav, .toc, .toctree-wrapper, .headerlink, .sphinxsidebar, .nav-panel, "
     ".mw-editsection, sup.reference, .navbox, .printfooter, .catlinks"
 )
-_TAG = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][\w:-]*+)[^<>]*+(?<!/)>)")
-# Elements that have no end tag, or that the next of their kind ends.
-_NEVER_NESTED = re.compile(
-    r"a|area|base|br|col|d[dt]|embed|hr|img|input|li|link|meta|option|p|param|source|t[dhr]|wbr"
-)
+_TAG = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][\w:-]*+)([^<>]*+)>)")
+_EMPTY = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "wbr"}
+_ENDED_BY_THE_NEXT = {"a", "dd", "dt", "li", "option", "p", "td", "th", "tr"}
+_BLOCKS = {"article", "aside", "blockquote", "center", "div", "dl", "nav", "ol", "section", "table", "ul"}
 _LIST_TAG, _TAG_OR_SPACE = re.compile(r"(?i)<(/?)ul(?=[\s>])"), re.compile(r"<[^<>]*+>?|\s+")
 _LINK = re.compile(r"(?is)<a\s.*?(</a\s*>|\Z)")
 # Resiliparse takes any character of three bytes that stands alone between two tags for an icon, and drops it: a curly
@@ -93,13 +92,25 @@ def _text_size(markup: str) -> int:
 
 
 def _require_shallow(page: str) -> None:
-    """Refuse a page whose tags nest without end, as parsing takes time by the square of the depth."""
+    """Refuse a page whose tags nest without end, as parsing takes time by the square of the depth.
+
+    It follows a browser roughly: a block's end also ends what was left open in it, and `<div/>` only opens.
+    """
     if page.count("<") <= DEPTH_LIMIT:
         return
-    still_open, depth = Counter[str](), 0
-    for found in _TAG.finditer(page):
-        if not _NEVER_NESTED.fullmatch(name := (found[3] or "p").lower()) and (not found[2] or still_open[name]):
-            step = -1 if found[2] else 1
-            still_open[name] += step
-            if (depth := depth + step) > DEPTH_LIMIT:
+    stack, is_open = list[str](), Counter[str]()
+    for _, is_end, name, rest in _TAG.findall(page):
+        if not (name := name.lower()) or name in _EMPTY:
+            continue
+        if name in _ENDED_BY_THE_NEXT:
+            while is_end and name != "a" and stack and stack[-1] not in _BLOCKS:
+                is_open[stack.pop()] -= 1
+        elif not is_end and (name in _BLOCKS or not rest.endswith("/")):
+            stack.append(name)
+            is_open[name] += 1
+            if len(stack) > DEPTH_LIMIT:
                 raise BrokenRecordError(f"its tags are nested deeper than the limit of {DEPTH_LIMIT:,}")
+        elif is_end and is_open[name] and (name in _BLOCKS or stack[-1] not in _BLOCKS):
+            while (ended := stack.pop()) != name:
+                is_open[ended] -= 1
+            is_open[name] -= 1
