@@ -35,6 +35,12 @@ def test_a_crawl_gives_its_pages_and_counts_the_other_answers(tmp_path, pack):
     assert (documents_of(batches), counts) == (DOCUMENTS, {"answers_without_a_page": 3})
 
 
+def test_a_page_with_an_unknown_character_set_is_decoded_by_what_it_declares(tmp_path):
+    body = page(SECOND, head='<meta charset="latin1">').encode("cp1252")
+    path = write(tmp_path, {"a.warc": answer(body, "Content-Type: text/html; charset=iso-9592-1")})
+    assert read(path) == DOCUMENTS[1:2]
+
+
 def test_wet_gives_its_texts_and_its_headers_only_as_plain_text(tmp_path):
     records = [warc_record(f"{text}\n\n{text}", "conversion", "text/plain") for text in SENTENCES]
     path = write(tmp_path, {"a.warc.wet": b"".join([CRAWL[0], *records])})

@@ -30,9 +30,9 @@ def read_records(path: str, settings: TaskSettings, likely_fields: Collection[st
             return WholeRecords(list(_sentences(file)), CONLL)
         if not found.magic and not file.text.head.strip():
             raise InputError(f"{path} is empty.", "Give a file of labelled rows.")
-        if not found.has_fields and "\t" in file.text.head:
+        if not found.has_records and "\t" in file.text.head:
             found = FORMATS["tsv"]
-        if not found.has_fields:
+        if not found.has_fields or found.fixed_fields:
             raise InputError(
                 f"{path} is read as {found.title}, which has no labels.",
                 Phrase("Give a table, JSON Lines, Parquet or CoNLL, or say which it is with {input_format}."),

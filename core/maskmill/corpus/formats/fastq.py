@@ -51,7 +51,7 @@ class _Reads:
             self._file.faults.lose("bytes", stream.tell() + sum(map(len, blocks)) - sound_bytes, cause)
 
     def _blocks(self) -> Iterator[bytes]:
-        """Yield the file with LF as its line ends, without spaces before those, and without the blank lines around it."""
+        """Yield the file with bare LFs as its line ends, and without the blank lines around it."""
         has_line_feeds, gap, last = "\n" in self._file.text.head, b"", b""
         for block in self._file.text.blocks():
             self._bytes_since_read += len(block)

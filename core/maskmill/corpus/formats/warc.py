@@ -7,7 +7,7 @@ from typing import Any
 from maskmill.corpus.decoding import is_utf8
 from maskmill.corpus.faults import BrokenRecordError, Faults
 from maskmill.corpus.formats.base import CorpusFile, Format, Request
-from maskmill.corpus.formats.documents.html import PAGE_LIMIT, declared_encoding, main_text
+from maskmill.corpus.formats.documents.html import PAGE_LIMIT, browsers_codec, declared_encoding, main_text
 from maskmill.corpus.records import Record, Records, batched
 from maskmill.corpus.unpacking import BlockStream, is_damage
 
@@ -93,4 +93,5 @@ def _decoded(body: bytes, charset: str | None) -> str:
 
     if is_utf8(body):
         return body.decode("utf-8-sig", "ignore")
-    return bytes_to_str(body, charset or declared_encoding(body) or detect_encoding(body) or "utf-8")
+    encoding = browsers_codec(charset) or declared_encoding(body) or browsers_codec(detect_encoding(body))
+    return bytes_to_str(body, encoding or "utf-8")

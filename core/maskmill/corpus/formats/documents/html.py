@@ -1,5 +1,6 @@
 """The main content of an HTML page, as Resiliparse finds it."""
 
+import codecs
 import io
 import re
 from collections import Counter
@@ -53,12 +54,20 @@ def _start_of(file: CorpusFile) -> bytes:
 
 
 def declared_encoding(page: bytes) -> str | None:
-    """Return the encoding that a page states in its head, as browsers take it, unless that is one of Unicode's."""
+    """Return the encoding that a page states in its head, unless that is one of Unicode's."""
+    found = _CHARSET.search(page, 0, 1 << 13)
+    encoding = browsers_codec(found[1].decode() if found else None)
+    return encoding if encoding and not encoding.startswith("utf") else None
+
+
+def browsers_codec(label: str | None) -> str | None:
+    """Return the codec that browsers use for this name, such as cp1252 for latin1, if there is one."""
     from resiliparse.parse.encoding import map_encoding_to_html5
 
-    found = _CHARSET.search(page, 0, 1 << 13)
-    encoding = found and map_encoding_to_html5(found[1].decode(), fallback_utf8=False)
-    return encoding if encoding and not encoding.startswith("utf") else None
+    try:
+        return codecs.lookup(map_encoding_to_html5(label or "", fallback_utf8=False) or "").name
+    except LookupError:
+        return None
 
 
 def main_text(page: str) -> str:
