@@ -1,5 +1,6 @@
 """`clean`: refuse what can be refused at once, run the pipeline or try it on a sample, and clean up after it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,11 +42,11 @@ _URL = "url"
 class CleanDriver:
     """The part of a cleaning that runs in the command's own process."""
 
-    def __init__(self, spec: CleanSpec, listener: Listener) -> None:
+    def __init__(self, spec: CleanSpec, listener: Listener, held_out: Sequence[str]) -> None:
         if spec.language:
             language.require_known(spec.language)
         self._spec, self._listener = spec, listener
-        self._inputs = find_inputs(spec.inputs, [], spec.out, listener, spec)
+        self._inputs = find_inputs(spec.inputs, held_out, spec.out, listener, spec)[: len(spec.inputs)]
         self._test_sets = find_test_sets(spec, listener)
         require_apart(spec.out, [*self._inputs, *self._test_sets])
         self._folders = Folders(absolute(spec.out) if spec.is_distributed else spec.out, spec.is_distributed)

@@ -19,9 +19,14 @@ def clean(spec: CleanSpec, listener: Listener = ignore) -> "CleanResult":
 
     An output that is there is left as it is, and a half-made or damaged one is finished.
     """
+    return clean_apart_from(spec, [], listener)
+
+
+def clean_apart_from(spec: CleanSpec, held_out: list[str], listener: Listener) -> "CleanResult":
+    """Do as `clean`, without those of the corpus's files that `held_out` names too."""
     require_runnable(spec, [*spec.inputs, spec.out])
     with contextlib.nullcontext() if spec.dry_run else runner_process(spec.runner, _STEPS) as run:
         from maskmill_pipeline.clean_driver import CleanDriver
 
-        driver = CleanDriver(spec, listener)
+        driver = CleanDriver(spec, listener, held_out)
         return driver.clean(run) if run else driver.try_sample()

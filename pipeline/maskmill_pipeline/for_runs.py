@@ -12,7 +12,7 @@ from maskmill.specs.data import CorpusSettings, PrepareSpec
 from maskmill.specs.recipes import Alphabet
 from maskmill.storage import folder_at
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.cleaner import clean
+from maskmill_pipeline.cleaner import clean_apart_from
 from maskmill_pipeline.cleaning.command.existing import protected_record
 from maskmill_pipeline.cleaning.command.result import CleanResult
 from maskmill_pipeline.corpus.files import INPUT_LIST, Input, find_inputs
@@ -28,15 +28,15 @@ def corpus_alphabet(settings: CorpusSettings, out: str) -> Alphabet:
     return alphabet_of(find_inputs(settings.inputs, [], out, ignore, settings), settings)
 
 
-def clean_or_keep(spec: CleanSpec, has_dataset: bool, listener: Listener) -> CleanResult:
+def clean_or_keep(spec: CleanSpec, held_out: list[str], has_dataset: bool, listener: Listener) -> CleanResult:
     """Clean a run's text. A run that has its dataset keeps the clean text, with a warning, if the files are gone."""
     try:
-        find_inputs([*spec.inputs, *spec.decontaminate], [], spec.out, ignore, spec)
+        find_inputs([*spec.inputs, *spec.decontaminate, *held_out], [], spec.out, ignore, spec)
     except InputError as error:
         if has_dataset and (record := protected_record(folder_at(spec.out), spec.deciding_settings)):
             listener(Notice(Phrase("The run keeps its clean text, {}. {}", spec.out, error.cause), warning=True))
             return CleanResult.of(record, spec.out)
-    return clean(spec, listener)
+    return clean_apart_from(spec, held_out, listener)
 
 
 def resume_dataset(spec: PrepareSpec, listener: Listener) -> Manifest:

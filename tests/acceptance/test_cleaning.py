@@ -86,22 +86,26 @@ def english_documents(data):
 
 
 def test_the_filters_agree_with_datatroves(data, tmp_path):
+    """The documents on which they differ are left in differences.jsonl."""
+    documents, are_equal, differing = 0, [], []
     for name, texts in english_documents(data).items():
-        corpus = write_records(tmp_path / f"{name}.jsonl", [text.strip() for text in texts])
+        corpus = write_records(tmp_path / f"{name}.jsonl", texts := [text.strip() for text in texts])
         cleaned(out := tmp_path / name, corpus, filters="web", duplicates="keep", keep_dropped=True)
         ours = sorted(rows_of(out) + rows_of(out / "_dropped"), key=lambda row: row["document_number"])
-        verdicts = list(zip(ours, ask_peers("verdicts", corpus), strict=True))
-        differences = Counter(
-            (row.get("drop_reason"), theirs["reason"])
-            for row, theirs in verdicts
-            if bool(row.get("drop_reason")) != bool(theirs["reason"])
-        )
-        both_keep = [
-            row["text"] == theirs["text"] for row, theirs in verdicts if theirs["text"] and "drop_reason" not in row
-        ]
-        print(name, len(texts), f"both keep {len(both_keep)}, with the same text {sum(both_keep)}", dict(differences))
-        assert differences.total() <= 0.02 * len(texts)
-        assert sum(both_keep) >= 0.98 * len(both_keep) > 0
+        verdicts = Counter()
+        for text, row, theirs in zip(texts, ours, ask_peers("verdicts", corpus), strict=True):
+            reasons = row.get("drop_reason"), theirs["reason"]
+            verdicts["both drop" if all(reasons) else reasons if any(reasons) else "both keep"] += 1
+            if not any(reasons):
+                are_equal.append(row["text"] == theirs["text"])
+            elif not all(reasons):
+                differing.append((text, reasons))
+        documents += len(texts)
+        print(name, len(texts), dict(verdicts))
+    write_records(tmp_path / "differences.jsonl", [text for text, _ in differing], why=[why for _, why in differing])
+    print(f"{len(differing)} of {documents} differ; {sum(are_equal)} of {len(are_equal)} texts equal")
+    assert len(differing) <= 0.02 * documents
+    assert sum(are_equal) >= 0.98 * len(are_equal) > 1000
 
 
 @pytest.mark.parametrize("locale", ["de-DE", "ru-RU", "zh-CN", "ja-JP", "ar-MA"])

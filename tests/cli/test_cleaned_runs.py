@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,16 +34,17 @@ RUN = [
 
 
 def test_a_run_trains_on_clean_text_and_keeps_it_when_the_files_are_gone(cli):
+    Path("text").mkdir()
     for name, texts in (("train.csv", mixed_pages(40)), ("held.csv", [page(100), page(100), page(101), page(102)])):
-        Path(name).write_text("title,body\n" + "".join(f'"A title","{text}"\n' for text in texts))
-    command = ["run", "train.csv", "--eval-input", "held.csv", "--text-field", "body", "--out", "run", *RUN]
+        Path("text", name).write_text("title,body\n" + "".join(f'"A title","{text}"\n' for text in texts))
+    command = ["run", "text", "--eval-input", "text/held.csv", "--text-field", "body", "--out", "run", *RUN]
     assert "--mask-pii has no effect without --clean" in cli(*command, "--mask-pii").err
     first = cli(*command, "--clean", "--mask-pii")
     kept = rows_of(Path("run/clean"))
     assert [source["documents"] for source in first.json["dataset"]["sources"]] == [len(kept), 4]
     assert (len(kept) < 30, f"kept {len(kept)} of 40" in first.err, "office@" in str(kept)) == (True, True, False)
     assert "cleaned with --mask-pii" in cli(*command, "--clean").err
-    Path("train.csv").unlink()
+    shutil.rmtree("text")
     again = cli(*command, "--clean", "--mask-pii")
     assert (again.json["dataset"], "keeps its clean text" in again.err) == (first.json["dataset"], True)
 

@@ -62,6 +62,16 @@ def test_the_first_copy_stays_and_each_drop_has_its_place_and_reason(cli):
     assert cleaned("all", "a.jsonl", "b.txt.gz", duplicates="keep").documents_out == 68
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.parquet"])
+def test_rows_are_counted_from_a_files_start_although_several_workers_share_it(name):
+    texts = list(map(page, range(120)))
+    Path("a.txt").write_text("\n\n".join(texts))
+    pq.write_table(pa.table({"text": texts}), "a.parquet", row_group_size=25, compression="none")
+    cleaned("out", name)
+    assert [(row["source_row"], row["text"]) for row in rows_of(Path("out"))] == list(enumerate(texts, 1))
+    assert len(list(Path("out").glob("part-*"))) > 3
+
+
 def test_a_chain_of_near_copies_is_one_cluster_although_its_ends_differ():
     items = words(random.Random(0), 400)
     chain = [" ".join(items[start : start + 200]) for start in range(0, 200, 4)]
@@ -148,6 +158,7 @@ def test_an_interrupted_cleaning_goes_on_to_the_same_bytes_and_reads_nothing_twi
         if calls == 39:
             with refused("out is not finished.*same `maskmill clean`"):
                 make("out")
+            Path("out/part-000000.parquet").unlink()
         cleaned("out", pages, **ALL_STEPS, workers=3)
     assert (files_of(Path("out")), reading.call_count) == (files_of(Path("whole")), 2 * units)
 

@@ -4,8 +4,9 @@ import pytest
 
 from maskmill_pipeline import clean_driver
 from tests.cleaning import cleaned, mixed_pages, write_records
+from tests.refusals import refused
 from tests.samples import files_of
-from tests.stages import running_on, this_process
+from tests.stages import calling, running_on, this_process
 from tests.stores import objects_of, upload
 
 STEPS = {"filters": "web", "repeated_lines": 5, "keep_dropped": True}
@@ -32,9 +33,18 @@ def test_dask_cleans_to_the_same_bytes(pages, tmp_path):
 
 
 @pytest.mark.servers
-def test_a_bucket_is_cleaned_into_a_bucket_and_read_from_there(bucket, pages, tmp_path, make):
+def test_a_cleaning_from_a_bucket_to_a_bucket_resumes_and_is_read_only_once_finished(bucket, pages, tmp_path, make):
+    def until_a_file_is_written(step, *arguments):
+        if "part-000000.parquet" in objects_of(f"{bucket}/out"):
+            raise KeyboardInterrupt
+        return step(*arguments)
+
     corpus = upload({"pages.jsonl": pages.read_bytes()}, f"{bucket}/text")
+    with running_on(calling(until_a_file_is_written)), pytest.raises(KeyboardInterrupt):
+        cleaned(f"{bucket}/out", corpus, **STEPS)
     with running_on(this_process):
+        with refused("out is not finished"):
+            make(f"{bucket}/out")
         result = cleaned(f"{bucket}/out", corpus, **STEPS)
         assert make(f"{bucket}/out", max_unknown=1).manifest.sources[0].documents == result.documents_out
     assert objects_of(f"{bucket}/out") == expected_of(corpus, tmp_path / "expected")

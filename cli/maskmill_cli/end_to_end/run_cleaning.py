@@ -14,31 +14,29 @@ from maskmill.specs.training import RunSpec
 
 def with_clean_inputs(spec: RunSpec, has_begun: bool, listener: Listener) -> RunSpec:
     """Clean the corpus, or find that done, and return the spec that reads the result."""
+    from maskmill_pipeline.for_runs import clean_or_keep
+
     if spec.traits.alphabet != "text":
         raise InputError(
             Phrase("{clean} is for text, and not for sequences.", clean=True), Phrase("{dedup} drops copies.")
         )
     folder, settings = RunFolder(spec.out).folder, spec.given(CleanSpec)
-    changes: dict[str, Any] = {"inputs": [str(folder / CLEAN_FOLDER)]}
-    jobs = [{**settings, "out": changes["inputs"][0]}]
+    has_dataset = has_begun and (folder / DATASET_FOLDER).exists(MANIFEST)
+
+    def clean_into(name: str, values: dict[str, Any], held_out: list[str]) -> list[str]:
+        cleaning = CleanSpec.parse({**values, "out": str(folder / name)})
+        listener(Notice(str(result := clean_or_keep(cleaning, held_out, has_dataset, listener))))
+        if not result.documents_out:
+            raise InputError("Cleaning has left no document to train on.", "Use fewer of its steps.")
+        return [cleaning.out]
+
+    kept = [spec.split_by] if spec.split_by not in (None, "file") else []
+    changes: dict[str, Any] = {"inputs": clean_into(CLEAN_FOLDER, {**settings, "keep_fields": kept}, spec.eval_input)}
     if spec.split_by == "file":
         changes["split_by"] = SOURCE_FILE
-    elif spec.split_by:
-        jobs[0]["keep_fields"] = [spec.split_by]
     if spec.eval_input:  # It is read as the corpus is, and loses no document.
-        changes["eval_input"] = [str(folder / CLEAN_HELD_OUT_FOLDER)]
-        own = {"inputs": spec.eval_input, "out": changes["eval_input"][0], "duplicates": "keep"}
         reading = {name: value for name, value in settings.items() if name not in DocumentSettings.model_fields}
-        jobs.append({**reading, **own, "mask_pii": spec.mask_pii})
-    for job in jobs:
-        _clean(CleanSpec.parse(job), has_begun and (folder / DATASET_FOLDER).exists(MANIFEST), listener)
+        own = {"inputs": spec.eval_input, "duplicates": "keep", "mask_pii": spec.mask_pii}
+        changes["eval_input"] = clean_into(CLEAN_HELD_OUT_FOLDER, {**reading, **own}, [])
     as_parquet = {name: field.get_default() for name, field in ReadingSettings.model_fields.items()}
     return spec.model_copy(update={**as_parquet, **changes})
-
-
-def _clean(spec: CleanSpec, has_dataset: bool, listener: Listener) -> None:
-    from maskmill_pipeline.for_runs import clean_or_keep
-
-    listener(Notice(str(result := clean_or_keep(spec, has_dataset, listener))))
-    if not result.documents_out:
-        raise InputError("Cleaning has left no document to train on.", "Use fewer of its steps.")

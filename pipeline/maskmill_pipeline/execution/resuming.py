@@ -21,7 +21,7 @@ from maskmill.storage.folder import Folder
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.machine import boot_id
 from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, SCANNED, Folders
+from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, SCANNED, WRITING, Folders
 from maskmill_pipeline.stages.plan import content_settings
 from maskmill_pipeline.stages.preparation import Preparation
 
@@ -113,7 +113,7 @@ def clear(folders: Folders) -> None:
     folders.scratch.remove(ORIGIN)  # First, so that what a kill leaves of the rest does not count.
     for folder in {folders.scratch, folders.work}:
         for name in folder.names():
-            if name not in (RECEIPTS, HEARTBEAT, DATAFLOW) and not name.startswith(f".{HEARTBEAT}"):
+            if name not in (RECEIPTS, HEARTBEAT, DATAFLOW, WRITING) and not name.startswith(f".{HEARTBEAT}"):
                 folder.remove(name)
 
 
@@ -134,7 +134,7 @@ def cleaning_up_after_failure(folders: Folders, last_file: str) -> Iterator[None
         if folders.work.exists(DATAFLOW):  # The fault may be our credentials, and the job there still need its files.
             raise
         # Trying again unchanged cannot help. But the work folder is what marks half-made shards as ours.
-        if was_begun or folders.work.exists(PLAN):
+        if was_begun or folders.work.exists(PLAN) or folders.work.exists(WRITING):
             clear(folders)
         else:
             remove_work(folders)

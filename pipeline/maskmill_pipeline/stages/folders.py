@@ -12,6 +12,8 @@ from maskmill.system import environment
 
 ORIGIN, INPUTS, UNITS, LOG = "attempt.json", "inputs.json", "splits.json", "pipeline.log"
 TEXT, SCANNED, SPILL, FAILURE, DATAFLOW = "text", "scanned", "spill", "failure.json", "dataflow.json"
+# In the work folder, it marks `clean`'s unfinished files as such. A bucket has no empty folder that could do that.
+WRITING = "writing"
 
 
 @dataclass(frozen=True)

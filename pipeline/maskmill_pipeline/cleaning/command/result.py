@@ -77,7 +77,7 @@ def examples_in(out: Folder, record: Record) -> list[dict[str, Any]]:
 def warnings_of(result: CleanResult) -> Iterator[str]:
     """Warn where a step takes so much that it may not suit the corpus. Copies are never such a loss."""
     shares = {reason: result.share(count) for reason, count in result.dropped.items()}
-    look = Phrase("{keep_dropped} or {dry_run} shows them.", keep_dropped=True, dry_run=True) if result.out else ""
+    look = Phrase("With {keep_dropped}, they are in {}/.", DROPPED_FOLDER, keep_dropped=True) if result.out else ""
     rules = sorted((reason for reason in shares if reason in WEB_RULES), key=shares.__getitem__, reverse=True)
     total = sum(shares[rule] for rule in rules)
     if rules and (total >= _MUCH_FOR_ALL_RULES or shares[rules[0]] >= _MUCH_FOR_A_RULE):

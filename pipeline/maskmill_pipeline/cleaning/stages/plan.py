@@ -15,6 +15,7 @@ from maskmill_pipeline.cleaning.stages.cleaning import PLAN, TEST_SETS, Cleaning
 from maskmill_pipeline.cleaning.stages.read import Chunk, ReadUnit, read_censuses
 from maskmill_pipeline.corpus.files import WorkUnit
 from maskmill_pipeline.stages.fitness import empty_corpus
+from maskmill_pipeline.stages.folders import WRITING
 from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
 _KEYS_A_PART = 2_000_000  # Matching them takes about 200 MB.
@@ -67,6 +68,7 @@ def store_plan(cleaning: Cleaning, units: list[WorkUnit]) -> None:
             Phrase("Choose another {out}, or pass {overwrite}.", overwrite=True),
         )
     if not scratch.exists(PLAN):  # Else this is a late copy, and the record may be the new one.
+        cleaning.folders.work.put(WRITING, b"")
         cleaning.folders.out.remove(RECORD)  # The files that it lists are about to be replaced.
         scratch.put(PLAN, plan.model_dump_json().encode())
 

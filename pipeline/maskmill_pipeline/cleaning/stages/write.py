@@ -1,5 +1,6 @@
 """The last stages: finding the lines that many documents share, writing each chunk as Parquet, and the record."""
 
+import contextlib
 import hashlib
 import json
 from collections import Counter
@@ -77,9 +78,11 @@ def add_up_lines(shop: Workshop, part: int, carried: Iterable[bytes]) -> None:
 
 
 def write_chunk(shop: Workshop, number: int, carried: Iterable[bytes]) -> None:
-    """Write a chunk's files, and then its tally. A chunk that has one is done."""
-    if shop.scratch.exists(name := numbered(WRITTEN, number)):
-        return
+    """Write a chunk's files, and then its tally. A chunk that has one, and still has its files, is done."""
+    name, out = numbered(WRITTEN, number), shop.cleaning.folders.out
+    with contextlib.suppress(FileNotFoundError):
+        if all(out.size(part.path) == part.bytes for part in Tally.model_validate_json(shop.scratch.read(name)).files):
+            return
     placed = shop.plan.chunks[number]
     batch = read_batch(shop.scratch, placed.chunk.name)
     sifted, parents = _without_copies(shop, number, batch)
