@@ -34,7 +34,6 @@ _MARKUP = {
     ),
     "wiki markup": r"\{\{[^{}\n]{1,200}\}\}|\[\[[^\[\]\n]{1,200}\]\]",
     "Markdown links": r"\]\((https?://|\.{0,2}/)[^()\s]{1,200}\)",
-    "reStructuredText's markup": r":[a-z:]{2,20}:`[^`\n]{1,200}`|\.\. [a-z:-]{2,30}::",
     "JSON": r'[{,] ?"\w{1,40}": ?["\[{\d]',
 }
 _MARKUP_FIXES = {
@@ -43,9 +42,6 @@ _MARKUP_FIXES = {
     ),
     "Markdown links": Phrase(
         "If the files are .md, pass {strip_markup}; else extract the text first", strip_markup=True
-    ),
-    "reStructuredText's markup": Phrase(
-        "If the files are .rst, pass {strip_markup}; else extract the text first", strip_markup=True
     ),
     "JSON": Phrase("If the files are JSON Lines, pass {input_format}", input_format="jsonl"),
 }

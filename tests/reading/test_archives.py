@@ -155,10 +155,11 @@ def _flipped(data, at):
         (_flipped(tar_of(THREE), 1024), "a", [0]),
         (gzip.compress(tar_of(THREE), 0)[:2600], "a", [0, 1]),
         (zip_of(THREE)[:-30], "a", []),
+        (zip_of(THREE)[:40] + zip_of(THREE)[60:], "a", []),
         (zip_of(THREE, zipfile.ZIP_STORED).replace(b"pupils", b"pupilz"), "a/1.txt", [0, 2]),
         (zip_of({**THREE, "1.txt": _flipped(gzip.compress("".join(noise(99)).encode()), -6)}), "a/1.txt", [0, 2]),
     ],
-    ids=["member", "between", "in header", "header", "tgz", "zip", "checksum", "gzip in zip"],
+    ids=["member", "between", "in header", "header", "tgz", "zip", "gap", "checksum", "gzip in zip"],
 )
 def test_damage_is_named_and_skipping_keeps_the_sound_members(tmp_path, content, named, kept):
     with refused(f"/{named} is damaged or cut off.*--on-error skip"):

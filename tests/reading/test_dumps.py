@@ -176,5 +176,7 @@ def test_a_broken_read_is_named_by_its_line(tmp_path):
     assert read_skipping(path, kmer_size=3) == (["ACGTACGTAC\n"], {"broken_records": 1})
     with refused("a.fastq, line 6: .*is not a base"):
         read(write(tmp_path, {"a.fastq": READS.replace("ggN", "gg7")}), kmer_size=3)
+    with refused("bad.fq, line 4 .*not valid UTF-8"):
+        read(write(tmp_path, {"bad.fq": READS.encode().replace(b"GGGAAA", b"GGG\xffAA")}), kmer_size=3)
     with refused("a.fastq is FASTQ, which needs k-mers"):
         read(path)

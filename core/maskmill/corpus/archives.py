@@ -103,6 +103,8 @@ class Zip(Archive):
         raw: Any = LimitedReads(self._file.raw, RECORD_LIMIT, InputError(f"{self._file.name}: {limit}.", _UNPACK))
         size, archive = raw.seek(0, 2), zipfile.ZipFile(raw)
         entries = [entry for entry in archive.infolist() if _is_regular(entry)]
+        if not all(0 <= entry.header_offset < size for entry in entries):
+            raise zipfile.BadZipFile("a member lies outside it")
         allowance.spend(sum(entry.file_size for entry in entries))
         total, end = sum(entry.compress_size + 1 for entry in entries), 0
         for entry in sorted(entries, key=lambda entry: entry.filename.split("/")):

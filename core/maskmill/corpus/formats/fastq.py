@@ -9,7 +9,6 @@ from maskmill.corpus.formats.base import CorpusFile, Format
 from maskmill.corpus.unpacking import BlockStream
 
 _BLOCK_BASES = 1 << 20
-_TO_ASCII = bytes(range(128)) + b"?" * 128  # dnaio refuses any other byte, even in a name.
 
 
 class Fastq(Format):
@@ -53,11 +52,12 @@ class _Reads:
     def _blocks(self) -> Iterator[bytes]:
         """Yield the file with bare LFs as its line ends, and without the blank lines around it."""
         has_line_feeds, gap, last = "\n" in self._file.text.head, b"", b""
-        for block in self._file.text.blocks():
+        for text in self._file.text.texts():
+            block = text.encode("ascii", "replace")  # dnaio refuses any other character, even in a name.
             self._bytes_since_read += len(block)
             if self._bytes_since_read > RECORD_LIMIT + len(block):
                 raise too_large(Place(self._file.text, 4 * self._count))
-            block = gap + block.replace(b"\r", b"" if has_line_feeds else b"\n").translate(_TO_ASCII)
+            block = gap + block.replace(b"\r", b"" if has_line_feeds else b"\n")
             block = block if last else block.lstrip()
             if b" \n" in block or b"\t\n" in block:
                 block = b"\n".join(line.rstrip() for line in block.split(b"\n")[:-1]) + block[block.rindex(b"\n") :]
