@@ -18,11 +18,14 @@ import pyarrow as pa
 import pytest
 
 from maskmill import PrepareSpec
+from maskmill.storage import folder_at
+from maskmill.tokenizer import kinds
 from maskmill_cli.flags import parse_spec
 from maskmill_cli.main import _parse
 from maskmill_pipeline import prepare
-from tests.runs import SHAPE, started, trained
-from tests.samples import numbered_documents, random_dna, write_corpus
+from maskmill_trainer.checkpoint.saving import save_model
+from tests.runs import SHAPE, random_model, started, trained
+from tests.samples import numbered_documents, random_dna, random_proteins, write_corpus
 from tests.services import Service
 
 PROJECT = Path(__file__).parents[1]
@@ -39,7 +42,7 @@ SMALLER = {
     r"(steps[\"=: ]+)[1-9]\d*": r"\g<1>2",
     r"--tokens (\d+)[BM]": lambda found: f"--tokens {int(found[1]) * 10 % 999 + 1}0",
     r"--epochs 1": "--epochs 0.01",
-    r"(--model (modernbert-)?)(mini|base)": r"\1tiny",
+    r"(--model (modernbert-|esm-)?)(mini|base)": r"\1tiny",
     r"(batch.size[= ])\d+": r"\g<1>4",
     r"range\(1000\)": "range(2)",
     r"--max-seq-length \d+": "--max-seq-length 64",
@@ -100,6 +103,11 @@ def files(tmp_path_factory, vocab, datasets, dynamic, packed):
     genome = "".join(f">chr{number}\n{random_dna(random.Random(number), 2000)}\n" for number in (1, 2, 8, 21))
     for name in ("genome.fna.gz", "hg38.fa.gz"):
         (folder / name).write_bytes(gzip.compress(genome.encode()))
+    proteins = random_proteins(40)
+    (folder / "proteins.fasta").write_text("".join(f">{name}\n{text}\n" for name, text in proteins.items()))
+    (folder / "clusters.tsv").write_text("".join(f"{number // 4}\t{name}\n" for number, name in enumerate(proteins)))
+    esm = random_model(False, "esm", vocab_size=33, position_embedding_type="rotary")
+    save_model(esm, kinds.residues(), folder_at(folder / "facebook/esm2_t6_8M_UR50D"))
     records = datasets["tfrecord"].folder.path
     shutil.copy(next(records.glob("train/*")), folder / "records/part-0")
     shutil.copy(next(records.glob("eval/*")), folder / "eval_10k")

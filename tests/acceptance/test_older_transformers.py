@@ -69,6 +69,10 @@ def test_exports_give_our_logits(older, tokenizer, tmp_path):
         "albert without pairs": random_model(False, **albert),
         "roberta": random_model(False, model_type="roberta", **roberta),
         "xlm-roberta": random_model(False, model_type="xlm-roberta", **roberta),
+        "camembert": random_model(False, "camembert", **roberta),
+        "distilbert": random_model(False, "distilbert"),
+        "mpnet": random_model(False, "mpnet"),
+        "esm": random_model(False, "esm", position_embedding_type="rotary"),
     }
     if version >= "4.48":
         models["modernbert"] = random_model(False, "modernbert", num_hidden_layers=4, local_attention=4)
@@ -95,6 +99,7 @@ def test_tokenizers_give_our_ids(older, tokenizer_paths, corpus, tmp_path):
         folders[f"slow {kind}"] = names[f"slow {kind}"] = names[f"saved {kind}"] = folder
     ours = {name: load_tokenizer(str(path)) for name, path in names.items()}
     ours["dna"] = kinds.of_kmers((dna := load_tokenizer("dna3")).vocabulary, dna.special_tokens, raw=True)
+    ours["protein"] = kinds.residues()
     for name in ours.keys() - folders.keys():
         folders[name] = tmp_path / "saved" / name
         ours[name].save(LocalFolder(folders[name]))

@@ -147,3 +147,6 @@ def test_dna_in_bpe_has_the_librarys_ids_and_loses_no_base(make, tmp_path, sourc
     assert sorted("".join(theirs.convert_ids_to_tokens(row)) for row in rows) == sorted(runs)
     assert dataset.manifest.spec["recipe"] == "dnabert2"
     assert max(map(len, rows)) < 300
+    (tmp_path / "lines.txt").write_text("\n".join(runs))
+    as_text = make(tmp_path / "lines.txt", tokenizer=tmp_path / "v", recipe="roberta", eval_fraction=0)
+    assert sum(len(text.replace(" ", "")) for text in sequences(as_text)) == 2800

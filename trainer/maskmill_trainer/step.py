@@ -29,7 +29,7 @@ class Stepper:
         weights = dict(model.named_parameters())
         self._weights = [weights[name] for name in sorted(weights, key=lambda name: name != WORD_BIAS)]
         self._shared = (
-            DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
+            DistributedDataParallel(model, gradient_as_bucket_view=True, forward_sync_buffers=False)
             if world.size > 1
             else None
         )

@@ -47,7 +47,8 @@ def fitting_tokenizer(spec: PrepareSettings, tokenizer: Tokenizer) -> Tokenizer:
             f"{spec.tokenizer} is a vocabulary of k-mers, which {spec.recipe} cannot use.",
             Phrase("Use {recipe} or dna.", recipe="dnabert"),
         )
-    if own_recipe and not tokenizer.kmer_size and own_recipe != spec.recipe:
+    as_text = recipe.is_text and tokenizer.alphabet == "dna"  # BPE can also take lines of bases as words.
+    if own_recipe and own_recipe != spec.recipe and not (tokenizer.kmer_size or as_text):
         kind = "BPE for DNA" if tokenizer.alphabet == "dna" else "proteins"
         raise InputError(
             f"{spec.tokenizer} is a vocabulary of {kind}, which {spec.recipe} cannot use.",

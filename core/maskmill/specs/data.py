@@ -335,7 +335,7 @@ class VocabSettings(AlgorithmSetting, CasingSettings, CorpusSettings):
         30_000, ge=1, le=2_000_000, description="Most tokens in the vocabulary (for DNA, 4096), or to add to --extend."
     )
     sample_size: ByteSize = Field(
-        ByteSize(64 << 20), ge=1 << 10, description="Text to learn from (for DNA, 8MiB), drawn from the whole corpus."
+        ByteSize(64 << 20), ge=1 << 10, description="Text to learn from (for DNA, 4MiB), drawn from the whole corpus."
     )
 
     @model_validator(mode="after")

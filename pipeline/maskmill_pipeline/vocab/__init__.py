@@ -124,7 +124,7 @@ _ALGORITHMS = {
 }
 _DNA_BPE = _Algorithm(_train_dna_bpe, Purpose.of("dna"))
 # No run of DNA comes twice, so the trainer keeps all of its sample, and takes much more memory than for text.
-_DNA_DEFAULTS = {"size": USUAL_DNA_TOKENS, "sample_size": 8 << 20}
+_DNA_DEFAULTS = {"size": USUAL_DNA_TOKENS, "sample_size": 4 << 20}
 
 
 def _sample(inputs: Sequence[Input], spec: VocabSpec, purpose: Purpose, listener: Listener) -> list[str]:
