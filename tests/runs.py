@@ -14,6 +14,7 @@ import torch
 
 from maskmill import EvalSpec, StoppedError, TrainSpec
 from maskmill.model_files.architecture import ARCHITECTURES
+from maskmill.model_files.architecture.bert import ROBERTAS
 from maskmill.phrases import flag_of
 from maskmill_trainer import evaluate, train
 from maskmill_trainer.distributed.hardware import Hardware
@@ -37,6 +38,17 @@ EXAMPLES = pair_examples(
     [{1: 40, 4: 41, 8: 42}, {3: 43}, {}, {1: 44, 3: 7}],
     [0, 1, 1, 0],
 )
+
+
+def config_of(family):
+    """What a family needs besides SHAPE, to take our tests' vocabulary."""
+    own = {
+        "albert": {"embedding_size": 16},
+        **{name: {"type_vocab_size": 1} for name in ROBERTAS},
+        "mpnet": {"pad_token_id": 1},
+        "esm": {"position_embedding_type": "rotary"},
+    }
+    return {"pad_token_id": 0, **own.get(family, {})}
 
 
 def random_model(pairs=True, model_type="bert", **config):

@@ -15,7 +15,6 @@ from sklearn.metrics import f1_score
 
 from maskmill import InputError, ProbeSpec
 from maskmill.events import ignore
-from maskmill.model_files.architecture.bert import ROBERTAS
 from maskmill.specs.tasks import TaskSettings
 from maskmill.storage import folder_at
 from maskmill.tasks.reading import read_task
@@ -31,15 +30,8 @@ from maskmill_trainer.judging.probe.ranking import Ranking
 from maskmill_trainer.judging.probe.subject import Subject
 from maskmill_trainer.judging.probe.tuning import Recipe
 from maskmill_trainer.models import FAMILIES
-from tests.runs import CPU, random_model
+from tests.runs import CPU, config_of, random_model
 from tests.tasks import write_task
-
-CONFIGS = {
-    "albert": {"embedding_size": 16},
-    **{family: {"type_vocab_size": 1} for family in ROBERTAS},
-    "mpnet": {"pad_token_id": 1},
-    "esm": {"position_embedding_type": "rotary"},
-}
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +48,7 @@ def checkpoint(tmp_path_factory, tokenizer):
 
 
 def subject_of(tokenizer, family="bert", length=128, listener=ignore, **config):
-    model = random_model(False, family, **{"pad_token_id": 0, **CONFIGS.get(family, {}), **config})
+    model = random_model(False, family, **config_of(family), **config)
     return Subject(family, model, tokenizer, length, CPU, listener)
 
 

@@ -22,7 +22,7 @@ from maskmill_trainer.objectives.objective import Objective, Scored
 from maskmill_trainer.optim import OPTIMIZERS
 from maskmill_trainer.optim.schedule import DECAYS
 from tests.peers import transformers_inputs
-from tests.runs import EXAMPLES, assert_same_weights, metrics_of, random_model, stop_at, trained, weights_of
+from tests.runs import EXAMPLES, assert_same_weights, config_of, metrics_of, random_model, stop_at, trained, weights_of
 from tests.trainer.test_model import SINGLE
 
 
@@ -38,7 +38,7 @@ def test_each_architecture_has_a_family():
 @pytest.mark.parametrize("method", ["grouped", "padded"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_hidden_states_equal_transformers_for_all_rows_and_for_those_asked_for(tmp_path, tokenizer, family, method):
-    ours = random_model(False, family, pad_token_id=0, num_hidden_layers=3, local_attention=4)
+    ours = random_model(False, family, **config_of(family), num_hidden_layers=3, local_attention=4)
     examples = EXAMPLES if ours.config.segment_types > 1 else SINGLE
     save_model(ours, tokenizer, LocalFolder(tmp_path))
     inputs = {name: rows for name, rows in transformers_inputs(examples).items() if "label" not in name}
