@@ -156,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path, help="English text with a blank line between documents")
     parser.add_argument("--rows", nargs="+", choices=rows, default=list(rows))
-    parser.add_argument("--size", type=byte_size, default="50MB", help="of the text for the first two rows")
+    parser.add_argument("--size", type=byte_size, default="11MB", help="of the text for the first two rows")
     parser.add_argument("--markup", action="store_true", help="keep the lines that are no plain sentences")
     parser.add_argument("--sizes", type=byte_size, nargs="+", default=[byte_size("1GB"), byte_size("10GB")])
     parser.add_argument("--flags", default="", help="more flags for the memory rows, as in --flags='--filters web'")

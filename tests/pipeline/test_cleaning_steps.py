@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from maskmill.numeric import draws
 from maskmill.specs.cleaning import DocumentSettings
-from maskmill_pipeline.cleaning import clusters, language, pii, repeated_lines, web
+from maskmill_pipeline.cleaning import clusters, language, minhash, pii, repeated_lines, web
 from maskmill_pipeline.cleaning.characters import table_for
 from maskmill_pipeline.cleaning.minhash import NO_KEY, MinHash, hash_words, room_for_words
 from maskmill_pipeline.cleaning.overlap import RunIndex
 from maskmill_pipeline.cleaning.texts import FILTER_REASONS, REASONS, Texts
 from maskmill_pipeline.cleaning.web.counts import count_words
 from maskmill_pipeline.cleaning.web.words import JUDGED_BYTES, Words, split_words
-from tests.cleaning import jaccard, page, plain_firsts, plain_run_text, plain_words, words
+from tests.cleaning import jaccard, page, plain_firsts, plain_run_text, plain_words, runs_of, words
 
 GERMAN = "Die Paketverwaltung prüft jede Datei, bevor sie installiert wird.\nDanach startet der Dienst neu {sofort}"
 CHINESE = (
@@ -59,6 +60,16 @@ def test_case_accents_punctuation_and_numbers_make_no_difference_and_short_texts
         "a b c d",
     )
     assert ((first == same).all(), (first == other).any(), (short == NO_KEY).all()) == (True, False, True)
+
+
+def test_a_signature_is_what_plain_arithmetic_gives():
+    texts = Texts.of_strings([page(0)])
+    found = room_for_words(texts.offsets)
+    found = [int(draws.mix(word)) for word in found[: hash_words(texts.data, table_for(texts.data), found)]]
+    runs = [sum(map(int.__mul__, run, minhash._PLACES.tolist())) % 2**32 for run in runs_of(found, 5)]
+    functions = zip(minhash._FACTORS.tolist(), minhash._TERMS.tolist(), strict=True)
+    expected = [min(((run ^ run >> 15) * factor + term) % 2**32 for run in runs) for factor, term in functions]
+    assert MinHash().signatures(texts.data, texts.offsets).tolist() == [expected]
 
 
 def test_a_signature_is_the_least_of_its_parts():
@@ -208,7 +219,9 @@ def test_no_text_upsets_a_kernel_and_no_character_is_lost_between_words(document
 
 def test_languages_are_told_apart_from_all_over_a_document():
     late_german = "Home | About us | Contact | Sign in\n" * 8 + GERMAN * 30
-    texts = Texts.of_strings([GERMAN, CHINESE, "THE PACKAGE MANAGER CHECKS EVERY FILE.", late_german])
+    texts = Texts.of_strings(
+        [GERMAN, CHINESE, "THE PACKAGE MANAGER CHECKS EVERY FILE.".replace(" ", "\xa0"), late_german]
+    )
     assert reasons_of(language.judge(texts, DocumentSettings(language="DE,en"))) == ["", "language", "", ""]
     assert reasons_of(language.judge(texts, DocumentSettings(language="de"))) == ["", "language", "language", ""]
 

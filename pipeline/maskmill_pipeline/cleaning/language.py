@@ -45,7 +45,7 @@ def identify(texts: Texts, rows: Array) -> tuple[Array, Array]:
         stride = max(_WINDOW_BYTES, -((start - end) // _WINDOWS))
         gap = b" " if stride > _WINDOW_BYTES else b""
         sample = gap.join(data[at : min(at + _WINDOW_BYTES, end)] for at in range(start, end, stride))
-        line = sample.decode(errors="ignore").replace("\n", " ")
+        line = " ".join(sample.decode(errors="ignore").split())  # It takes no line end, and knows no other space.
         (label,), (score,) = _model().predict(line.lower() if line.isupper() else line)  # Capitals mislead it.
         languages.append(label.removeprefix(_LABEL))
         scores.append(score)

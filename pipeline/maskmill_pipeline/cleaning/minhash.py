@@ -1,8 +1,13 @@
 """MinHash as in FineWeb: 112 minima over a document's runs of five words, which are compared in bands."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, lengths_of
@@ -17,8 +22,9 @@ _ONE, _NOT_PLAIN = np.uint64(1), np.uint64(0xFF)
 # By byte: a letter of ASCII in lower case, 0 for what parts words, and _NOT_PLAIN for digits and the rest of Unicode.
 _PLAIN = np.array([byte | 0x20 if chr(byte).isalpha() else 0 for byte in range(256)], np.uint8)
 _PLAIN[0x30:0x3A] = _PLAIN[0x80:] = _NOT_PLAIN
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _NONE = np.uint32(0xFFFFFFFF)
-_SHINGLES_AT_ONCE, _LANES = 2048, 32
+_SHINGLES_AT_ONCE, _LANES = 2048, 16
 # Hash function i is `factor[i] * x + term[i]` in 32 bits, of which a vector instruction does eight or sixteen.
 _FACTORS, _TERMS, _PLACES = (
     np.array([int(draws.stream("minhash", name, number)) >> 32 | 1 for number in range(count)], np.uint32)
@@ -116,10 +122,7 @@ def _sign(data: Array, offsets: Array, table: Array, words: Array, shingles: Arr
         for first in range(0, count - SHINGLE_WORDS + 1, len(shingles)):
             filled = min(len(shingles), count - SHINGLE_WORDS + 1 - first)
             _hash_runs(words[first:], shingles[:filled])
-            while filled % _LANES:  # A repeat changes no minimum, and spares each hash function a slow last loop.
-                shingles[filled] = shingles[0]
-                filled += 1
-            _lower(shingles[:filled], signatures[document])
+            _lower(signatures[document], shingles[:filled])
 
 
 @kernel
@@ -132,15 +135,32 @@ def _hash_runs(words: Array, shingles: Array) -> None:
         shingles[at] = run ^ run >> np.uint32(15)
 
 
-@kernel
-def _lower(shingles: Array, signature: Array) -> None:
-    """Two hash functions share a pass, which halves the cost of starting and ending one."""
-    for one in range(0, HASHES, 2):
-        least, next_least = signature[one], signature[one + 1]
-        for at in range(len(shingles)):
-            least = min(least, np.uint32(shingles[at] * _FACTORS[one] + _TERMS[one]))
-            next_least = min(next_least, np.uint32(shingles[at] * _FACTORS[one + 1] + _TERMS[one + 1]))
-        signature[one], signature[one + 1] = least, next_least
+@_intrinsic
+def _lower(typing_context: Any, signature: Any, shingles: Any) -> Any:
+    """Lower `signature` [HASHES] by each of the `shingles`. Both are contiguous uint32.
+
+    The minima stay in vector registers. Numba's own loops would use only half of the widest ones.
+    """
+
+    def generate(context: Any, builder: Any, types: Any, arguments: Any) -> Any:
+        minima, values = (context.make_array(types.args[at])(context, builder, arguments[at]) for at in (0, 1))
+        vector = ir.VectorType(ir.IntType(32), _LANES)
+        first = builder.bitcast(minima.data, vector.as_pointer())
+        stored = [cgutils.gep(builder, first, number) for number in range(HASHES // _LANES)]
+        held = [cgutils.alloca_once_value(builder, builder.load(address, align=4)) for address in stored]
+        factors, terms = (map(vector, each.reshape(-1, _LANES).tolist()) for each in (_FACTORS, _TERMS))
+        with cgutils.for_range(builder, values.nitems) as loop:
+            shingle = builder.load(builder.gep(values.data, [loop.index]))
+            alone = builder.insert_element(vector(None), shingle, cgutils.int32_t(0))
+            everywhere = builder.shuffle_vector(alone, alone, vector(None))
+            for least, factor, term in zip(held, factors, terms, strict=True):
+                hashes, before = builder.add(builder.mul(everywhere, factor), term), builder.load(least)
+                builder.store(builder.select(builder.icmp_unsigned("<", hashes, before), hashes, before), least)
+        for least, address in zip(held, stored, strict=True):
+            builder.store(builder.load(least), address, align=4)
+        return context.get_dummy_value()
+
+    return numba.void(signature, shingles), generate
 
 
 @kernel

@@ -58,7 +58,11 @@ def _texts_of(item: Input) -> Iterator[str]:
                 has_text = has_text or bool(text.strip())
                 yield text
         except InputError as error:
-            fix = "Save the test set as UTF-8 text, CSV, JSON Lines or Parquet." if error.field else error.fix
+            fix = (
+                "Correct the file, and save it as UTF-8 text, CSV, JSON Lines or Parquet."
+                if error.field
+                else error.fix
+            )
             raise InputError(Phrase("{decontaminate}: {}", str(error.cause)), fix) from None
     if not has_text:
         raise InputError(Phrase("{decontaminate}: {} holds no text.", item.name), "Check the path.")
