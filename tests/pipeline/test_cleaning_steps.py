@@ -213,6 +213,7 @@ def test_no_text_upsets_a_kernel_and_no_character_is_lost_between_words(document
     nothing = dict.fromkeys([*FILTER_REASONS[:-1], "line_words", "citations"], "off")
     kept = filtered(*documents, rules=nothing, language="en").texts
     assert [text.split() for text in strings(kept)] == [text.split() for text in documents]
+    assert len(set(texts.hashes())) == len(set(documents))
     assert len(filtered(*documents).reasons) == len(keys_of(*documents)) == len(documents)
     assert strings(repeated_lines.remove_lines(texts, np.empty(0, np.uint64)).texts) == documents
 
