@@ -97,6 +97,23 @@ def test_byte_level_examples_are_shown_as_their_text(cluster, page, tokenizer_pa
     assert text.replace("\n", "↵\n") in page.locator(".example").first.inner_text()
 
 
+def test_a_corpus_is_cleaned_from_the_form_and_its_job_is_offered_as_an_input(service, page, tmp_path):
+    (tmp_path / "pages.txt").write_text("One page.\n\nAnother page.\n\nOne page.\n\nA last page.\n")
+    page.goto(service.url)
+    page.get_by_role("link", name="New job").click()
+    page.get_by_label("Kind", exact=True).select_option("clean")
+    page.set_input_files("[name=inputs-files]", tmp_path / "pages.txt")
+    page.select_option("[name=mask_pii]", "true")
+    page.get_by_role("button", name="Submit").click()
+    page.wait_for_url("**/#/jobs/*")
+    job = page.url.rpartition("/")[2]
+    service.work_until(lambda: service.client.job(job).finished_at)
+    for words in ("Documents kept", "exact_duplicate", "1 (25"):
+        expect(page.locator("main")).to_contain_text(words)
+    page.get_by_role("link", name="New job").click()
+    expect(page.locator(f"#for-inputs option[value='job:{job}']")).to_have_count(1)
+
+
 def test_signing_in_live_progress_cancel_and_retry(service, page):
     token = service.token("root", "admin")
     http = service.http_as(token)
