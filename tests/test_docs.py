@@ -41,6 +41,7 @@ RUNNABLE = {name: block for name, block in BLOCKS.items() if not NEEDS_MORE.sear
 SMALLER = {
     r"(steps[\"=: ]+)[1-9]\d*": r"\g<1>2",
     r"--tokens (\d+)[BM]": lambda found: f"--tokens {int(found[1]) * 10 % 999 + 1}0",
+    r"--budget \w+": "--budget 1s",
     r"--epochs 1": "--epochs 0.01",
     r"(--model (modernbert-|esm-)?)(mini|base)": r"\1tiny",
     r"(batch.size[= ])\d+": r"\g<1>4",

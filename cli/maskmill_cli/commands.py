@@ -9,7 +9,7 @@ from maskmill.events import Listener
 from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import AdoptSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
-from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec, TrainSpec
+from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.data import commands as data_commands
@@ -72,7 +72,7 @@ COMMANDS = {
         data_commands.inspect, data_commands.InspectSpec, "Show a dataset's settings, counts and examples."
     ),
     "verify": Command(data_commands.verify, specs.DatasetSetting, "Check every shard and example of a dataset."),
-    "train": Command(model_commands.train, TrainSpec, "Pretrain a model on a dataset."),
+    "train": Command(model_commands.train, model_commands.TrainCommand, "Pretrain a model on a dataset."),
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
     "compare": Command(comparing.command, CompareSpec, "Score several models on the same hidden words of raw text."),
     "probe": Command(probing.command, ProbeSpec, "Score models on a labelled task of yours, or fine-tune them."),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from maskmill.runs.state import RunSettings
 from maskmill_api.settings import WorkerSpec
 from maskmill_api.worker.abilities import offer_of
 from maskmill_cli.service.job import gpu_names
@@ -139,7 +140,8 @@ def test_fused_optimizers_agree_with_the_cpu(optimizer, corrected):
 
 def test_prefetched_batches_are_pinned(dynamic):
     hardware = Hardware.choose("cuda", "auto")
-    prefetcher = Prefetcher(Loader.of(dynamic, 4, seed=1), random_model().batch_of, 4, 1, World(hardware.device))
+    settings = RunSettings.model_construct(steps=1, micro_batch_size=4)
+    prefetcher = Prefetcher(Loader.of(dynamic, 4, seed=1), random_model().batch_of, settings, World(hardware.device))
     (batch,) = prefetcher.fetch(0).batches
     assert batch.tokens.ids.is_pinned()
     assert batch.to(hardware.device).tokens.ids.tolist() == batch.tokens.ids.tolist()

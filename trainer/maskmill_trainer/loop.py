@@ -11,6 +11,7 @@ from maskmill.errors import InputError, MaskmillError, StoppedError, Unreachable
 from maskmill.events import Listener, Notice, Progress
 from maskmill.phrases import Phrase, joined
 from maskmill.tasks.task import Task
+from maskmill_trainer.budget.pacing import Pacer
 from maskmill_trainer.checkpoint.run_record import RunRecord
 from maskmill_trainer.data.prefetch import Fetched, Prefetcher
 from maskmill_trainer.distributed.hardware import is_out_of_memory
@@ -22,6 +23,7 @@ from maskmill_trainer.judging.scorer import Scorer
 from maskmill_trainer.metrics.peak_flops import peak_tflops
 from maskmill_trainer.metrics.result import Ending
 from maskmill_trainer.metrics.training_log import Step, TrainingLog
+from maskmill_trainer.optim.schedule import Schedule
 from maskmill_trainer.setup.run_setup import RunSetup
 from maskmill_trainer.step import BatchTooLargeError, Stepper
 
@@ -35,12 +37,20 @@ class RestartNeededError(MaskmillError):
 class Loop:
     """Every process runs it, and decides each branch from values that all of them share."""
 
-    def __init__(self, setup: RunSetup, record: RunRecord, listener: Listener, task: Task | None = None) -> None:
+    def __init__(
+        self,
+        setup: RunSetup,
+        record: RunRecord,
+        listener: Listener,
+        task: Task | None = None,
+        pacer: Pacer | None = None,
+    ) -> None:
         state, model, hardware, world = setup.state, setup.model, setup.hardware, setup.world
         settings = state.settings
         self.setup, self.state, self.record, self.listener = setup, state, record, listener
+        self.pacer = pacer
         batch_of = partial(model.batch_of, method=hardware.attention)
-        self.prefetcher = Prefetcher(setup.loader, batch_of, settings.micro_batch_size, settings.steps, world)
+        self.prefetcher = Prefetcher(setup.loader, batch_of, settings, world, setup.sampler)
         self.stepper = Stepper(model, setup.optimizer, settings.seed, hardware, world)
         if state.loss_scaler:
             self.stepper.scaler.load_state_dict(state.loss_scaler)
@@ -67,9 +77,15 @@ class Loop:
         while True:
             if self.held_out.is_due:
                 self.log.write_line()
+                started = time.monotonic()
                 if not self.held_out.evaluate(give_up=self._signalled.is_set):
                     return None
                 self._alarms = None  # They are old by now.
+                if self.pacer:
+                    self.pacer.note_evaluation(time.monotonic() - started)
+            if self.pacer and not state.is_finished and self.pacer.adjust():
+                self.prefetcher.follow(state.settings)
+                self._counts = None
             if self.tracker:
                 self.tracker.probe_if_due()
             if self._is_kept_for_good() and state.step not in state.kept:
@@ -89,7 +105,7 @@ class Loop:
             if state.step == first_step:
                 self._report()
             self._step()
-            if state.step % settings.log_every == 0 or state.step in (1, settings.steps):
+            if state.step % settings.log_every == 0 or state.step in (1, state.settings.steps):
                 self.log.write_line()
             self.held_out.add_to_curve()
             self._report()
@@ -104,6 +120,8 @@ class Loop:
         state.step += 1
         state.tokens += int(step.sums.tokens)
         state.seconds += seconds
+        if self.pacer:
+            self.pacer.note_step()
         state.skipped_steps += not step.applied
         seen = summed["tokens"] if len(state.data) > 1 else [0]  # A lone dataset has no count of its own.
         for data, position, count in zip(state.data, setup.loader.positions(state.step), seen, strict=True):
@@ -120,14 +138,14 @@ class Loop:
                 fetched = self.prefetcher.fetch(index)
                 news = partial(self._news, fetched, time.perf_counter() - started)
             try:
-                rate = self.setup.schedule.rate(index)
+                rate = Schedule.saved(self.state.settings).rate(index)
                 return self.stepper.take(index, fetched.batches, rate, self._counts, news), fetched
             except BatchTooLargeError:
                 if world.size > 1 or self.state.settings.micro_batch_size == 1:
                     raise
             size = self._smaller_size()
             self.state.set_micro_batch_size(size)
-            self.prefetcher.resize(size)
+            self.prefetcher.follow(self.state.settings)
             self.scorer.batch_size = size
             message = Phrase(
                 "Memory ran out at step {:,}, which is taken again with {micro_batch_size}.",
@@ -202,7 +220,7 @@ class Loop:
 
     def _is_kept_for_good(self) -> bool:
         """Return whether this step's checkpoint is never pruned. A longer run branches from the last stable one."""
-        step, every, schedule = self.state.step, self.state.settings.keep_every, self.setup.schedule
+        step, every, schedule = self.state.step, self.state.settings.keep_every, Schedule.saved(self.state.settings)
         return step > 0 and (bool(every and step % every == 0) or step == schedule.stable_until != schedule.steps)
 
     def _save(self, even_at_start: bool = False, behind: bool = False) -> None:

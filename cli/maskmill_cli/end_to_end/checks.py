@@ -58,9 +58,9 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
     config = checkpoint.architecture if checkpoint else named_architecture(spec.model or "tiny", 1, 1, False)
     if config.usual_recipe and "recipe" not in spec.model_fields_set:
         spec = RunSpec.parse({**spec.given(RunSpec), "recipe": config.usual_recipe})
-    if spec.mask_shares and spec.masking != "dynamic":
+    if (setting := fit.setting_for_dynamic_masks(spec)) and spec.masking != "dynamic":
         raise InputError(
-            Phrase("{mask_shares} is for masks that are drawn in training."),
+            Phrase("{} is for masks that are drawn in training.", setting),
             Phrase("Add {masking}.", masking="dynamic"),
         )
     if tokenizer:
@@ -74,6 +74,7 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
             Phrase("Give {tokenizer}.", tokenizer=spec.eval_datasets[0]),
         )
     data = fit.common_shape({name or "The corpus": fit.DataShape.expected(spec, tokenizer, spec.vocab_size)}, scored)
+    fit.require_no_pairs_cut(spec, f"The {spec.recipe} recipe's data", data)
     if checkpoint and not has_begun(spec):
         checkpoint.fitted(data, listener, spec)
         _ = checkpoint.weights  # Finding them refuses a checkpoint that has none.

@@ -11,10 +11,14 @@ from maskmill.tokenizer.spelling import Speller, readable
 from maskmill_cli.data.decoded import on_one_line
 
 _CONTEXT = 8  # Tokens shown on each side.
+_FEWEST_LETTERS = 4
 
 
 def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, Any]]:
-    """Hide one word in each of the first few examples. Return its `text`, the `answer` and the model's `guesses`."""
+    """Hide the middle one of the longer words in each of the first few examples, whatever the model makes of it.
+
+    Return its `text`, the `answer` and the model's `guesses`.
+    """
     from maskmill_trainer.judging.fill_mask import guess
 
     tokenizer = dataset.tokenizer
@@ -40,7 +44,9 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
     for example in block.documents().in_batches(1):
         ids = example.original_ids
         words = [word(index) for index in ids]
-        whole = [int(at) for at in example.masked_lm_positions if words[at].isalpha() and words[at + 1].isalpha()]
+        whole = [at for at in range(2, len(ids) - 2) if all(map(str.isalpha, words[at - 1 : at + 2]))]
+        # Anyone can guess "the". But in some scripts every token is short.
+        whole = [at for at in whole if len(words[at]) >= _FEWEST_LETTERS] or whole
         if whole:
             at = whole[len(whole) // 2]
             context, answer = around(ids.tolist(), at), words[at]

@@ -14,6 +14,7 @@ from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.end_to_end.run_cleaning import with_clean_inputs
 
 _RUN_NAMES = {"size": "vocab_size"}  # What `run` calls the settings of `vocab`.
+_VOCAB_BYTES_A_BUDGETED_SECOND = 30_000  # A sample of this size takes about a thirtieth of the budget.
 
 
 def has_begun(spec: RunSpec) -> bool:
@@ -58,7 +59,11 @@ def prepare_data(spec: RunSpec, listener: Listener) -> Manifest:
 def _vocab_spec(spec: RunSpec, out: str) -> VocabSpec:
     try:
         extension = {"extend": _tokenizer_to_extend(spec), "size": spec.extend_vocab} if spec.extend_vocab else {}
-        return VocabSpec.parse({**spec.given(VocabSpec), "size": spec.vocab_size, "out": out, **extension})
+        settings = {**spec.given(VocabSpec), "size": spec.vocab_size, "out": out, **extension}
+        if spec.budget:
+            usual = VocabSpec.model_fields["sample_size"].default
+            settings["sample_size"] = min(usual, max(1 << 20, round(spec.budget * _VOCAB_BYTES_A_BUDGETED_SECOND)))
+        return VocabSpec.parse(settings)
     except InputError as error:
         raise InputError(error.cause.renamed(**_RUN_NAMES), error.fix.renamed(**_RUN_NAMES)) from None
 

@@ -2,9 +2,13 @@
 
 import dataclasses
 import os
+import time
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from maskmill.events import Listener
+from maskmill.runs.budget import Clock
 from maskmill.specs.training import EvalSpec, ExportSpec, TrainingSettings, TrainSpec
 from maskmill_cli.reports import Report
 
@@ -12,10 +16,30 @@ if TYPE_CHECKING:
     from maskmill_trainer import TrainResult
 
 
-def train(spec: TrainSpec, listener: Listener) -> Report:
-    import maskmill_trainer
+_SECONDS_TO_START_AND_END_PYTHON = 1.5
 
-    result = maskmill_trainer.train(spec, listener)
+
+class TrainCommand(TrainSpec):
+    """The settings of `train`, and the flag that only shows its plan."""
+
+    dry_run: bool = Field(False, description="Measure this machine, show the plan and each size's speed, and stop.")
+
+
+def command_clock() -> Clock:
+    """Start the clock of a budget that covers this whole process."""
+    return Clock(time.monotonic(), _SECONDS_TO_START_AND_END_PYTHON)
+
+
+def train(spec: TrainSpec, listener: Listener) -> Report:
+    clock, is_dry = command_clock(), isinstance(spec, TrainCommand) and spec.dry_run
+    from maskmill_trainer.budget.preview import preview
+    from maskmill_trainer.training import train_by
+
+    spec = TrainSpec.parse(spec.given(TrainSpec))
+    if is_dry:
+        plan = preview(spec, listener)
+        return Report(dataclasses.asdict(plan), str(plan))
+    result = train_by(clock, spec, listener)
     _leave_reporting_to_rank_zero()
     text = with_target(str(result), spec, result)
     return Report(dataclasses.asdict(result), text, eval_command(spec.datasets[0], spec.out, result))

@@ -10,7 +10,7 @@ from maskmill.errors import InputError
 from maskmill.phrases import Phrase, Setting
 from maskmill.specs.data import PROTEIN_TOKENIZER, ExampleSettings, PipelineSettings, PrepareSettings
 from maskmill.specs.recipes import RECIPES
-from maskmill.specs.training import EvalSpec, TrainSettings
+from maskmill.specs.training import EvalSpec, TrainingSettings, TrainSettings
 from maskmill.tokenizer import kinds
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import SpecialIds
@@ -186,12 +186,28 @@ def require_held_out(spec: TrainSettings, shape: DataShape) -> None:
 def require_dynamic(spec: TrainSettings, shapes: Sequence[DataShape]) -> None:
     """Refuse settings for masks if a dataset has stored ones. `shapes` are those of `spec.datasets`."""
     for name, shape in zip(spec.datasets, shapes, strict=True):
-        if (spec.mask_prob or spec.mask_shares) and not shape.is_dynamic:
-            setting = Setting("mask_prob" if spec.mask_prob else "mask_shares")
+        if (setting := setting_for_dynamic_masks(spec)) and not shape.is_dynamic:
             raise InputError(
                 Phrase("{} has stored masks, which {} cannot change.", name, setting),
                 Phrase("Prepare it with {masking}.", masking="dynamic"),
             )
+        require_no_pairs_cut(spec, name, shape)
+
+
+def setting_for_dynamic_masks(spec: TrainingSettings) -> Setting | None:
+    """Return a setting of the spec that needs masks which are drawn in training, if it has one."""
+    names = ["mask_shares", "start_length"]
+    if isinstance(spec, TrainSettings):  # In `run`, this one is the dataset's.
+        names.insert(0, "mask_prob")
+    return next((Setting(name) for name in names if getattr(spec, name)), None)
+
+
+def require_no_pairs_cut(spec: TrainingSettings, name: str, shape: DataShape) -> None:
+    if spec.start_length and shape.pairs:
+        raise InputError(
+            Phrase("{} holds sentence pairs, which {start_length} cannot cut.", name),
+            Phrase("Leave it out, or use {recipe}.", recipe="roberta"),
+        )
 
 
 def split_to_score(spec: EvalSpec, manifest: Manifest) -> str:

@@ -110,7 +110,7 @@ def _opened(name: str, follow: bool, can_stream: bool, listener: Listener) -> Da
     waiting = f"Waiting for {name}'s first shards."
     dataset = Dataset(name, follow, lambda: listener(Notice(waiting)))
     if dataset.is_growing and not can_stream:
-        listener(Notice(f"Waiting for all of {name}: only a run on one dataset, with lengths in steps, starts early."))
+        listener(Notice(f"Waiting for all of {name}: the settings of this run depend on the whole of its data."))
         while dataset.is_growing:
             dataset.grow()
     return dataset

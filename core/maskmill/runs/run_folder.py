@@ -10,6 +10,7 @@ from typing import Any
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase
+from maskmill.runs.budget import DATA_PLAN, TRAINING_PLAN
 from maskmill.runs.checkpoint_store import CHECKPOINTS, CONFIG, WEIGHTS, CheckpointStore, read_state
 from maskmill.runs.state import RunState
 from maskmill.storage import folder_at
@@ -50,6 +51,7 @@ class RunFolder:
     def require_usable(self, overwrite: bool) -> None:
         """Refuse a folder with other files, unless it holds a run to resume or only what a failed start left."""
         ours = {CLEAN_FOLDER, CLEAN_HELD_OUT_FOLDER, DATASET_FOLDER, VOCAB_SETTINGS, _LOCK}
+        ours |= {DATA_PLAN, TRAINING_PLAN}
         if self.folder.exists(RUN_FILE):
             ours |= {RUN_FILE, METRICS, CHECKPOINTS, TENSORBOARD_FOLDER}
         self.folder.require_empty(overwrite or bool(self.checkpoints.steps()), besides=ours)
@@ -97,6 +99,7 @@ class RunFolder:
         for name in _MODEL_FILES:
             self.model.remove(name)
         self.folder.remove(METRICS)
+        self.folder.remove(TRAINING_PLAN)
         if not self.model.names():
             self.folder.remove(MODEL_FOLDER)
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from maskmill.runs.budget import TrainingPlan
 from maskmill.runs.lineage import AboutData, Origin, VocabularyChange
 from maskmill.runs.scores import Scores
 from maskmill.specs.training import USUAL_EVAL_EVERY, TrainSpec
@@ -81,6 +82,8 @@ class RunState(BaseModel):
     vocabulary: VocabularyChange | None = None
     origin: Origin = Origin()
     probe: ProbeTrack | None = None
+    plan: TrainingPlan | None = None  # With a budget.
+    budget_spent: float = 0.0  # The seconds that all commands took to get to this step.
 
     @property
     def updates(self) -> int:

@@ -27,7 +27,11 @@ from maskmill.specs.tasks import TaskSettings
 DEFAULT_STEPS = 1000
 USUAL_EVAL_EVERY = 1000
 Precision = Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase]
-_RIVAL_LENGTHS = (("steps", "epochs", "tokens"), ("warmup_steps", "warmup_tokens"), ("decay_steps", "decay_tokens"))
+_RIVAL_LENGTHS = (
+    ("budget", "steps", "epochs", "tokens"),
+    ("warmup_steps", "warmup_tokens"),
+    ("decay_steps", "decay_tokens"),
+)
 _OF_ONE_SCHEDULE = {"decay_steps": "wsd", "decay_tokens": "wsd", "decay_shape": "wsd", "poly_power": "polynomial"}
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -68,6 +72,7 @@ def _checked_shares(text: str) -> str:
     return text
 
 
+Seconds = Annotated[float, BeforeValidator(_as_seconds)]
 Count = Annotated[int, BeforeValidator(_as_count)]
 MaskShares = Annotated[
     str, Field(pattern=r"^[0-9]+(\.[0-9]+)?(/[0-9]+(\.[0-9]+)?){2}$"), AfterValidator(_checked_shares)
@@ -110,6 +115,9 @@ class ModelSettings(Spec):
         description="tiny, mini, small, medium, base or large; the same after albert-, roberta-, modernbert- or "
         "esm-; or a config.json. Default: tiny, in the recipe's own family.",
     )
+    initialisation: Annotated[Literal["random", "counts"], AnyCase] = Field(
+        "random", description="Of a new model. counts starts from the data's word statistics, and learns far sooner."
+    )
     init_checkpoint: Location | None = Field(
         None, description="Start from these weights: a run, a checkpoint in any format, or a hub name."
     )
@@ -137,6 +145,8 @@ class ModelSettings(Spec):
             raise SettingError(
                 Phrase("{grow_vocab} and {grow_positions} enlarge trained weights."), Phrase("Give {init_checkpoint}.")
             )
+        if self.initialisation != "random" and self.first_weights:
+            raise SettingError(Phrase("{initialisation} is for a new model."), "Leave it out.")
         for name in ("transplant_vocab", "head_steps"):
             if getattr(self, name) and not self.init_checkpoint:
                 raise SettingError(
@@ -149,6 +159,11 @@ class ModelSettings(Spec):
             )
 
     @property
+    def keeps_trained_words(self) -> bool:
+        """Whether the run starts from another's word vectors. After a transplant, new tokens have all to learn."""
+        return bool(self.init_checkpoint) and not self.transplant_vocab
+
+    @property
     def first_weights(self) -> str | None:
         return self.init_checkpoint or self.branch_from
 
@@ -156,6 +171,9 @@ class ModelSettings(Spec):
 class OptimizerSettings(Spec):
     """The length of a run, its learning rates and its update rule."""
 
+    budget: Seconds | None = Field(
+        None, gt=0, description="Make the best model in this time, such as 10m or 8h, by choosing all that is not set."
+    )
     steps: int | None = Field(None, ge=1, description=f"Optimizer steps. Default: {DEFAULT_STEPS}.")
     epochs: float | None = Field(
         None,
@@ -170,7 +188,7 @@ class OptimizerSettings(Spec):
         None, gt=0, le=1, description="Stop once held-out masked-LM accuracy reaches this, such as 0.72."
     )
     batch_size: int = Field(32, ge=1, le=1 << 20, description="Examples in one optimizer step, over all devices.")
-    optimizer: Annotated[Literal["adamw", "stableadamw", "lamb"], AnyCase] = Field(
+    optimizer: Annotated[Literal["adamw", "stableadamw", "lamb", "muon"], AnyCase] = Field(
         "adamw", description="The update rule."
     )
     learning_rate: float | None = Field(
@@ -206,10 +224,14 @@ class OptimizerSettings(Spec):
             if len(given := [Setting(name) for name in rivals if getattr(self, name) is not None]) > 1:
                 raise SettingError(Phrase("{} and {} both set the length.", *given), "Give one of them.")
         for name, schedule in _OF_ONE_SCHEDULE.items():
+            if self.budget and schedule == "wsd" and "schedule" not in self.model_fields_set:
+                continue  # A budget chooses that schedule.
             if self.schedule != schedule and getattr(self, name) != OptimizerSettings.model_fields[name].default:
                 cause = Phrase("{} is for {schedule}.", Setting(name), schedule=schedule)
                 raise SettingError(cause, "Give that, or leave it out.")
-        if self.epochs or self.tokens:  # The steps depend on the data, so `lengths_over` checks the rest.
+        if (
+            self.epochs or self.tokens or self.budget
+        ):  # The steps depend on the data, so `lengths_over` checks the rest.
             return
         steps = self.steps or DEFAULT_STEPS
         for name in ("warmup_steps", "start_warmup_step", "decay_steps"):
@@ -259,10 +281,13 @@ class ExecutionSettings(DeviceSettings):
         description=f"Steps between evaluations, besides the first and the last. Default: {USUAL_EVAL_EVERY}, and a "
         "shorter run also scores a part of the split at each tenth of its steps.",
     )
+    max_eval_examples: int | None = Field(
+        None, ge=1, description="Score only the first so many examples of a held-out split. Default: all."
+    )
     save_every: int = Field(1000, ge=1, description="Steps between checkpoints.")
     keep_every: int | None = Field(None, ge=1, description="Also keep a checkpoint for good every so many steps.")
     keep_checkpoints: int = Field(2, ge=1, description="Keep the last so many checkpoints, and the best.")
-    max_time: Annotated[float, BeforeValidator(_as_seconds)] | None = Field(
+    max_time: Seconds | None = Field(
         None, gt=0, description="Save and stop after this long: seconds, or as in 90m, 3h45m or 1-12:00:00."
     )
     max_bad_steps: int = Field(
@@ -281,11 +306,24 @@ class TrainingSettings(CardSettings, ExecutionSettings, OptimizerSettings, Model
         None,
         description="For dynamic data, the percentages that become [MASK], random or stay. Default: 80/10/10.",
     )
+    start_length: int | None = Field(
+        None, ge=5, description="For dynamic data, cut examples to this at first. They are whole from halfway on."
+    )
+    vocab_sample: int | None = Field(
+        None,
+        ge=16,
+        description="Train against a batch's answers and about so many other tokens. Default: the whole vocabulary.",
+    )
     eval_datasets: Locations = Field([], description="Further datasets to score from step 0 on, and not to train on.")
     probe: Location | None = Field(
         None, description="A labelled file, on which a frozen probe is scored as it trains."
     )
     probe_options: Locations = Field([], description="How to read it: settings of `probe`, such as label_field=topic.")
+
+    @property
+    def needs_counts(self) -> bool:
+        """Whether the run depends on how often each token occurs in its data."""
+        return self.initialisation == "counts" or bool(self.vocab_sample)
 
     @property
     def probe_settings(self) -> TaskSettings:
@@ -323,7 +361,7 @@ class TrainSettings(TrainingSettings):
     def can_stream(self) -> bool:
         """Whether nothing about the run depends on the size of its data."""
         in_steps = not (self.epochs or self.tokens or self.warmup_tokens or self.decay_tokens)
-        return in_steps and len(self.datasets) == 1
+        return in_steps and len(self.datasets) == 1 and not (self.needs_counts or self.budget)
 
     @property
     def datasets(self) -> list[str]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from maskmill.data.examples import Examples
 from maskmill.numeric.arrays import Array
+from maskmill_trainer.data.candidates import Candidates
 from maskmill_trainer.models.encoder import Rows, Tokens, as_indices
 from maskmill_trainer.models.kernel_choice import Method
 
@@ -28,6 +29,7 @@ class Batch:
     loss_weights: Tensor | None  # float32 [predictions]
     next_sentence_labels: Tensor | None  # int64 [examples]
     examples: int  # A packed row counts once, and is several documents.
+    candidates: Candidates | None = None  # None stands for the whole vocabulary.
 
     @staticmethod
     def of(examples: Examples, heads: Mapping[str, Callable[[Examples], Array]], method: Method) -> "Batch":

@@ -14,9 +14,11 @@ from maskmill.data.masking import Masker, at_rate
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, places_of_equal_rows
 from maskmill.specs.training import parse_shares
+from maskmill_trainer.data.ramps import Ramps, cropped
 from maskmill_trainer.data.sampler import Sampler
 
 _MOST_LANES = 32
+_LEVEL = Ramps()
 
 
 def usual_lanes(batch_size: int) -> int:
@@ -60,7 +62,7 @@ class Feed:
         # Twice the lanes, as a batch at the end of a window also reads the next.
         self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
 
-    def examples(self, start: int, stop: int, own: Array) -> Examples:
+    def examples(self, start: int, stop: int, own: Array, ramps: Ramps = _LEVEL, step: int = 0) -> Examples:
         """Order the examples at these positions by block, and return those that `own` marks.
 
         In that order, one process's share of a batch needs only a share of its blocks.
@@ -75,6 +77,8 @@ class Feed:
             keys = np.empty(len(rows), np.uint64)
             for block, at in zip(blocks, places, strict=True):
                 keys[at] = draws.keys(draws.stream(self._seed, "masks", *block), rows[at])
+            if (length := ramps.length(step, self.split.max_seq_length)) < self.split.max_seq_length:
+                examples = cropped(examples, length, keys)
             examples = self._masker.mask(examples, keys)
         self._dataset.prefetch(self._shards[self._sampler.next_shard(stop - 1)], self.split)
         return self._weighted(examples)
@@ -116,7 +120,7 @@ class Loader:
         counts = apportion(step * self._batch_size, self._shares)
         return [feed.start + count for feed, count in zip(self.feeds, counts, strict=True)]
 
-    def parts(self, step: int, rank: int = 0, world_size: int = 1) -> dict[int, Examples]:
+    def parts(self, step: int, rank: int = 0, world_size: int = 1, ramps: Ramps = _LEVEL) -> dict[int, Examples]:
         """Return one process's share, by dataset. All get about the same mix, so none has all the long examples."""
         starts, stops = self.positions(step), self.positions(step + 1)
         counts = np.subtract(stops, starts)
@@ -126,7 +130,7 @@ class Loader:
         is_own = np.zeros(self._batch_size, bool)
         is_own[order[share_of(self._batch_size, rank, world_size)]] = True
         return {
-            index: self.feeds[index].examples(starts[index], stops[index], own)
+            index: self.feeds[index].examples(starts[index], stops[index], own, ramps, step)
             for index, own in enumerate(np.split(is_own, counts.cumsum()[:-1]))
             if own.any()
         }

@@ -36,8 +36,10 @@ class HeldOut:
         """Score all held-out splits, and record that in the state and the log. Return False if it gave up first."""
         by_dataset = {}
         for name, (dataset, split) in self.mix.held_out.items():
-            by_dataset[name] = self.scorer.score(dataset, split, listener=self.listener, give_up=give_up)
-            if by_dataset[name].num_examples < dataset.split(split).rows:
+            rows = dataset.split(split).rows
+            rows = min(rows, self.state.settings.max_eval_examples or rows)
+            by_dataset[name] = self.scorer.score(dataset, split, rows, self.listener, give_up)
+            if by_dataset[name].num_examples < rows:
                 return False
             if not by_dataset[name].is_finite:
                 raise self.watch.error("the held-out loss is not finite")
@@ -60,6 +62,7 @@ class HeldOut:
         if self.state.step % every or self.is_due:
             return
         rows = math.ceil(every * settings.batch_size / _TRAINED_FOR_ONE_SCORED / len(held_out))
+        rows = min(rows, settings.max_eval_examples or rows)
         by_dataset = {name: self.scorer.score(dataset, split, rows) for name, (dataset, split) in held_out.items()}
         if all(scores.is_finite for scores in by_dataset.values()):
             self._report(by_dataset)

@@ -5,23 +5,20 @@ Shards do not say which document an example is from, so the intervals bound what
 
 import dataclasses
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
 from maskmill.data.manifest import Split
-from maskmill.data.shards import block_count
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice
 from maskmill.numeric.arrays import Array, lengths_of, rows_of
 from maskmill.runs.scores import Scores
+from maskmill_trainer.data.counting import COUNTED_TOKENS, first_blocks
 from maskmill_trainer.distributed.world import World
 from maskmill_trainer.judging.intervals import ExampleMoments
 
-_COUNTED_TOKENS = 1 << 23
-_ADOPTED_SHARDS = 8
 _LONGEST_DOCUMENT = 1 << 14  # In tokens. A book or a chromosome counts as several.
 
 
@@ -46,10 +43,10 @@ class Frequencies:
         dataset, counts = self._dataset, np.zeros(vocab_size)
         dataset.grow(wait=False)
         # While the data is being prepared, training does not wait for us: we count again when there is more.
-        self._is_final = not dataset.is_growing or dataset.split("train").tokens >= _COUNTED_TOKENS
+        self._is_final = not dataset.is_growing or dataset.split("train").tokens >= COUNTED_TOKENS
         tokenizer, split = dataset.known_tokenizer, dataset.split("train")
         try:
-            for block in _sample(dataset, split):
+            for block in first_blocks(dataset, split):
                 # Without a tokenizer, only the masked tokens are known not to be special.
                 ids = block.original_ids if tokenizer else block.masked_lm_ids
                 counts += np.bincount(ids, minlength=vocab_size)[:vocab_size]
@@ -65,21 +62,6 @@ class Frequencies:
         # As in Good-Turing smoothing, unseen tokens are together as likely as those that were seen once.
         counts += (1 + np.count_nonzero((counts > 0) & (counts < 1.5))) / dataset.manifest.vocab_size
         self._losses = np.log(counts[: dataset.manifest.vocab_size].sum() / counts)
-
-
-def _sample(dataset: Dataset, split: Split) -> Iterator[Examples]:
-    """Yield the first blocks, as our shards are shuffled. Another program's may not be, so several take turns."""
-    shards, left = split.shards, _COUNTED_TOKENS
-    if dataset.manifest.adopted:
-        shards = shards[:: math.ceil(len(shards) / _ADOPTED_SHARDS)]
-    quota = _COUNTED_TOKENS // len(shards) if dataset.manifest.adopted else _COUNTED_TOKENS
-    for shard in shards:
-        stop = max(0, left - quota)
-        for block in range(block_count(shard, split)):
-            if left <= stop:
-                break
-            yield (examples := dataset.read_block(shard, split, block))
-            left -= len(examples.input_ids)
 
 
 class Yardstick:

@@ -1,8 +1,9 @@
 """What a run reports when it ends."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from maskmill.runs.comparison import CompareResult
 from maskmill.runs.lineage import VocabularyChange
 from maskmill.runs.mix import Extent, Mix
 from maskmill.runs.run_folder import RunFolder
@@ -47,6 +48,8 @@ class TrainResult:
         random_head: Whether `before` is the score of trained weights with a random masked-LM head.
         probe: The first and the latest score of the setting `probe`, if it was given.
         vocabulary: How many tokens were `copied` and how many `composed`, if the vocabulary was grown or transplanted.
+        chosen: The settings that `budget` chose, with the lengths that the run ended with.
+        comparison: With `budget` and `init_checkpoint`, `compare`'s result for the starting weights and the model.
     """
 
     ended_by: Ending
@@ -66,6 +69,8 @@ class TrainResult:
     random_head: bool = False
     probe: ProbeTrack | None = None
     vocabulary: VocabularyChange | None = None
+    chosen: dict[str, Any] = field(default_factory=dict)
+    comparison: CompareResult | None = None
 
     def __repr__(self) -> str:
         extent = "" if self.epochs is None else f": {Extent(self.epochs, self.text_passes)}"
@@ -89,6 +94,8 @@ class TrainResult:
             lines.append(RANDOM_HEAD)
         if self.probe:
             lines.append(self.probe.shown(self.probe.task))
+        if self.comparison:
+            lines += ["", str(self.comparison), ""]
         if self.best_checkpoint not in (None, self.checkpoint):
             lines.append(f"An earlier checkpoint had the lowest held-out loss: {self.best_checkpoint}")
         return "\n".join([*lines, f"The model is in {self.model}, ready for `transformers`."])
@@ -115,7 +122,8 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
     for name, data in zip(mix.names, state.data, strict=True):
         shares[name] = data.weight, data.tokens if len(state.data) > 1 else state.tokens
     datasets = {name: DatasetResult(*share, before.get(name), after.get(name)) for name, share in shares.items()}
-    extent = mix.extent(state.step * state.settings.batch_size)
+    examples = state.step * state.settings.batch_size
+    extent = mix.extent(round(state.tokens / mix.tokens_per_example) if state.settings.start_length else examples)
     return TrainResult(
         ended_by=ending,
         model=None if ending == "max_time" else str(run.model),
@@ -133,5 +141,6 @@ def result_of(ending: Ending, state: RunState, run: RunFolder, mix: Mix) -> Trai
         text_passes=extent.text_passes if extent else None,
         random_head=state.random_head,
         probe=state.probe,
+        chosen=state.plan.settings_at(state.step) if state.plan else {},
         vocabulary=state.vocabulary,
     )

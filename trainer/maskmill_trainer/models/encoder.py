@@ -100,6 +100,15 @@ class Encoder(nn.Module, ABC):
         """Draw the first weights of `model`, which is this encoder with its heads. These are Google's."""
         draw_weights(model, lambda _: self.config.initializer_range)
 
+    @property
+    def features_for_places(self) -> int:
+        """How many of a word's first features `look_at_neighbours` takes for itself."""
+        return 0
+
+    @abstractmethod
+    def look_at_neighbours(self, deviation: float) -> None:
+        """Change random weights so that each head attends to one neighbour. Words' features have this `deviation`."""
+
     def run_layer(self, index: int, *inputs: object) -> Tensor:
         """Call a layer. With `recompute_layers`, it keeps no activations, and runs again in the backward pass."""
         layer: Callable[..., Tensor] = self.layers[index]

@@ -10,6 +10,7 @@ from maskmill.data.examples import Examples
 from maskmill.model_files.architecture import Architecture
 from maskmill.numeric.arrays import Array
 from maskmill_trainer.data.batch import Batch
+from maskmill_trainer.data.candidates import Candidates
 from maskmill_trainer.models.compiling import Compiler, uncompiled
 from maskmill_trainer.models.encoder import ACTIVATIONS
 from maskmill_trainer.objectives.cross_entropy import cross_entropy
@@ -39,6 +40,9 @@ class MaskedLM(Objective):
     def forward(self, states: Tensor, word_table: Tensor, seen: Batch) -> Tensor:
         """Return logits [predictions, vocabulary]. Training on a GPU adds columns of minus infinity, to align it."""
         states, size = self.norm(self.activation(self.transform(states))), len(word_table)
+        if candidates := seen.candidates:
+            bias = 0 if self.bias is None else self.bias.index_select(0, candidates.ids)
+            return functional.linear(states, word_table.index_select(0, candidates.ids), bias - candidates.log_chances)
         if not seen.tokens.grouping.is_for_gpu:
             return functional.linear(states, word_table, self.bias)
         padding = -size % _ALIGNMENT
@@ -47,6 +51,8 @@ class MaskedLM(Objective):
         return logits if self.training else logits[:, :size]
 
     def score(self, output: Tensor, batch: Batch) -> Scored:
+        if batch.candidates:
+            return Scored(*_among_candidates(output, batch.candidates), batch.loss_weights)
         loss = self._fused_loss if batch.tokens.grouping.is_for_gpu else cross_entropy
         return Scored(*loss(output, batch.masked_lm_ids), batch.loss_weights)
 
@@ -58,3 +64,10 @@ class MaskedLM(Objective):
 
     def products(self, rows: int) -> int:
         return super().products(rows) + rows * self.config.embedding_width * self.config.vocab_size
+
+
+def _among_candidates(logits: Tensor, candidates: Candidates) -> tuple[Tensor, Tensor]:
+    """Return losses with the gradient of this choice, and the values that it suggests for the whole vocabulary."""
+    losses, right = cross_entropy(logits, candidates.answers)
+    odds_against = losses.detach().double().expm1() / candidates.log_chances[candidates.answers].exp()
+    return losses + (odds_against.log1p().float() - losses.detach()), right

@@ -57,5 +57,8 @@ class Model(nn.Module):
     def training_flops(self, batch: Batch) -> int:
         """Count the operations of a step's matrix products. Padding, skipped rows and recomputing do not count."""
         in_heads = sum(self.objectives[name].products(rows) for name, rows in batch.row_counts.items())
+        if batch.candidates:
+            left_out = self.config.vocab_size - len(batch.candidates.ids)
+            in_heads -= len(batch.masked_lm_ids) * self.config.embedding_width * left_out
         # Each product is a multiplication and an addition, once forward and twice backward.
         return 6 * (self.encoder.products(batch.tokens, batch.rows) + in_heads)

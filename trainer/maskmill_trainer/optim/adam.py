@@ -19,6 +19,8 @@ class AdamVariant(Optimizer):
     def after_branching(self, updates: int) -> None:
         """Set the counts of steps anew. They also say whether the bias is corrected, which is the branch's choice."""
         for state in self.state.values():
+            if "step" not in state:  # Another rule moves this weight.
+                continue
             if not self.settings.bias_correction:
                 state["step"].fill_(_LATE_STEP)
             elif state["step"] >= _LATE_STEP:

@@ -48,8 +48,7 @@ class Schedule:
             warmup = 0 if spec.branch_from else min(steps // 10, 10_000, steps - (decay or 0))
         if decay is None and spec.has_stable_phase:
             decay = min(steps // 10, steps - warmup)
-        is_trained = bool(spec.init_checkpoint) and not spec.transplant_vocab  # New tokens have all to learn.
-        rate = spec.learning_rate or OPTIMIZERS[spec.optimizer].usual_rate(width, is_trained)
+        rate = spec.learning_rate or OPTIMIZERS[spec.optimizer].usual_rate(width, spec.keeps_trained_words)
         return dataclasses.replace(
             Schedule.saved(spec), steps=steps, warmup_steps=warmup, decay_steps=decay, learning_rate=rate
         )

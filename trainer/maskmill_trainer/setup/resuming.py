@@ -20,6 +20,8 @@ _NEW_RUN = Phrase(
 )
 # The starting weights, the order of the data and the optimizer's state rest on these.
 _FIXED = (
+    "budget",
+    "initialisation",
     "init_checkpoint",
     "branch_from",
     "grow_vocab",

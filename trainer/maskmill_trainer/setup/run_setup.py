@@ -25,7 +25,10 @@ from maskmill.tokenizer.base import Tokenizer
 from maskmill_trainer.checkpoint.optimizer_state import load_optimizer
 from maskmill_trainer.checkpoint.provenance import about, origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
+from maskmill_trainer.data.candidates import CandidateSampler
+from maskmill_trainer.data.counting import sampled_ids, token_shares
 from maskmill_trainer.data.loader import Feed, Loader, usual_lanes
+from maskmill_trainer.data.ramps import Ramps
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
 from maskmill_trainer.distributed.gpus import Gpu
 from maskmill_trainer.distributed.hardware import Hardware
@@ -39,6 +42,7 @@ from maskmill_trainer.optim.schedule import Schedule, head_steps_of
 from maskmill_trainer.setup import resuming
 from maskmill_trainer.setup.branching import parent_of
 from maskmill_trainer.setup.compile_choice import compiler_works, compiles_by_default
+from maskmill_trainer.setup.from_counts import initialise_from_counts
 from maskmill_trainer.setup.micro_batch import find_micro_batch_size
 from maskmill_trainer.setup.starting_model import architecture_for, starting_model
 
@@ -54,15 +58,16 @@ class RunSetup:
     world: World
     model: Model
     optimizer: Optimizer
-    schedule: Schedule
+    sampler: CandidateSampler | None
     state: RunState
 
     def announce(self, listener: Listener) -> None:
         """Say what the run will do, with the choices that were made for the user."""
         mix, settings = self.mix, self.state.settings
         steps, batch_size = settings.steps, settings.batch_size
-        extent = mix.extent(steps * batch_size) or "data that is still being prepared"
-        tokens = round(steps * batch_size * mix.tokens_per_example)
+        examples = round(steps * batch_size * Ramps.of(settings).mean_share(mix.shape.length))
+        extent = mix.extent(examples) or "data that is still being prepared"
+        tokens = round(examples * mix.tokens_per_example)
         lines = [
             f"Training {self.model.size / 1e6:.1f}M parameters ({self.model.config.model_type}) for {steps:,} steps "
             f"of {batch_size:,} examples: {extent}, about {tokens:,} tokens.",
@@ -76,7 +81,7 @@ class RunSetup:
         if self.hardware.is_cuda:
             lines.append(self._gpu_choices())
         if len(mix.names) > 1:
-            for name, weight, own in zip(mix.names, mix.weights, mix.extents(steps * batch_size), strict=True):
+            for name, weight, own in zip(mix.names, mix.weights, mix.extents(examples), strict=True):
                 lines.append(f"{name}: {weight:.1%} of the tokens, {own}.")
         if self.state.step:
             lines.append(f"Resuming from the checkpoint of step {self.state.step:,}.")
@@ -110,6 +115,9 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     first_weights = str(folder) if folder else spec.init_checkpoint
     checkpoint = Checkpoint(first_weights, spec.model) if first_weights else None
     model, new_weights, vocabulary = starting_model(spec, spec.seed, mix.shape, checkpoint, listener)
+    if spec.initialisation == "counts":
+        ids = sampled_ids(mix)
+        initialise_from_counts(model, ids, token_shares(ids, mix, model.config.vocab_size))
     spec = spec.model_copy(update={"head_steps": head_steps_of(spec, mix.lengths(spec), bool(new_weights))})
     # A branch reads on in the datasets that its parent had, and does not see their first examples again.
     reached = {data.fingerprint: data.position for data in parent.data} if parent else {}
@@ -212,4 +220,8 @@ def _set_up(
         model.compile_with()
     tokenizer = mix.shape.tokenizer or (checkpoint.tokenizer if checkpoint else None)
     loader = Loader(feeds, mix.example_shares, settings.batch_size)
-    return RunSetup(mix, loader, tokenizer, hardware, world, model, optimizer, Schedule.saved(settings), state)
+    sampler = None
+    if settings.vocab_sample:
+        shares = token_shares(sampled_ids(mix), mix, model.config.vocab_size)
+        sampler = CandidateSampler(shares, settings.vocab_sample, settings.seed)
+    return RunSetup(mix, loader, tokenizer, hardware, world, model, optimizer, sampler, state)

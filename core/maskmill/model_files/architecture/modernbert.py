@@ -25,6 +25,13 @@ _NAMED_SIZES: dict[str, dict[str, Any]] = {
     }
     for name, (layers, width, inner) in _SIZES.items()
 }
+# For a few minutes on a CPU. On short examples, local attention only costs time.
+_NAMED_SIZES["modernbert-micro"] = {
+    **_NAMED_SIZES["modernbert-tiny"],
+    "num_hidden_layers": 2,
+    "global_attn_every_n_layers": 1,
+    "global_rope_theta": 10_000.0,
+}
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 
 

@@ -10,6 +10,7 @@ from maskmill.events import Listener, Progress
 from maskmill.model_files.checkpoint import Checkpoint
 from maskmill.numeric.arrays import Array
 from maskmill.phrases import Phrase
+from maskmill.runs.comparison import CompareResult, Difference, Hidden, ModelScore, TextScore
 from maskmill.specs.judging import CompareSpec
 from maskmill.specs.recipes import Alphabet
 from maskmill.tokenizer.base import Tokenizer
@@ -17,7 +18,6 @@ from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.distributed.hardware import Hardware, explain_failures
 from maskmill_trainer.judging.compare import runs
 from maskmill_trainer.judging.compare.hiding import Hider, Question
-from maskmill_trainer.judging.compare.result import CompareResult, Difference, Hidden, ModelScore, TextScore
 from maskmill_trainer.judging.compare.surprise import Surprise, surprise_of
 from maskmill_trainer.judging.contenders import common_length, tokenizer_of
 from maskmill_trainer.judging.intervals import ratio_interval

@@ -12,6 +12,7 @@ from maskmill_trainer.models.attention import Grouping, attend, select_rows
 from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
 from maskmill_trainer.models.layer import Layer
+from maskmill_trainer.models.neighbours import aim_at_waves, position_waves
 
 
 class BertLayer(Layer):
@@ -95,6 +96,29 @@ class BertEncoder(Encoder):
         widening = count * config.embedding_width * width if config.is_albert else 0
         early = (len(config.layer_order) - 1) * of_layer(count, tokens.grouping)
         return widening + early + of_layer(len(rows.computed), rows.grouping)
+
+    @property
+    def features_for_places(self) -> int:
+        config = self.config
+        return min(32, config.embedding_width // 4, config.hidden_size // config.num_attention_heads) // 2 * 2
+
+    @torch.no_grad()
+    def look_at_neighbours(self, deviation: float) -> None:
+        """The first features hold waves of position and nothing else, and no layer writes to them at first."""
+        if not (count := self.features_for_places):
+            return
+        self.words.weight[:, :count] = self.positions.weight[:] = 0
+        self.positions.weight[:, :count] = deviation * position_waves(len(self.positions.weight), count)
+        if self.segments is not None:
+            self.segments.weight.mul_(deviation)[:, :count] = 0
+        if isinstance(self.widen, nn.Linear):
+            self.widen.weight.mul_(2)[:count] = torch.eye(count, self.config.embedding_width)
+        for index, layer in enumerate(self.layers):
+            queries, keys, values = (layer.get_parameter(f"{name}.weight") for name in ("query", "key", "value"))
+            aim_at_waves(queries, keys, index, self.config.num_attention_heads, count)
+            values[:, :count] = 0
+            for name in ("attention_output.weight", "contract.weight"):
+                layer.get_parameter(name)[:count] = 0
 
     @torch.no_grad()
     def initialise(self, model: nn.Module) -> None:

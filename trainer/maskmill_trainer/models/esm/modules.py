@@ -11,6 +11,7 @@ from maskmill_trainer.models.attention import Grouping, attend, select_rows
 from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import Encoder, Rows, Tokens
 from maskmill_trainer.models.layer import Layer
+from maskmill_trainer.models.neighbours import rotary_aims
 from maskmill_trainer.models.rotary import frequencies_of, real_turns, rotated
 
 _UNMASKED_IN_TRAINING = 1 - 0.15 * 0.8  # The share of ESM-2's tokens that were not replaced with a mask.
@@ -67,6 +68,13 @@ class EsmEncoder(Encoder):
             hidden = self.run_layer(last, hidden, rows.grouping, rows.computed, turns).index_select(0, rows.asked)
         states: Tensor = self.final_norm(hidden)
         return states
+
+    @torch.no_grad()
+    def look_at_neighbours(self, deviation: float) -> None:
+        for index, layer in enumerate(self.layers):
+            query, key = rotary_aims(index, self.config.num_attention_heads, self.frequencies)
+            layer.get_parameter("query.bias").copy_(query)
+            layer.get_parameter("key.bias").copy_(key)
 
     def _without_masks(self, words: Tensor, tokens: Tokens) -> Tensor:
         """Zero the masks, and scale each document as if it had the share of masks that ESM-2 was trained with."""

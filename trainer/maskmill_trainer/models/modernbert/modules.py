@@ -13,6 +13,7 @@ from maskmill_trainer.models.dropout import Dropout
 from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
 from maskmill_trainer.models.layer import Layer
 from maskmill_trainer.models.modernbert.local_attention import attend_locally, window_mask
+from maskmill_trainer.models.neighbours import rotary_aims
 from maskmill_trainer.models.rotary import frequencies_of, real_turns, rotated
 
 _OUTPUTS = ("attention_output.weight", "contract.weight", "transform.weight")
@@ -130,6 +131,23 @@ class ModernEncoder(Encoder):
             queries, pairs = (count, near_pairs) if is_local else (outputs, grouping.pairs)
             products += (2 * count + queries + outputs) * width + 3 * outputs * config.intermediate_size + 2 * pairs
         return products * width
+
+    @property
+    def features_for_places(self) -> int:
+        return 1
+
+    @torch.no_grad()
+    def look_at_neighbours(self, deviation: float) -> None:
+        """Queries and keys have no bias to aim with, so one feature is the same in all words, and stands in for it."""
+        config, constant = self.config, 3.0
+        self.words.weight[:, 0] = constant * deviation
+        for index, (layer, is_local) in enumerate(zip(self.layers, config.is_local, strict=True)):
+            base = config.local_rope_theta if is_local else config.global_rope_theta
+            frequencies = frequencies_of(config.hidden_size // config.num_attention_heads, base)
+            query, key = rotary_aims(index, config.num_attention_heads, frequencies)
+            layer.get_parameter("qkv.weight")[:, 0] = torch.cat([query, key, torch.zeros_like(key)]) / constant
+            for name in ("attention_output.weight", "contract.weight"):
+                layer.get_parameter(name)[0] = 0
 
     def initialise(self, model: nn.Module) -> None:
         """Draw the first weights. The matrices that write outputs start the smaller, the deeper the model is."""

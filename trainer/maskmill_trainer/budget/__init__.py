@@ -1,0 +1,1 @@
+"""`--budget`: measure the machine, choose the settings, and keep the run on time."""
