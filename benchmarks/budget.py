@@ -1,0 +1,200 @@
+"""Recipes against each other at equal time, by `compare`, by `eval` on the same masks, and by a frozen `probe`.
+
+    python -m benchmarks.budget TEXT HELD_OUT --work DIR --runs budget:60 defaults:600 trainer:600 [--seeds 3]
+
+A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring; the others get as many
+steps as fill their seconds. DIR keeps the models, so a later command adds runs and trains only those.
+"""
+
+import argparse
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.figures import spread, with_range
+from benchmarks.turns import own_process
+from maskmill.system.tables import table
+
+
+class Recipe(NamedTuple):
+    vocab_size: int
+    data: str  # Flags of `prepare`.
+    training: str = ""  # Flags of `train`. {seconds} makes it a budget.
+    trainer_rate: float | None = None  # If set, `transformers` trains.
+
+
+_SHORT, _USUAL = "--recipe roberta --max-seq-length 64", "--recipe roberta --max-seq-length 128"
+_BUDGET, _COMMON_VOCAB = "--budget {seconds}", 8000
+_TRIAL = "--dropout 0 --beta2 0.98 --schedule wsd --mask-prob 0.25 --learning-rate 2e-3"
+RECIPES = {
+    "budget": Recipe(16_000, _USUAL, _BUDGET),  # The data is what `run --budget` chooses for 10 MB.
+    "defaults": Recipe(30_000, ""),
+    "trial": Recipe(_COMMON_VOCAB, _SHORT, _TRIAL + " --warmup-steps {twentieth} --decay-steps {half}"),
+    "budget-8k": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET),
+    # Each of these turns one of its choices off.
+    "random-start": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --initialisation random"),
+    "adamw": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --optimizer adamw --learning-rate 3e-3"),
+    "whole-length": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --start-length 128"),
+    "whole-vocabulary": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + f" --vocab-sample {_COMMON_VOCAB}"),
+    "trainer": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=1e-3),
+    "trainer-slow": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=3e-4),
+    "trainer-fast": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=3e-3),
+}
+_TIMED_STEPS = 20
+
+
+def maskmill(*arguments: object) -> Any:
+    done = subprocess.run(
+        [sys.executable, "-m", "maskmill_cli", *map(str, arguments), "--json"], capture_output=True, text=True
+    )
+    return sys.exit(done.stderr) if done.returncode else json.loads(done.stdout)
+
+
+def dataset_for(recipe: Recipe, options: argparse.Namespace) -> Path:
+    vocabulary = options.work / f"vocab-{recipe.vocab_size}"
+    data = Path(f"{vocabulary}-data{recipe.data.replace(' ', '')}")
+    if not (vocabulary / "tokenizer.json").exists():
+        maskmill("vocab", options.text, "--size", recipe.vocab_size, "--out", vocabulary)
+    if not (data / "manifest.json").exists():
+        held_out = ("--eval-input", options.held_out, "--eval-examples", 600)
+        maskmill("prepare", options.text, "--tokenizer", vocabulary, *held_out, "--out", data, *recipe.data.split())
+    return data
+
+
+def train_ours(recipe: Recipe, data: Path, out: Path, seconds: int, seed: int) -> float:
+    """Return the seconds that it took."""
+
+    def run(steps: int | None) -> float:
+        parts = {"seconds": seconds, "twentieth": (steps or 0) // 20, "half": (steps or 0) // 2}
+        flags = shlex.split(recipe.training.format(**parts))
+        if steps:  # Scoring as it goes would take time from a run that does not count it.
+            flags += ["--steps", str(steps), "--eval-every", str(steps), "--max-eval-examples", "32"]
+        started = time.perf_counter()
+        result = maskmill("train", data, "--out", out, "--overwrite", "--seed", seed, *flags)
+        return result["seconds"] if steps else time.perf_counter() - started
+
+    return run(None if _BUDGET in recipe.training else round(seconds / run(_TIMED_STEPS) * _TIMED_STEPS))
+
+
+def train_theirs(rate: float, data: Path, out: Path, seconds: int, seed: int) -> float:
+    """Train BERT `tiny` with `transformers`' Trainer: batches of 32, and a tenth of the steps for warming up."""
+    import transformers
+
+    from maskmill_trainer import Batches
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(data / "tokenizer")
+    shape = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 512}
+
+    def run(steps: int) -> float:
+        transformers.set_seed(seed)
+        model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=len(tokenizer), **shape))
+        lengths = {"max_steps": steps, "warmup_steps": steps // 10, "per_device_train_batch_size": 32}
+        quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+        arguments = transformers.TrainingArguments(out, learning_rate=rate, seed=seed, **lengths, **quiet)
+        trainer = transformers.Trainer(model, arguments, train_dataset=Batches(data, 32, seed=seed).examples())
+        trainer.remove_callback(transformers.PrinterCallback)
+        took = trainer.train().metrics["train_runtime"]
+        model.save_pretrained(out)
+        return took
+
+    took = run(round(seconds / run(_TIMED_STEPS) * _TIMED_STEPS))
+    tokenizer.save_pretrained(out)
+    return took
+
+
+def trained(name: str, seconds: int, seed: int, options: argparse.Namespace) -> dict[str, Any]:
+    recipe, out = RECIPES[name], options.work / f"{name}-{seconds}-{seed}"
+    if not (record := out.with_suffix(".json")).exists():
+        data = dataset_for(recipe, options)
+        if recipe.trainer_rate:
+            with own_process() as process:
+                took = process.submit(train_theirs, recipe.trainer_rate, data, out, seconds, seed).result()
+        else:
+            took = train_ours(recipe, data, out, seconds, seed)
+        record.write_text(json.dumps({"recipe": name, "given": seconds, "seconds": took, "model": str(out)}))
+    return json.loads(record.read_text())
+
+
+def add_scores(runs: list[dict[str, Any]], options: argparse.Namespace) -> None:
+    models = [run["model"] for run in runs]
+    compared = maskmill("compare", *models, "--text", options.held_out, "--words", options.words)["results"]
+    for run, own in zip(runs, compared, strict=True):
+        run["bits_per_byte"] = own["score"]
+        if RECIPES[run["recipe"]].vocab_size == _COMMON_VOCAB and options.loss:
+            data = dataset_for(RECIPES["trial"], options)
+            run["loss"] = maskmill("eval", data, "--checkpoint", run["model"])["masked_lm_loss"]
+    if options.task:
+        probed = maskmill("probe", *models, "--task", options.task, "--no-untrained")["results"]
+        for run, own in zip(runs, probed, strict=True):
+            run["probe"] = 100 * own["score"]
+
+
+def plot(groups: dict[tuple[str, int], list[dict[str, Any]]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 3.2), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    lines = {"budget": "maskmill --budget", "defaults": "maskmill's defaults", "trainer": "transformers' Trainer"}
+    for (name, label), colour in zip(lines.items(), ("#1f6feb", "#8b949e", "#d9730d"), strict=True):
+        own = [runs for (recipe, _), runs in sorted(groups.items()) if recipe == name]
+        seconds, scores = (
+            [statistics.median(run[key] for run in runs) for runs in own] for key in ("seconds", "bits_per_byte")
+        )
+        if own:
+            axes.plot(seconds, scores, "o-", color=colour, label=label)
+    axes.set(
+        xlabel="Seconds on two cores; each point is a finished run",
+        ylabel="Held-out loss, bits a byte",
+        xlim=(0, None),
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False)
+    figure.savefig(path)
+
+
+def _run_named(text: str) -> tuple[str, int]:
+    name, _, seconds = text.partition(":")
+    if name not in RECIPES or not seconds.isdigit():
+        raise argparse.ArgumentTypeError(f"give RECIPE:SECONDS, with one of {', '.join(RECIPES)}")
+    return name, int(seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("text", type=Path)
+    parser.add_argument("held_out", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--runs", type=_run_named, nargs="+", required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--words", type=int, default=3000, help="that `compare` hides")
+    parser.add_argument("--loss", action="store_true", help="also score the models of 8,000 tokens on the same masks")
+    parser.add_argument("--task", type=Path, help="a labelled file for a frozen probe")
+    parser.add_argument("--plot", type=Path, help="the PNG to draw")
+    options = parser.parse_args()
+    runs = [trained(name, seconds, seed, options) for seed in range(options.seeds) for name, seconds in options.runs]
+    add_scores(runs, options)
+
+    groups, rows = defaultdict(list), [["median (range)", "seconds", "bits a byte", "loss", "probe"]]
+    for run in runs:
+        groups[run["recipe"], run["given"]].append(run)
+    for (name, _), own in groups.items():
+        styles = {"seconds": ".0f", "bits_per_byte": ".3f", "loss": ".3f", "probe": ".1f"}
+        figures = [
+            with_range(spread([run[key] for run in own]), style=style) if key in own[0] else ""
+            for key, style in styles.items()
+        ]
+        rows.append([name, *figures])
+    print(table(rows))
+    if options.plot:
+        plot(groups, options.plot)
+
+
+if __name__ == "__main__":
+    main()
