@@ -70,6 +70,17 @@ def test_a_stored_mixed_run_ends_as_it_would_have():
     assert result.after.masked_lm_loss == pytest.approx(3.632927, abs=1e-4)
 
 
+@pytest.mark.usefixtures("version_2")
+def test_a_stored_run_with_a_budget_ends_as_it_would_have():
+    shutil.copytree(Path(__file__).parent / "stored/3/budgeted", "budgeted")
+    settings = {"model": "config.json", "budget": "10m", "batch_size": 8, "vocab_sample": 16, "start_length": 8}
+    settings |= {"dataset": "short", "out": "budgeted", "device": "cpu", "precision": "fp32", "eval_every": 100}
+    events = []
+    result = train(TrainSpec.parse(settings), events.append)
+    assert next(event.done for event in events if getattr(event, "unit", "") == "steps") == 14
+    assert (result.steps, result.after.masked_lm_loss) == (18, pytest.approx(4.103794, abs=1e-4))
+
+
 @pytest.mark.parametrize(
     "package", ["maskmill", "maskmill_pipeline", "maskmill_trainer", "maskmill_api", "maskmill_cli"]
 )

@@ -47,7 +47,8 @@ def test_every_named_model_gets_flash_attention_in_16_bits_from_ampere_on(card):
             config = kind.model_validate({**values, "vocab_size": 100})
             half, single = (attention_kernel(config, precision, CARDS[card]) for precision in ("fp16", "fp32"))
             assert (half.method, single.method) == ("padded" if card in ("V100", "T4") else "flash", "padded")
-            assert ("window" in half.name) == (half.method == "flash" and "modernbert" in name)
+            has_local_layers = "modernbert" in name and name != "modernbert-micro"
+            assert ("window" in half.name) == (half.method == "flash" and has_local_layers)
             assert attention_kernel(config, "bf16", None).method == "grouped"
 
 

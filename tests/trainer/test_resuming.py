@@ -210,9 +210,9 @@ def test_the_newest_whole_checkpoint_is_used(dynamic, unbroken, stopped, damage)
 
 def test_a_newer_format_and_a_run_with_no_whole_checkpoint_are_left_alone(dynamic, stopped):
     state = stopped / "checkpoints/step-00000008/state.json"
-    assert json.loads(state.read_text())["format_version"] == 2
-    edit_json(state, format_version=3)
-    with refused("has format 3; this maskmill reads up to 2"):
+    assert json.loads(state.read_text())["format_version"] == 3
+    edit_json(state, format_version=4)
+    with refused("has format 4; this maskmill reads up to 3"):
         trained(dynamic, stopped, **RUN)
     for folder in (stopped / "checkpoints").iterdir():
         DAMAGE["cut state"](folder)

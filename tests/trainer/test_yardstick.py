@@ -42,7 +42,7 @@ def test_a_packed_row_counts_as_its_documents_in_any_batch_size(packed, small, t
 def test_only_a_bounded_part_of_the_training_split_is_read(run, dataset, monkeypatch):
     read, read_block = [], Dataset.read_block
     monkeypatch.setattr(Dataset, "read_block", lambda *given: read.append(given[1].path) or read_block(*given))
-    monkeypatch.setattr(yardstick, "_COUNTED_TOKENS", 1000)
+    monkeypatch.setattr(yardstick, "COUNTED_TOKENS", 1000)
     assert scored(dataset, run[0]).frequency_loss == pytest.approx(run[1].after.frequency_loss, abs=0.2)
     assert len(dataset.split("train").shards) > sum(path.startswith("train") for path in read) == 1
 

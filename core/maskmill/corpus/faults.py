@@ -78,8 +78,10 @@ class Faults:
         """Stop at a damaged file. When skipping, count `lost_bytes` of it, and with `counts` the file too."""
         cause = f"is damaged or cut off ({(str(error).splitlines() or ['it ends early'])[0].rstrip('.')})"
         if not self.skip:
-            fix = "Copy or download it again, or pass {on_error} to leave out what cannot be read."
-            raise InputError(f"{name} {cause}.", Phrase(fix, on_error="skip")) from None
+            fix = Phrase(
+                "Copy or download it again, or pass {on_error} to leave out what cannot be read.", on_error="skip"
+            )
+            raise InputError(f"{name} {cause}.", fix) from None
         self.path = name
         self.counts["cut_off_files"] += counts
         self.lose("file bytes", lost_bytes, f"it {cause}")

@@ -10,7 +10,7 @@ from maskmill.runs.scores import Scores
 from maskmill.specs.training import USUAL_EVAL_EVERY, TrainSpec
 from maskmill.tasks.results import ProbeTrack
 
-CHECKPOINT_FORMAT_VERSION = 2
+CHECKPOINT_FORMAT_VERSION = 3
 
 
 class RunSettings(TrainSpec):

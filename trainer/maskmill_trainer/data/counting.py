@@ -16,7 +16,7 @@ COUNTED_TOKENS = 1 << 23
 _ADOPTED_SHARDS = 8
 
 
-def first_blocks(dataset: Dataset, split: Split, tokens: int = COUNTED_TOKENS) -> Iterator[Examples]:
+def first_blocks(dataset: Dataset, split: Split, tokens: int) -> Iterator[Examples]:
     """Yield the first blocks, as our shards are shuffled. Another program's may not be, so several take turns."""
     shards, left = split.shards, tokens
     if dataset.manifest.adopted:

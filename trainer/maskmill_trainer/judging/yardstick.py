@@ -46,7 +46,7 @@ class Frequencies:
         self._is_final = not dataset.is_growing or dataset.split("train").tokens >= COUNTED_TOKENS
         tokenizer, split = dataset.known_tokenizer, dataset.split("train")
         try:
-            for block in first_blocks(dataset, split):
+            for block in first_blocks(dataset, split, COUNTED_TOKENS):
                 # Without a tokenizer, only the masked tokens are known not to be special.
                 ids = block.original_ids if tokenizer else block.masked_lm_ids
                 counts += np.bincount(ids, minlength=vocab_size)[:vocab_size]
