@@ -24,7 +24,7 @@ _TOKENS_A_CORE_SECOND, _TOKENS_A_GPU_SECOND = 15_000, 150_000
 _BYTES_PREPARED_A_CORE_SECOND, _MOST_PREPARING_CORES = 1.5e7, 6
 _BYTES_A_TOKEN = 4
 _LONG_FROM = 5e9  # The tokens of training from which examples have length 512.
-_FEWEST_HELD_OUT_BYTES = 60_000
+_FEWEST_HELD_OUT_BYTES = {"text": 60_000, "protein": 60_000, "dna": 500_000}  # Enough to tell a gain from noise.
 _CHARACTERS_TO_JUDGE_FIT, _TRIAL_PIECES = 100_000, 1000
 
 
@@ -59,8 +59,9 @@ def _chosen(spec: RunSpec) -> dict[str, Any]:
     chosen["max_seq_length"] = 512 if tokens >= _LONG_FROM else 128
     if checkpoint:
         chosen["max_seq_length"] = min(chosen["max_seq_length"], checkpoint.architecture.max_length)
-    if not (spec.eval_input or spec.eval_records) and text_bytes < 100 * _FEWEST_HELD_OUT_BYTES:
-        chosen["eval_fraction"] = round(min(0.1, _FEWEST_HELD_OUT_BYTES / max(1, text_bytes)), 3)
+    held_out = _FEWEST_HELD_OUT_BYTES[alphabet]
+    if not (spec.eval_input or spec.eval_records) and text_bytes < 100 * held_out:
+        chosen["eval_fraction"] = round(min(0.1, held_out / max(1, text_bytes)), 3)
     if alphabet != "text" or spec.tokenizer or spec.extend_vocab or spec.branch_from:
         return chosen
     if checkpoint and checkpoint.tokenizer and "transplant_vocab" not in spec.model_fields_set:

@@ -25,7 +25,8 @@ from maskmill_trainer.setup.starting_model import architecture_for
 _SHARE_FOR_STEPS = 0.92  # The rest is for evaluating and saving. The run corrects this as it goes.
 _MOST_SECONDS_UNSAVED = 600
 _BYTES_WRITTEN_A_SECOND = 1e8
-_TOKENS_A_COMPARED_WORD = 50  # For both models together.
+# For both models together. A word is guessed piece by piece, and a vocabulary that had to go spells it in many.
+_TOKENS_A_COMPARED_WORD = {"kept": 60, "replaced": 400}
 _SMALL_RELEASED = "google/bert_uncased_L-4_H-256_A-4"
 _TOKENS_OF_A_GOOD_START = 1e9  # Cramming's day of a GPU sees ten times as many, and only then nears BERT.
 
@@ -123,8 +124,9 @@ class Planner:
         weights = layer_weights(config) + config.vocab_size * config.embedding_width
         closing, words = 0.1 + 4 * 4 * weights / _BYTES_WRITTEN_A_SECOND, 0  # A checkpoint is three times the model.
         if spec.init_checkpoint and self._mix.held_out:
-            words = min(5000, max(100, round(0.1 * self.tokens_in(seconds, speed) / _TOKENS_A_COMPARED_WORD)))
-            closing = 3 * closing + words * _TOKENS_A_COMPARED_WORD * speed.seconds_a_token * self._processes / 3
+            each = _TOKENS_A_COMPARED_WORD["replaced" if spec.transplant_vocab else "kept"]
+            words = min(5000, max(100, round(0.15 * self.tokens_in(seconds, speed) / each)))
+            closing = 3 * closing + words * each * speed.seconds_a_token * self._processes / 3
         tokens = self.tokens_in(seconds - closing, speed)
         in_a_step = self.step_tokens(tokens)
         fewest = max(rules.FEWEST_STEPS, (spec.warmup_steps or 0) + (spec.decay_steps or 0), spec.head_steps or 0)
