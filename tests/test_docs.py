@@ -38,6 +38,7 @@ BLOCKS = {
 NEEDS_MORE = re.compile(r"^(make|docker|find|#SBATCH)|benchmarks|(s3|gs|tcp)://|maskmill (serve|worker)|\.ckpt", re.M)
 NEEDS_SERVICE = re.compile(r"maskmill jobs|curl |maskmill_api")
 RUNNABLE = {name: block for name, block in BLOCKS.items() if not NEEDS_MORE.search(block[1])}
+LENGTHS = {"--budget", "--steps", "--epochs", "--tokens"}
 SMALLER = {
     r"(steps[\"=: ]+)[1-9]\d*": r"\g<1>2",
     r"--tokens (\d+)[BM]": lambda found: f"--tokens {int(found[1]) * 10 % 999 + 1}0",
@@ -163,7 +164,7 @@ def test_the_examples_that_need_no_service_run(files, tmp_path, cli, monkeypatch
                 if is_behind:
                     behind.append(started("-m", "maskmill_cli", *words))
                 else:
-                    has_length = words[0] not in ("train", "run") or {"--steps", "--epochs", "--tokens"} & set(words)
+                    has_length = words[0] not in ("train", "run") or LENGTHS & set(words)
                     outcome = cli(
                         *words, *[] if has_length else ["--steps=2"], *["--batch-size=4"] * (words[0] == "run")
                     )

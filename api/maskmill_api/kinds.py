@@ -83,7 +83,7 @@ KINDS = {
         makes=("tokenizer", "config", "branch", "checkpoint"),
         model_folder="model",
         can_follow=lambda spec: spec.can_stream,
-        main_fields=("dataset", "model", "init_checkpoint", "steps", "batch_size"),
+        main_fields=("dataset", "model", "init_checkpoint", "budget", "steps", "batch_size"),
         example={"dataset": "job:c27e90f1d356", "model": "mini", "steps": 5000},
     ),
     "eval": JobKind(

@@ -166,3 +166,11 @@ def test_jobs_extend_transplant_and_hold_out_clusters(cluster, cli, tmp_path, mo
     assert_is_the_same_sentence_transformer(tmp_path / "model")
     files = cli("jobs", "files", run).out
     assert all(f"checkpoints/step-00000010/{name}" in files for name in SENTENCE_FILES)
+
+
+def test_a_budget_moves_the_model_to_russian_and_shows_before_and_after(cli, data, tmp_path):
+    text = data / "text/handbook-ru-RU.txt"
+    outcome = cli("run", text, "--init-checkpoint", TINY, "--budget", "1m", "--out", tmp_path / "run", "--json")
+    assert "--transplant-vocab" in outcome.err
+    _, after = outcome.json["training"]["comparison"]["results"]
+    assert after["difference"]["high"] < 0

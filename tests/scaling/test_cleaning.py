@@ -25,6 +25,7 @@ def expected_of(corpus, folder):
 
 
 @pytest.mark.servers
+@pytest.mark.acceptance
 def test_dask_cleans_to_the_same_bytes(pages, tmp_path):
     events = []
     cleaned(tmp_path / "out", pages, runner="dask", workers=2, listener=events.append, **STEPS)

@@ -33,6 +33,7 @@ def wait_for(process, words):
 
 
 @pytest.mark.servers
+@pytest.mark.acceptance
 def test_a_command_attaches_to_its_job_and_gets_the_same_bytes(dataflow, gs, reference, cli):
     command = ["prepare", dataflow.text, "--out", f"{gs}/data", *reference.flags, *dataflow.flags, "max_num_workers=7"]
     with started("-m", "maskmill_cli", *command) as process:

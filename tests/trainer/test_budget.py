@@ -1,9 +1,11 @@
 """`budget`, on a pretend machine whose clock moves only as steps are taken."""
 
+import itertools
 import json
 import os
 import shutil
 import signal
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,7 @@ from maskmill.runs.budget import TRAINING_PLAN, Clock
 from maskmill_pipeline import prepare
 from maskmill_trainer.budget import pacing, planning, rules, starting
 from maskmill_trainer.budget.speed import Speed, layer_weights
+from maskmill_trainer.judging.scorer import Scorer
 from maskmill_trainer.training import train_by
 from tests.refusals import refused
 from tests.runs import SHAPE, assert_same_weights, metrics_of, notices, saved_steps, trained
@@ -115,6 +118,15 @@ def test_a_small_text_ends_the_run_early(machine, tmp_path, monkeypatch):
     result = machine.train(tmp_path / "run", lambda step: 1)
     assert result.tokens == pytest.approx(3000, rel=0.15)
     assert any("would overfit" in line for line in machine.said)
+
+
+def test_a_held_out_loss_that_rises_ends_the_run_early(machine, tmp_path, monkeypatch):
+    monkeypatch.setattr(pacing, "_PASSES_BEFORE_OVERFITTING", 0)
+    score, losses = Scorer.score, itertools.count(4)
+    monkeypatch.setattr(Scorer, "score", lambda *given: replace(score(*given), masked_lm_loss=next(losses)))
+    result = machine.train(tmp_path / "run", eval_every=3)
+    assert result.steps == 6 + rules.FEWEST_STEPS
+    assert any("held-out loss is rising" in line for line in machine.said)
 
 
 def test_stored_masks_and_pairs_are_left_as_they_are(machine, dataset, tmp_path):

@@ -157,6 +157,7 @@ def test_a_nan_on_one_rank_is_skipped_by_all_and_then_stops_all(dynamic, nodes):
     assert scored(dynamic, nodes[0] / "nan").is_finite
 
 
+@pytest.mark.acceptance
 def test_a_run_goes_from_one_process_to_three_and_back_unchanged(dynamic, alone, tmp_path):
     assert trained(dynamic, tmp_path, max_time=1e-6, **RUN).steps == 1
     assert trained(dynamic, tmp_path, processes=3, micro_batch_size=2, max_time=1e-6, **RUN).steps == 2
@@ -182,6 +183,7 @@ def test_a_killed_rank_is_named_ends_the_others_and_leaves_no_lock(dynamic, tmp_
     assert trained(dynamic, tmp_path, max_time=1e-6, **ENDLESS).steps > 5
 
 
+@pytest.mark.acceptance
 def test_the_ranks_listen_only_on_the_loopback_and_end_with_a_killed_launcher(dynamic, tmp_path):
     with started(*command_of(dynamic, tmp_path, processes=2, **ENDLESS)) as process:
         wait_for_step(process, tmp_path, 10)

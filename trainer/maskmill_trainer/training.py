@@ -56,7 +56,10 @@ def train_by(clock: Clock, spec: TrainSpec, listener: Listener) -> TrainResult:
             sequel = Phrase("The run goes on from its last checkpoint with {micro_batch_size}.", micro_batch_size=size)
             listener(Notice(Phrase("{} {}", error.cause, sequel), warning=True))
         gc.collect()  # The failed attempt's tensors.
-        overwrite = spec.overwrite and not RunFolder(spec.out).checkpoints.steps()  # Any that are there are ours.
+        has_checkpoint = bool(RunFolder(spec.out).checkpoints.steps())  # Any that are there are ours.
+        overwrite = spec.overwrite and not has_checkpoint
+        if has_checkpoint:  # It knows the time that was spent on it.
+            clock = clock._replace(started=time.monotonic())
         spec = spec.model_copy(update={"micro_batch_size": size, "overwrite": overwrite})
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from maskmill.events import Listener
+from maskmill.events import Event, Listener, Notice
 from maskmill.runs.budget import Clock
 from maskmill.specs.training import EvalSpec, ExportSpec, TrainingSettings, TrainSpec
 from maskmill_cli.reports import Report
@@ -35,6 +35,8 @@ def train(spec: TrainSpec, listener: Listener) -> Report:
     from maskmill_trainer.budget.preview import preview
     from maskmill_trainer.training import train_by
 
+    if not isinstance(spec, TrainCommand):
+        listener = _without_budget_hints(listener)
     spec = TrainSpec.parse(spec.given(TrainSpec))
     if is_dry:
         plan = preview(spec, listener)
@@ -43,6 +45,16 @@ def train(spec: TrainSpec, listener: Listener) -> Report:
     _leave_reporting_to_rank_zero()
     text = with_target(str(result), spec, result)
     return Report(dataclasses.asdict(result), text, eval_command(spec.datasets[0], spec.out, result))
+
+
+def _without_budget_hints(listener: Listener) -> Listener:
+    """Return a listener for the old scripts' command lines, which have no such flag."""
+
+    def listen(event: Event) -> None:
+        if not (isinstance(event, Notice) and "budget" in getattr(event.message, "settings", ())):
+            listener(event)
+
+    return listen
 
 
 def evaluate(spec: EvalSpec, listener: Listener) -> Report:

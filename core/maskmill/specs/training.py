@@ -242,7 +242,9 @@ class OptimizerSettings(Spec):
         """Return the lengths in steps on data of this size, whether they were given in steps, epochs or tokens."""
 
         def in_steps(steps: int | None, tokens: int | None) -> int | None:
-            return steps if tokens is None else math.ceil(tokens / tokens_per_example / self.batch_size)
+            if steps is not None or tokens is None:  # Both are set only where a budget has changed the steps.
+                return steps
+            return math.ceil(tokens / tokens_per_example / self.batch_size)
 
         steps = in_steps(self.steps, self.tokens) or DEFAULT_STEPS
         if self.epochs:

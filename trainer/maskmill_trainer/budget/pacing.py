@@ -45,16 +45,14 @@ class Pacer:
         return self._spent_before + time.monotonic() - self._clock.started
 
     def note_step(self) -> None:
-        self._work += (
-            _FIXED_WORK + Ramps.of(self._state.settings).length(self._state.step, self._length) / self._length
-        )
+        length = Ramps.of(self._state.settings).length(self._state.step, self._length)
+        self._work += _FIXED_WORK + length / self._length
         self._state.budget_spent = self.spent()
 
     def note_evaluation(self, seconds: float) -> None:
         """Count an evaluation's time, which the run will need once more after its last step."""
-        self._evaluation_seconds = min(
-            seconds, self._evaluation_seconds or seconds
-        )  # The first one counts tokens too.
+        # The first one takes longer, as it also counts tokens.
+        self._evaluation_seconds = min(seconds, self._evaluation_seconds or seconds)
 
     def adjust(self) -> bool:
         """Take the decision of this step, if it has one, into the state. Return whether it has."""
@@ -86,17 +84,17 @@ class Pacer:
     def _decided(self, starts_decay: bool) -> Decision | None:
         step, steps = self._state.step, self._state.settings.steps
         self._marks.append((self.spent(), self._work))
-        if self._is_overfitted() and (soon := step + max(rules.FEWEST_STEPS, step // 10)) < min(
-            steps, self._plan.most_steps
-        ):
+        soon = step + max(rules.FEWEST_STEPS, step // 10)
+        if self._is_overfitted() and soon < min(steps, self._plan.most_steps):
             self._plan.most_steps = soon
             message = "The held-out loss is rising, as the model learns its text by heart. So the run ends early."
             self._listener(Notice(message, warning=True))
         wanted = steps
-        if len(self._marks) > 1:
+        if len(self._marks) > 1:  # The speed is that of the last fifth of a run, with its evaluations and saves.
             (then, work_then), (now, work) = self._marks[max(0, len(self._marks) - 1 - _LOOKS // 5)], self._marks[-1]
             wanted = self._steps_in_time((now - then) / (work - work_then))
-        wanted = max(min(wanted, self._plan.most_steps), min(steps, step + 1 + (steps - step) // 10))
+        fewest = min(steps, step + 1 + (steps - step) // 10)  # One stall is not to end the run.
+        wanted = max(fewest, min(wanted, self._plan.most_steps))
         return self._ending_at(wanted) if wanted != steps or starts_decay else None
 
     def _steps_in_time(self, seconds_of_work: float) -> int:
