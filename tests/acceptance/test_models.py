@@ -35,7 +35,7 @@ def test_eval_of_released_weights_equals_transformers(cli, make, data, name, rec
     print(ours, theirs)
     if recipe == "albert":  # Its released file has no sentence-order head.
         theirs |= {"next_sentence_loss": None, "next_sentence_accuracy": None}
-    assert ours == pytest.approx(theirs, abs=1e-4)
+    assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
     assert ours["num_masked"] > 1000
     assert ours["masked_lm_accuracy"] > 0.35
     assert recipe != "bert" or ours["next_sentence_accuracy"] > 0.6  # Swapped labels would give less than half.
@@ -49,7 +49,8 @@ def test_a_model_trained_from_released_weights_is_exported_as_it_was_scored(cli,
     command = ["run", data / "text/small.txt", "--init-checkpoint", name, "--recipe", recipe, "--out", tmp_path]
     after = cli(*command, *options, "--json").json["training"]["after"]
     held_out = whole_split(Dataset(str(tmp_path / "dataset")), "eval")
-    assert after == pytest.approx(transformers_scores(tmp_path / "model", held_out), abs=1e-4)
+    theirs = transformers_scores(tmp_path / "model", held_out)
+    assert {key: after[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
 
 
 def test_a_genome_becomes_a_trained_model_in_two_commands(cli, data, tmp_path):

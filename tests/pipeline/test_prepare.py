@@ -215,3 +215,10 @@ def test_what_is_skipped_is_in_the_summary(cli, vocab, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(b"\n".join([*rows[:25], b"{broken", b'{"text": "\xff"}', *rows[25:]]))
     result = cli("prepare", tmp_path / "a.jsonl", "--tokenizer", vocab, "--out", tmp_path / "d", "--on-error", "skip")
     assert "a.jsonl: 1 broken records, 1 empty records, 1 undecodable bytes." in result.out
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "bpe", "sentencepiece"])
+def test_a_text_that_spells_the_unknown_token_is_not_taken_for_a_fault(make, tokenizer_paths, tmp_path, kind):
+    documents = [[*sentences, "red <unk> blue [UNK] red."] for sentences in numbered_documents(12)]
+    options = {"tokenizer": tokenizer_paths[kind], "recipe": "roberta", "eval_fraction": 0}
+    assert make(write_corpus(tmp_path / "a.txt", documents), **options).split("train").text.documents == 12

@@ -69,7 +69,10 @@ def _expected_ids(trial: Trial, text: str) -> list[int]:
     ids: list[int] = tokenizer.backend.encode(
         text if keeps_line_ends else text.replace("\n", " "), add_special_tokens=False
     ).ids
-    return [] if (tokenizer.control_ids - {tokenizer.special_ids.unk}).intersection(ids) else ids
+    # The unknown token also stands for what cannot be spelled, so there the text must tell.
+    unknown = tokenizer.special_ids.unk
+    spells_unknown = unknown in ids and tokenizer.tokens[unknown].lower() in text.lower()
+    return [] if spells_unknown or (tokenizer.control_ids - {unknown}).intersection(ids) else ids
 
 
 def _segments(trial: Trial, bucket: Bucket) -> Iterator[Array]:
