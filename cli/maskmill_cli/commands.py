@@ -9,7 +9,8 @@ from maskmill.events import Listener
 from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import AdoptSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
-from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec, RunSpec
+from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
 from maskmill_cli.compat import OldCommandLine
 from maskmill_cli.data import commands as data_commands

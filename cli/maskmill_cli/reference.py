@@ -8,7 +8,8 @@ from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.specs import Spec
 from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import PrepareSpec
-from maskmill.specs.training import RunSpec, TrainSpec
+from maskmill.specs.training import TrainSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill_api.settings import ServerSetting, StoreSettings
 from maskmill_cli.commands import COMMANDS, GROUPS
 from maskmill_cli.flags import describe, ordered_fields, placeholder

@@ -6,7 +6,8 @@ from maskmill.runs.history import history
 from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import PrepareSpec, VocabSpec
 from maskmill.specs.judging import CompareSpec, ProbeSpec
-from maskmill.specs.training import EvalSpec, ExportSpec, RunSpec, TrainSpec
+from maskmill.specs.training import EvalSpec, ExportSpec, TrainSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill.system.in_memory import as_corpus
 
 __version__ = "0.1.0"

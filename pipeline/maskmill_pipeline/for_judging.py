@@ -19,10 +19,6 @@ class TextSample(NamedTuple):
     text_bytes: float  # An estimate for the whole input.
 
 
-def sample_documents(settings: CorpusSettings, alphabet: Alphabet, out: str, listener: Listener) -> list[str]:
-    return sample_text(settings, alphabet, out, listener).documents
-
-
 def sample_text(settings: CorpusSettings, alphabet: Alphabet, out: str, listener: Listener) -> TextSample:
     """Return the documents of a small input, or a few megabytes of a large one. A very long one comes in pieces.
 

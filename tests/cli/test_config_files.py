@@ -10,7 +10,7 @@ import pytest
 from maskmill.data.dataset import Dataset
 from maskmill.model_files.architecture import read_architecture
 from maskmill.runs.checkpoint_store import read_state
-from maskmill.specs.training import RunSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.flags import add_flags, parse_spec

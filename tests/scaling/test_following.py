@@ -123,7 +123,7 @@ def test_a_follower_refuses_another_plan(dataset, tmp_path, monkeypatch):
 
 
 def test_run_trains_before_its_dataset_is_whole(gate, corpus, vocab, tmp_path, monkeypatch):
-    from maskmill.specs.training import RunSpec
+    from maskmill.specs.whole_run import RunSpec
     from maskmill_cli.end_to_end.run import run
 
     monkeypatch.setenv("PYTHONPATH", gate["PYTHONPATH"])

@@ -18,7 +18,7 @@ from maskmill.storage import folder_at, object_store
 from maskmill.storage.heartbeat import Beat, Pulse
 from maskmill_pipeline import prepare
 from maskmill_pipeline.corpus.files import find_inputs
-from maskmill_pipeline.for_judging import sample_documents
+from maskmill_pipeline.for_judging import sample_text
 from maskmill_trainer import train
 from tests import stores
 from tests.corpus_files import as_bytes, in_every_format, write
@@ -228,6 +228,6 @@ def test_pages_and_archives_are_read_from_a_bucket_as_from_a_disk(bucket, tmp_pa
     files = in_every_format()
     upload({name: as_bytes(content) for name, content in files.items()}, bucket)
     settings = {"exclude": ["drafts"], "strip_markup": True}
-    expected = sample_documents(CorpusSettings(inputs=write(tmp_path, files), **settings), "text", "out", ignore)
-    assert sample_documents(CorpusSettings(inputs=bucket, **settings), "text", "out", ignore) == expected
+    expected = sample_text(CorpusSettings(inputs=write(tmp_path, files), **settings), "text", "out", ignore).documents
+    assert sample_text(CorpusSettings(inputs=bucket, **settings), "text", "out", ignore).documents == expected
     assert len(expected) == len(files) - 2

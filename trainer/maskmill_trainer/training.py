@@ -64,7 +64,7 @@ def train_by(clock: Clock, spec: TrainSpec, listener: Listener) -> TrainResult:
 
 
 def _start(spec: TrainSpec, gpus: int, deadline: float, clock: Clock, listener: Listener) -> TrainResult:
-    count = spec.processes or (min(gpus, spec.batch_size) if _has_batch_size(spec) else gpus)
+    count = spec.processes or (min(gpus, spec.batch_size) if spec.has_batch_size else gpus)
     if is_launched() or count <= 1:
         return _train_here(spec, deadline, clock, listener)
     if 0 < gpus < count:
@@ -75,16 +75,11 @@ def _start(spec: TrainSpec, gpus: int, deadline: float, clock: Clock, listener: 
     return launch(partial(_train_here, spec, deadline, clock), count, listener)
 
 
-def _has_batch_size(spec: TrainSpec) -> bool:
-    """Return False if a budget has yet to choose it."""
-    return not spec.budget or "batch_size" in spec.model_fields_set
-
-
 def _open_data(spec: TrainSpec, processes: int, listener: Listener) -> Mix:
     """Refuse what can be refused without a model or a device, and open the datasets."""
     if spec.init_checkpoint:
         refuse_named_size(spec.model)
-    if _has_batch_size(spec):
+    if spec.has_batch_size:
         require_examples_for(processes, spec.batch_size)
     RunFolder(spec.out).require_kept(spec.first_weights, spec.overwrite)
     return Mix(spec, listener)

@@ -67,8 +67,7 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
         fit.require_dynamic(spec, shapes)
     with references.blaming("target_accuracy"):
         fit.require_held_out(spec, data)
-    # By default a branch takes its parent's, and a budget chooses one.
-    if not (spec.branch_from or spec.budget) or "batch_size" in spec.model_fields_set:
+    if spec.has_batch_size:
         with references.blaming("processes"):
             fit.require_examples_for(spec.processes or 1, spec.batch_size)
         if not any(reference.is_pending for reference in trained):

@@ -5,11 +5,10 @@ from maskmill.data.dataset import Dataset
 from maskmill.errors import InputError, require_extra
 from maskmill.events import Listener, Notice
 from maskmill.model_files.architecture import named_architecture
-from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.model_files.checkpoint import first_weights_of
 from maskmill.phrases import Phrase
-from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.specs.data import PROTEIN_TOKENIZER, USUAL_DNA_TOKENS, PrepareSpec
-from maskmill.specs.training import RunSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill.system.gpus import installed_gpus
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_cli.end_to_end.run_data import has_begun, stored_tokenizer
@@ -43,8 +42,7 @@ def settled(spec: RunSpec, listener: Listener) -> RunSpec:
     """Return the spec with the tokenizer and the recipe that its model calls for, or refuse it."""
 
     require_extra("all", "apache_beam", "torch", "safetensors", "tensorboard")
-    weights = str(checkpoint_to_branch(spec.branch_from)) if spec.branch_from else spec.init_checkpoint
-    checkpoint = Checkpoint(weights, spec.model) if weights else None
+    checkpoint = first_weights_of(spec)
     if checkpoint and not (spec.tokenizer or checkpoint.tokenizer):
         raise InputError(f"{checkpoint} has no tokenizer.", Phrase("Name the model's own with {tokenizer}."))
     own = checkpoint.name if checkpoint and not spec.transplant_vocab else None

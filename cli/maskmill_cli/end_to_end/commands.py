@@ -11,7 +11,8 @@ from maskmill.events import Listener, Notice
 from maskmill.runs.budget import Clock
 from maskmill.runs.run_folder import DATASET_FOLDER
 from maskmill.specs import Location, OutputSettings
-from maskmill.specs.training import RunSpec, Seconds
+from maskmill.specs.quantities import Seconds
+from maskmill.specs.whole_run import RunSpec
 from maskmill.storage import folder_at
 from maskmill.storage.local_folder import LocalFolder
 from maskmill_cli.data.reports import dataset_report

@@ -5,14 +5,13 @@ from typing import Any
 
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
-from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.model_files.checkpoint import Checkpoint, first_weights_of
 from maskmill.phrases import Phrase
 from maskmill.runs.budget import DATA_PLAN, Choices, as_settings, stored
-from maskmill.runs.checkpoint_store import checkpoint_to_branch
 from maskmill.runs.run_folder import RunFolder
 from maskmill.specs.data import CorpusSettings
 from maskmill.specs.recipes import Alphabet
-from maskmill.specs.training import RunSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill.system.gpus import installed_gpus
 from maskmill.system.machine import usable_cores
 from maskmill.system.units import byte_size, duration
@@ -32,7 +31,7 @@ def with_data_choices(spec: RunSpec, listener: Listener) -> tuple[RunSpec, Choic
     """Return the spec with the budget's choices, which are those that the run has stored if it has data already."""
     is_kept = has_begun(spec) or stored_tokenizer(spec)
     choices = stored(Choices, RunFolder(spec.out).folder, DATA_PLAN) if is_kept else None
-    given = {name: value for name, value in spec.given(RunSpec).items() if value is not None}
+    given = spec.stated
     if not choices:
         choices = Choices(chosen={name: value for name, value in _chosen(spec).items() if name not in given})
         listener(Notice(Phrase("For the data, the budget chose: {}", as_settings(choices.chosen))))
@@ -43,8 +42,7 @@ def _chosen(spec: RunSpec) -> dict[str, Any]:
     from maskmill_pipeline.for_judging import sample_text
     from maskmill_pipeline.for_runs import corpus_alphabet
 
-    weights = str(checkpoint_to_branch(spec.branch_from)) if spec.branch_from else spec.init_checkpoint
-    checkpoint = Checkpoint(weights, spec.model) if weights else None
+    checkpoint = first_weights_of(spec)
     alphabet = corpus_alphabet(spec, spec.out)
     documents, text_bytes = sample_text(CorpusSettings.parse(spec.given(CorpusSettings)), alphabet, spec.out, ignore)
     _require_time_to_prepare(spec, text_bytes)

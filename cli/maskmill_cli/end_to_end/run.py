@@ -10,7 +10,8 @@ from maskmill.errors import InputError
 from maskmill.events import Event, Listener, Notice, ignore
 from maskmill.runs.budget import DATA_PLAN, Clock
 from maskmill.runs.run_folder import DATASET_FOLDER, RunFolder
-from maskmill.specs.training import RunSpec, TrainSpec
+from maskmill.specs.training import TrainSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill_cli.end_to_end.background import preparing
 from maskmill_cli.end_to_end.run_data import prepare_data
 from maskmill_cli.models.commands import is_one_of_several

@@ -9,14 +9,14 @@ from maskmill.phrases import Phrase
 from maskmill.runs.run_folder import CLEAN_FOLDER, CLEAN_HELD_OUT_FOLDER, DATASET_FOLDER, RunFolder
 from maskmill.specs.cleaning import SOURCE_FILE, CleanSpec, DocumentSettings
 from maskmill.specs.data import ReadingSettings
-from maskmill.specs.training import RunSpec
+from maskmill.specs.whole_run import RunSpec
 
 
 def with_clean_inputs(spec: RunSpec, has_begun: bool, listener: Listener) -> RunSpec:
     """Clean the corpus, or find that done, and return the spec that reads the result."""
     from maskmill_pipeline.for_runs import clean_or_keep
 
-    if spec.traits.alphabet != "text":
+    if not spec.traits.is_text:
         raise InputError(
             Phrase("{clean} is for text, and not for sequences.", clean=True), Phrase("{dedup} drops copies.")
         )

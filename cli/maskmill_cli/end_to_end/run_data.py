@@ -8,7 +8,7 @@ from maskmill.events import Listener, Notice
 from maskmill.phrases import Phrase, Setting
 from maskmill.runs.run_folder import DATASET_FOLDER, VOCAB_SETTINGS, RunFolder
 from maskmill.specs.data import CorpusSettings, PrepareSpec, VocabSettings, VocabSpec
-from maskmill.specs.training import RunSpec
+from maskmill.specs.whole_run import RunSpec
 from maskmill.system.scratch import scratch_folder
 from maskmill_cli.data.reports import dataset_report
 from maskmill_cli.end_to_end.run_cleaning import with_clean_inputs

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 def compare(spec: CompareSpec, listener: Listener) -> "CompareResult":
     """Score models on the same hidden words of raw text, in bits per byte, whatever their tokenizers."""
-    from maskmill_pipeline.for_judging import sample_documents
+    from maskmill_pipeline.for_judging import sample_text
     from maskmill_trainer.judging.compare import comparison
 
     def read(name: str, alphabet: Alphabet) -> list[str]:
         settings = CorpusSettings.parse({**spec.given(ReadingSettings), "inputs": [name]})
         try:
-            return sample_documents(settings, alphabet, spec.plot or os.devnull, listener)
+            return sample_text(settings, alphabet, spec.plot or os.devnull, listener).documents
         except InputError as error:
             if "tokenizer" not in error.fix.settings:  # This command has no such setting.
                 raise

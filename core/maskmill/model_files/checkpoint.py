@@ -283,18 +283,20 @@ class Checkpoint:
             )
         return config
 
+    def require_row_for_each_token(self) -> None:
+        if self.tokenizer and (tokens := self.tokenizer.vocab_size) > (rows := self.architecture.vocab_size):
+            raise InputError(
+                f"The tokenizer of {self} has {tokens:,} tokens, and the model {rows:,}.",
+                "Give it its own with `maskmill export --tokenizer`.",
+            )
+
     def _transplanted(self, data: DataShape) -> Architecture:
         if not self.tokenizer:
             raise InputError(
                 Phrase("{transplant_vocab} needs the tokens of {}, which has no tokenizer.", self),
                 "Add its own with `maskmill export --tokenizer`.",
             )
-        if self.tokenizer.vocab_size > self.architecture.vocab_size:
-            raise InputError(
-                f"The tokenizer of {self} has {self.tokenizer.vocab_size:,} tokens, and the model "
-                f"{self.architecture.vocab_size:,}.",
-                "Give it its own with `maskmill export --tokenizer`.",
-            )
+        self.require_row_for_each_token()
         return self.architecture.with_vocabulary(data.vocab_size, data.special_ids)
 
     def _require_vocabulary(self, own: Tokenizer, of_data: Tokenizer, changes: ModelSettings | None) -> None:
@@ -317,3 +319,9 @@ class Checkpoint:
         else:
             fix += Phrase(", or give it the data's by training with {transplant_vocab}", transplant_vocab=True)
         raise InputError(f"{self} was trained with another vocabulary: {', and '.join(faults)}.", fix + ".")
+
+
+def first_weights_of(settings: ModelSettings) -> Checkpoint | None:
+    """Return the trained weights that a run starts or branches from, if it does."""
+    name = str(checkpoint_to_branch(settings.branch_from)) if settings.branch_from else settings.init_checkpoint
+    return Checkpoint(name, settings.model) if name else None

@@ -83,6 +83,11 @@ class Spec(BaseModel):
         """Return one group of these settings. They are valid already, and any recipe's defaults are filled in."""
         return cast(_Group, group.model_construct(**{name: getattr(self, name) for name in group.model_fields}))
 
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The values that were set on this spec. None asks for the default, and so states nothing."""
+        return {name: value for name, value in self.given(type(self)).items() if value is not None}
+
     def given(self, group: type["Spec"]) -> dict[str, Any]:
         """Return the values that were set on this spec, and that `group` has fields for."""
         return self.model_dump(include=set(group.model_fields), exclude_unset=True)

@@ -8,8 +8,9 @@ from maskmill.errors import SettingError
 from maskmill.phrases import Phrase, Setting
 from maskmill.specs import Location, Locations, SeedSetting
 from maskmill.specs.data import ReadingSettings
+from maskmill.specs.quantities import Count
 from maskmill.specs.tasks import TaskSettings
-from maskmill.specs.training import Count, DeviceSettings, Precision
+from maskmill.specs.training import DeviceSettings, Precision
 
 
 class JudgingSettings(DeviceSettings, SeedSetting):

@@ -1,11 +1,10 @@
-"""The settings of `train`, `eval`, `export` and `run`."""
+"""The settings of `train`, `eval`, `export` and `doctor`."""
 
 import math
-import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from maskmill.errors import InputError, SettingError
 from maskmill.phrases import Phrase, Setting
@@ -20,8 +19,8 @@ from maskmill.specs import (
     SplitName,
     as_list,
 )
-from maskmill.specs.cleaning import RunCleaningSettings
-from maskmill.specs.data import AlgorithmSetting, CasingSettings, PipelineSettings
+from maskmill.specs.data import CasingSettings
+from maskmill.specs.quantities import Count, MaskShares, Seconds
 from maskmill.specs.tasks import TaskSettings
 
 DEFAULT_STEPS = 1000
@@ -33,50 +32,11 @@ _RIVAL_LENGTHS = (
     ("decay_steps", "decay_tokens"),
 )
 _OF_ONE_SCHEDULE = {"decay_steps": "wsd", "decay_tokens": "wsd", "decay_shape": "wsd", "poly_power": "polynomial"}
-_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
-_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-
-
-def _as_seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    text, number = value.lower().replace(" ", ""), r"\d+(?:\.\d+)?"
-    if re.fullmatch(number, text):
-        return float(text)
-    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
-        return sum(int(part) * unit for part, unit in zip(clock.groups("0"), _SECONDS.values(), strict=True))
-    if re.fullmatch(f"({number}[dhms])+", text):
-        return sum(float(part) * _SECONDS[unit] for part, unit in re.findall(f"({number})([dhms])", text))
-    raise SettingError("Not a length of time.", "Write seconds, 90m, 3h45m or 1-12:00:00.")
-
-
-def _as_count(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", value.lower())
-    return round(Fraction(found[1]) * _MULTIPLES[found[2]]) if found else value
 
 
 def _as_one_or_several(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return values[0] if len(values) == 1 else values
-
-
-def parse_shares(text: str) -> list[float]:
-    return [float(share) for share in text.split("/")]
-
-
-def _checked_shares(text: str) -> str:
-    if not math.isclose(sum(parse_shares(text)), 100):
-        raise SettingError("The three must add up to 100.")
-    return text
-
-
-Seconds = Annotated[float, BeforeValidator(_as_seconds)]
-Count = Annotated[int, BeforeValidator(_as_count)]
-MaskShares = Annotated[
-    str, Field(pattern=r"^[0-9]+(\.[0-9]+)?(/[0-9]+(\.[0-9]+)?){2}$"), AfterValidator(_checked_shares)
-]
 
 
 class Lengths(NamedTuple):
@@ -229,10 +189,8 @@ class OptimizerSettings(Spec):
             if self.schedule != schedule and getattr(self, name) != OptimizerSettings.model_fields[name].default:
                 cause = Phrase("{} is for {schedule}.", Setting(name), schedule=schedule)
                 raise SettingError(cause, "Give that, or leave it out.")
-        if (
-            self.epochs or self.tokens or self.budget
-        ):  # The steps depend on the data, so `lengths_over` checks the rest.
-            return
+        if self.epochs or self.tokens or self.budget:
+            return  # The steps depend on the data, so `lengths_over` checks the rest.
         steps = self.steps or DEFAULT_STEPS
         for name in ("warmup_steps", "start_warmup_step", "decay_steps"):
             if (value := getattr(self, name) or 0) > steps:
@@ -323,6 +281,11 @@ class TrainingSettings(CardSettings, ExecutionSettings, OptimizerSettings, Model
     probe_options: Locations = Field([], description="How to read it: settings of `probe`, such as label_field=topic.")
 
     @property
+    def has_batch_size(self) -> bool:
+        """False while `batch_size` is yet to be chosen by a budget, or taken from the parent of a branch."""
+        return "batch_size" in self.model_fields_set or not (self.budget or self.branch_from)
+
+    @property
     def needs_counts(self) -> bool:
         """Whether the run depends on how often each token occurs in its data."""
         return self.initialisation == "counts" or bool(self.vocab_sample)
@@ -408,25 +371,3 @@ class ExportSpec(CardSettings, CasingSettings, OutputSettings):
     model: Location | None = Field(None, description="Its config file. Default: the one beside it.")
     tokenizer: Location | None = Field(None, description="Its tokenizer. Default: the one beside it, if any.")
     best: bool = Field(False, description="Take the run's checkpoint with the lowest held-out loss.")
-
-
-class RunSpec(RunCleaningSettings, AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
-    """What `run` does: make a vocabulary from `inputs` unless one is given, prepare them, and train, all in `out`."""
-
-    tokenizer: Location | None = Field(
-        None,
-        description="Default: that of --init-checkpoint, dna6 or protein for FASTA, or else a new one.",
-    )
-    vocab_size: int = Field(30_000, ge=16, le=2_000_000, description="Most tokens in a new vocabulary.")
-    extend_vocab: int | None = Field(
-        None, ge=1, le=2_000_000, description="Add so many pieces of this text to --init-checkpoint's vocabulary."
-    )
-
-    @model_validator(mode="after")
-    def _check_extension(self) -> Self:
-        if self.extend_vocab and not self.init_checkpoint:
-            raise SettingError(Phrase("{extend_vocab} is for trained weights."), Phrase("Give {init_checkpoint}."))
-        if self.extend_vocab and (self.tokenizer or self.transplant_vocab):
-            other = Setting("tokenizer" if self.tokenizer else "transplant_vocab")
-            raise SettingError(Phrase("{extend_vocab} and {} both choose the vocabulary.", other), "Give one of them.")
-        return self

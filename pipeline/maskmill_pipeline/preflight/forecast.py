@@ -99,7 +99,7 @@ def check_sample(
     bucket = exchange.open_bucket(coding, [block])
     rows, size, build_seconds = _trial_pass(trial, bucket)
     warnings += _text_warnings(spec, trial, pieces, bucket)
-    if spec.traits.alphabet == "text" and (spec.eval_input or spec.eval_fraction != 0):
+    if spec.traits.is_text and (spec.eval_input or spec.eval_fraction != 0):
         given = [item for item in inputs if item.split == "eval"]
         held_out = take_sample(given, [preparation.scan.reader(item.choice) for item in given]) if given else None
         warnings += near_copy_warnings(spec, sample, held_out)

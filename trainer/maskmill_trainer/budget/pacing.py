@@ -10,6 +10,7 @@ from maskmill.runs.state import RunState
 from maskmill_trainer.budget import rules
 from maskmill_trainer.data.ramps import Ramps
 from maskmill_trainer.distributed.world import World
+from maskmill_trainer.optim.schedule import Schedule
 
 _LOOKS = 50  # At the clock, in a whole run.
 _AIM, _TOLERANCE = 0.99, 0.01  # Shares of the budget.
@@ -59,7 +60,7 @@ class Pacer:
         state, plan = self._state, self._plan
         settings, step = state.settings, state.step
         decision = next((each for each in plan.decisions if each.step == step), None)
-        starts_decay = settings.decay_steps is not None and step == settings.steps - settings.decay_steps
+        starts_decay = step == Schedule.saved(settings).stable_until
         is_free = not (plan.decisions and step <= plan.decisions[-1].step) and self._next_look != math.inf
         if is_free and (step >= self._next_look or starts_decay or self._is_overfitted()):
             self._next_look = step + max(3, settings.steps // _LOOKS)

@@ -8,7 +8,7 @@ from typing import Any
 from maskmill.data.masking import at_rate
 from maskmill.events import Notice
 from maskmill.model_files.architecture import Architecture
-from maskmill.model_files.checkpoint import Checkpoint
+from maskmill.model_files.checkpoint import first_weights_of
 from maskmill.phrases import Phrase
 from maskmill.runs.budget import TrainingPlan
 from maskmill.runs.mix import Mix
@@ -19,7 +19,6 @@ from maskmill_trainer.budget.speed import Speed, layer_weights, measure
 from maskmill_trainer.data.ramps import Ramps
 from maskmill_trainer.distributed.hardware import Hardware
 from maskmill_trainer.optim import OPTIMIZERS
-from maskmill_trainer.setup.branching import parent_of
 from maskmill_trainer.setup.starting_model import architecture_for
 
 _SHARE_FOR_STEPS = 0.92  # The rest is for evaluating and saving. The run corrects this as it goes.
@@ -44,7 +43,7 @@ class Candidate:
 class Planner:
     def __init__(self, spec: TrainSpec, mix: Mix, hardware: Hardware, processes: int) -> None:
         self._mix, self._hardware, self._processes = mix, hardware, processes
-        self._given = {name for name in spec.model_fields_set if getattr(spec, name) is not None}
+        self._given = spec.stated
         is_dynamic = all(split.masking.dynamic for split in mix.splits)
         self._method = (
             self._open(rules.method(spec, mix.shape, is_dynamic, not hardware.is_cuda)) if spec.budget else {}
@@ -80,12 +79,8 @@ class Planner:
             yield (last := Candidate(name, config, self._measured(config), True))
 
     def _given_architecture(self) -> Architecture:
-        spec = self._spec
-        if spec.branch_from:
-            return Checkpoint(str(parent_of(spec.branch_from, verify=False)[0])).architecture
-        if spec.init_checkpoint:
-            return Checkpoint(spec.init_checkpoint, spec.model).architecture
-        return architecture_for(spec, self._mix.shape)
+        checkpoint = first_weights_of(self._spec)
+        return checkpoint.architecture if checkpoint else architecture_for(self._spec, self._mix.shape)
 
     def _measured(self, config: Architecture) -> Speed:
         spec, shape = self._spec, self._mix.shape

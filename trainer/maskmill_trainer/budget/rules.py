@@ -1,4 +1,4 @@
-"""The rules by which a budget chooses. docs/budget.md has the experiments behind them, and says which are untested."""
+"""The rules by which a budget chooses. docs/budget.md lists them, and says which are untested."""
 
 import math
 from typing import Any
@@ -61,7 +61,7 @@ def by_size(spec: TrainSpec, config: Architecture, passes: float) -> dict[str, A
         chosen["dropout"] = 0.0
     elif not spec.first_weights:
         chosen["dropout"] = 0.1
-    if spec.init_checkpoint and not spec.transplant_vocab and spec.optimizer != "lamb":
+    if spec.keeps_trained_words and spec.optimizer != "lamb":
         chosen["learning_rate"] = float(f"{0.04 / max(128, config.hidden_size):.2g}")
     return chosen
 

@@ -58,6 +58,6 @@ def _stored_plan(spec: TrainSpec, saved: RunState) -> TrainingPlan | None:
     later = stored(TrainingPlan, folder_at(spec.out), TRAINING_PLAN)
     if later and later.decisions[: len(plan.decisions)] == plan.decisions:
         plan = later
-    given = {name for name in spec.model_fields_set if getattr(spec, name) is not None}
+    given = spec.stated
     chosen = {name: value for name, value in plan.chosen.items() if name not in given}
     return plan.model_copy(update={"chosen": chosen}, deep=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -31,21 +32,27 @@ def first_blocks(dataset: Dataset, split: Split, tokens: int) -> Iterator[Exampl
             left -= len(examples.input_ids)
 
 
-def sampled_ids(mix: Mix) -> Array:
-    """Return the unmasked ids of each dataset's first examples, one after another. None is held out."""
-    parts = []
-    for dataset, split, weight in zip(mix.datasets, mix.splits, mix.weights, strict=True):
-        # Further passes over a text tell nothing new.
-        tokens = min(math.ceil(weight * COUNTED_TOKENS), split.text.tokens if split.text else COUNTED_TOKENS)
-        parts += [block.original_ids for block in first_blocks(dataset, split, max(1, tokens))]
-    return np.concatenate(parts)
+class TokenSample:
+    """The start of a run's training data, which is read when it is first asked for. None of it is held out."""
 
+    def __init__(self, mix: Mix, vocab_size: int) -> None:
+        self._mix, self._vocab_size = mix, vocab_size
 
-def token_shares(ids: Array, mix: Mix, vocab_size: int) -> Array:
-    """Return how likely each token is to be asked for, as float64 [vocab_size]. None has no chance."""
-    counts = np.bincount(ids, minlength=vocab_size).astype(np.float64)
-    if tokenizer := mix.shape.tokenizer:
-        special = tokenizer.special_ids
-        counts[[special.pad, special.cls, special.sep, special.mask]] = 0
-    shares: Array = (counts + 0.5) / (counts + 0.5).sum()
-    return shares
+    @cached_property
+    def ids(self) -> Array:
+        """The unmasked ids of each dataset's first examples, one after another."""
+        mix, parts = self._mix, []
+        for dataset, split, weight in zip(mix.datasets, mix.splits, mix.weights, strict=True):
+            # Further passes over a text tell nothing new.
+            tokens = min(math.ceil(weight * COUNTED_TOKENS), split.text.tokens if split.text else COUNTED_TOKENS)
+            parts += [block.original_ids for block in first_blocks(dataset, split, max(1, tokens))]
+        return np.concatenate(parts)
+
+    @cached_property
+    def shares(self) -> Array:
+        """How likely each token is to be asked for, as float64 [vocab_size]. Every token has some chance."""
+        counts = np.bincount(self.ids, minlength=self._vocab_size).astype(np.float64)
+        if special := self._mix.shape.special_ids:
+            counts[[special.pad, special.cls, special.sep, special.mask]] = 0
+        shares: Array = (counts + 0.5) / (counts + 0.5).sum()
+        return shares

@@ -13,7 +13,7 @@ from maskmill.data.examples import Examples
 from maskmill.data.masking import Masker, at_rate
 from maskmill.numeric import draws
 from maskmill.numeric.arrays import Array, places_of_equal_rows
-from maskmill.specs.training import parse_shares
+from maskmill.specs.quantities import parse_shares
 from maskmill_trainer.data.ramps import Ramps, cropped
 from maskmill_trainer.data.sampler import Sampler
 

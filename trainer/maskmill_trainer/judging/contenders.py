@@ -16,11 +16,7 @@ def tokenizer_of(checkpoint: Checkpoint) -> Tokenizer:
         raise InputError(
             f"{checkpoint} has no tokenizer, so it cannot read text.", "Add one with `maskmill export --tokenizer`."
         )
-    if tokenizer.vocab_size > (rows := checkpoint.architecture.vocab_size):
-        raise InputError(
-            f"The tokenizer of {checkpoint} has {tokenizer.vocab_size:,} tokens, and the model {rows:,}.",
-            "Give it its own with `maskmill export --tokenizer`.",
-        )
+    checkpoint.require_row_for_each_token()
     return tokenizer
 
 

@@ -121,6 +121,16 @@ class Encoder(nn.Module, ABC):
             cast(Layer, layer).compile_with(compiler)
 
 
+def layer_products(config: Architecture, layers: int, tokens: Tokens, rows: Rows) -> int:
+    """Count the multiplications in layers of BERT's shape, of which the last computes only `rows`."""
+    width, count = config.hidden_size, len(tokens.ids)
+
+    def of_layer(queries: int, grouping: Grouping) -> int:
+        return 2 * width * (count * width + queries * (width + config.intermediate_size) + grouping.pairs)
+
+    return (layers - 1) * of_layer(count, tokens.grouping) + of_layer(len(rows.computed), rows.grouping)
+
+
 def draw_weights(model: nn.Module, deviation_of: Callable[[str], float], cutoff: float = 2.0) -> None:
     """Draw each matrix from a normal distribution that is cut at `cutoff` deviations, and zero the biases."""
     for name, weight in model.named_parameters():

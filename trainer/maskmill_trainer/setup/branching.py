@@ -48,8 +48,7 @@ def with_inherited(spec: TrainSpec) -> TrainSpec:
             )
         settings = parent.settings.model_copy(update={"learning_rate": rate})
     inherited = settings.model_dump(include=_INHERITED)
-    given = {name: value for name, value in spec.given(TrainSpec).items() if value is not None}
-    return TrainSpec.parse({**inherited, **given})
+    return TrainSpec.parse({**inherited, **spec.stated})
 
 
 def _own_settings(run: RunFolder) -> RunSettings | None:

@@ -26,7 +26,7 @@ from maskmill_trainer.checkpoint.optimizer_state import load_optimizer
 from maskmill_trainer.checkpoint.provenance import about, origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.data.candidates import CandidateSampler
-from maskmill_trainer.data.counting import sampled_ids, token_shares
+from maskmill_trainer.data.counting import TokenSample
 from maskmill_trainer.data.loader import Feed, Loader, usual_lanes
 from maskmill_trainer.data.ramps import Ramps
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
@@ -115,9 +115,9 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     first_weights = str(folder) if folder else spec.init_checkpoint
     checkpoint = Checkpoint(first_weights, spec.model) if first_weights else None
     model, new_weights, vocabulary = starting_model(spec, spec.seed, mix.shape, checkpoint, listener)
+    sample = TokenSample(mix, model.config.vocab_size)
     if spec.initialisation == "counts":
-        ids = sampled_ids(mix)
-        initialise_from_counts(model, ids, token_shares(ids, mix, model.config.vocab_size))
+        initialise_from_counts(model, sample.ids, sample.shares)
     spec = spec.model_copy(update={"head_steps": head_steps_of(spec, mix.lengths(spec), bool(new_weights))})
     # A branch reads on in the datasets that its parent had, and does not see their first examples again.
     reached = {data.fingerprint: data.position for data in parent.data} if parent else {}
@@ -134,7 +134,7 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
     state.new_weights, state.vocabulary = new_weights, vocabulary
     if checkpoint:
         state.origin = origin_of(checkpoint)
-    setup = _set_up(state, mix, model, checkpoint, hardware, world, find_size=not spec.micro_batch_size)
+    setup = _set_up(state, mix, sample, model, checkpoint, hardware, world, find_size=not spec.micro_batch_size)
     if folder and parent:
         load_optimizer(model, setup.optimizer, folder.on_disk([OPTIMIZER]) / OPTIMIZER)
         setup.optimizer.after_branching(parent.updates)
@@ -166,7 +166,10 @@ def resumed_run(
     state = saved.model_copy(update={"settings": _resolved(spec, mix, model, hardware, world)}, deep=True)
     # Dropout is drawn for each micro-batch, so a run keeps their size for as long as it fits.
     earlier = saved.settings.micro_batch_size if saved.settings.processes == world.size else None
-    setup = _set_up(state, mix, model, Checkpoint(str(folder)), hardware, world, not spec.micro_batch_size, earlier)
+    sample = TokenSample(mix, model.config.vocab_size)
+    setup = _set_up(
+        state, mix, sample, model, Checkpoint(str(folder)), hardware, world, not spec.micro_batch_size, earlier
+    )
     resuming.require_same_settings(saved, state.settings, listener)
     load_optimizer(model, setup.optimizer, folder.path / OPTIMIZER)
     return setup
@@ -197,6 +200,7 @@ def _largest_layout(feeds: Sequence[Feed], mix: Mix) -> Layout:
 def _set_up(
     state: RunState,
     mix: Mix,
+    sample: TokenSample,
     model: Model,
     checkpoint: Checkpoint | None,
     hardware: Hardware,
@@ -220,8 +224,5 @@ def _set_up(
         model.compile_with()
     tokenizer = mix.shape.tokenizer or (checkpoint.tokenizer if checkpoint else None)
     loader = Loader(feeds, mix.example_shares, settings.batch_size)
-    sampler = None
-    if settings.vocab_sample:
-        shares = token_shares(sampled_ids(mix), mix, model.config.vocab_size)
-        sampler = CandidateSampler(shares, settings.vocab_sample, settings.seed)
+    sampler = CandidateSampler(sample.shares, settings.vocab_sample, settings.seed) if settings.vocab_sample else None
     return RunSetup(mix, loader, tokenizer, hardware, world, model, optimizer, sampler, state)

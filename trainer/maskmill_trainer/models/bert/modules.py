@@ -10,7 +10,7 @@ from torch.nn import functional
 from maskmill.model_files.architecture.bert import BertArchitecture
 from maskmill_trainer.models.attention import Grouping, attend, select_rows
 from maskmill_trainer.models.dropout import Dropout
-from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights
+from maskmill_trainer.models.encoder import ACTIVATIONS, Encoder, Rows, Tokens, draw_weights, layer_products
 from maskmill_trainer.models.layer import Layer
 from maskmill_trainer.models.neighbours import aim_at_waves, position_waves
 
@@ -88,14 +88,9 @@ class BertEncoder(Encoder):
         return self.run_layer(last, hidden, rows.grouping, rows.computed).index_select(0, rows.asked)
 
     def products(self, tokens: Tokens, rows: Rows) -> int:
-        config, width, count = self.config, self.config.hidden_size, len(tokens.ids)
-
-        def of_layer(queries: int, grouping: Grouping) -> int:
-            return 2 * width * (count * width + queries * (width + config.intermediate_size) + grouping.pairs)
-
-        widening = count * config.embedding_width * width if config.is_albert else 0
-        early = (len(config.layer_order) - 1) * of_layer(count, tokens.grouping)
-        return widening + early + of_layer(len(rows.computed), rows.grouping)
+        config = self.config
+        widening = len(tokens.ids) * config.embedding_width * config.hidden_size if config.is_albert else 0
+        return widening + layer_products(config, len(config.layer_order), tokens, rows)
 
     @property
     def features_for_places(self) -> int:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from maskmill.model_files.architecture.esm import EsmArchitecture
 from maskmill_trainer.models.attention import Grouping, attend, select_rows
 from maskmill_trainer.models.dropout import Dropout
-from maskmill_trainer.models.encoder import Encoder, Rows, Tokens
+from maskmill_trainer.models.encoder import Encoder, Rows, Tokens, layer_products
 from maskmill_trainer.models.layer import Layer
 from maskmill_trainer.models.neighbours import rotary_aims
 from maskmill_trainer.models.rotary import frequencies_of, real_turns, rotated
@@ -86,9 +86,4 @@ class EsmEncoder(Encoder):
         return words * (is_shown * _UNMASKED_IN_TRAINING * lengths / shown)[:, None]
 
     def products(self, tokens: Tokens, rows: Rows) -> int:
-        width, count = self.config.hidden_size, len(tokens.ids)
-
-        def of_layer(queries: int, grouping: Grouping) -> int:
-            return 2 * width * (count * width + queries * (width + self.config.intermediate_size) + grouping.pairs)
-
-        return (len(self.layers) - 1) * of_layer(count, tokens.grouping) + of_layer(len(rows.computed), rows.grouping)
+        return layer_products(self.config, len(self.layers), tokens, rows)

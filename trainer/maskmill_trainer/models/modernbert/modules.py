@@ -109,7 +109,8 @@ class ModernEncoder(Encoder):
 
     def encode(self, words: Tensor, tokens: Tokens, rows: Rows | None) -> Tensor:
         config, head_width = self.config, self.config.hidden_size // self.config.num_attention_heads
-        window = None if isinstance(tokens.grouping, Spans) else window_mask(tokens.positions, config.reach)
+        needs_window = any(config.is_local) and not isinstance(tokens.grouping, Spans)
+        window = window_mask(tokens.positions, config.reach) if needs_window else None
         far = rotations(tokens, head_width, config.global_rope_theta), None
         near = rotations(tokens, head_width, config.local_rope_theta), window
         hidden = self.dropout(self.embedding_norm(words))
