@@ -2,13 +2,13 @@
 
     python -m benchmarks.budget TEXT HELD_OUT --work DIR --runs budget:60 defaults:600 trainer:600 [--seeds 3]
 
-A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring; the others get as many
-steps as fill their seconds. DIR keeps the models, so a later command adds runs and trains only those.
+A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring. The others get as many steps
+as fill their seconds at their measured speed, so that once that is known they can run beside other work.
+DIR keeps the models, so a later command adds runs and trains only those.
 """
 
 import argparse
 import json
-import shlex
 import statistics
 import subprocess
 import sys
@@ -25,28 +25,33 @@ from maskmill.system.tables import table
 class Recipe(NamedTuple):
     vocab_size: int
     data: str  # Flags of `prepare`.
-    training: str = ""  # Flags of `train`. {seconds} makes it a budget.
+    training: str = ""  # Flags of `train`.
+    has_budget: bool = False
     trainer_rate: float | None = None  # If set, `transformers` trains.
 
 
+def _budgeted(flags: str = "") -> Recipe:
+    return Recipe(_COMMON_VOCAB, _USUAL, flags, has_budget=True)
+
+
 _SHORT, _USUAL = "--recipe roberta --max-seq-length 64", "--recipe roberta --max-seq-length 128"
-_BUDGET, _COMMON_VOCAB = "--budget {seconds}", 8000
+_COMMON_VOCAB = 8000
 _TRIAL = "--dropout 0 --beta2 0.98 --schedule wsd --mask-prob 0.25 --learning-rate 2e-3"
 RECIPES = {
-    "budget": Recipe(16_000, _USUAL, _BUDGET),  # The data is what `run --budget` chooses for 10 MB.
+    "budget": Recipe(16_000, _USUAL, has_budget=True),  # The data is what `run --budget` chooses for 10 MB.
     "defaults": Recipe(30_000, ""),
     "trial": Recipe(_COMMON_VOCAB, _SHORT, _TRIAL + " --warmup-steps {twentieth} --decay-steps {half}"),
-    "budget-8k": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET),
+    "budget-8k": _budgeted(),
     # Each of these turns one of its choices off.
-    "random-start": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --initialisation random"),
-    "adamw": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --optimizer adamw --learning-rate 3e-3"),
-    "whole-length": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + " --start-length 128"),
-    "whole-vocabulary": Recipe(_COMMON_VOCAB, _USUAL, _BUDGET + f" --vocab-sample {_COMMON_VOCAB}"),
+    "random-start": _budgeted("--initialisation random"),
+    "adamw": _budgeted("--optimizer adamw --learning-rate 3e-3"),
+    "whole-length": _budgeted("--start-length 128"),
+    "whole-vocabulary": _budgeted(f"--vocab-sample {_COMMON_VOCAB}"),
     "trainer": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=1e-3),
     "trainer-slow": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=3e-4),
     "trainer-fast": Recipe(_COMMON_VOCAB, _USUAL, trainer_rate=3e-3),
 }
-_TIMED_STEPS = 20
+_FEW_STEPS, _MANY_STEPS = 10, 70
 
 
 def maskmill(*arguments: object) -> Any:
@@ -67,22 +72,21 @@ def dataset_for(recipe: Recipe, options: argparse.Namespace) -> Path:
     return data
 
 
-def train_ours(recipe: Recipe, data: Path, out: Path, seconds: int, seed: int) -> float:
-    """Return the seconds that it took."""
-
-    def run(steps: int | None) -> float:
-        parts = {"seconds": seconds, "twentieth": (steps or 0) // 20, "half": (steps or 0) // 2}
-        flags = shlex.split(recipe.training.format(**parts))
-        if steps:  # Scoring as it goes would take time from a run that does not count it.
-            flags += ["--steps", str(steps), "--eval-every", str(steps), "--max-eval-examples", "32"]
-        started = time.perf_counter()
-        result = maskmill("train", data, "--out", out, "--overwrite", "--seed", seed, *flags)
-        return result["seconds"] if steps else time.perf_counter() - started
-
-    return run(None if _BUDGET in recipe.training else round(seconds / run(_TIMED_STEPS) * _TIMED_STEPS))
+def train_to_budget(recipe: Recipe, data: Path, out: Path, seconds: int, seed: int) -> float:
+    """Return the seconds that the whole command took."""
+    started = time.perf_counter()
+    maskmill("train", data, "--out", out, "--overwrite", "--seed", seed, *recipe.training.split(), "--budget", seconds)
+    return time.perf_counter() - started
 
 
-def train_theirs(rate: float, data: Path, out: Path, seconds: int, seed: int) -> float:
+def train_ours(recipe: Recipe, data: Path, out: Path, steps: int, seed: int) -> float:
+    """Return the seconds that the steps took."""
+    flags = recipe.training.format(twentieth=steps // 20, half=steps // 2).split()
+    flags += ["--steps", steps, "--eval-every", steps, "--max-eval-examples", 32]  # Scoring would take from its time.
+    return maskmill("train", data, "--out", out, "--overwrite", "--seed", seed, *flags)["seconds"]
+
+
+def train_theirs(recipe: Recipe, data: Path, out: Path, steps: int, seed: int) -> float:
     """Train BERT `tiny` with `transformers`' Trainer: batches of 32, and a tenth of the steps for warming up."""
     import transformers
 
@@ -90,33 +94,44 @@ def train_theirs(rate: float, data: Path, out: Path, seconds: int, seed: int) ->
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(data / "tokenizer")
     shape = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 512}
-
-    def run(steps: int) -> float:
-        transformers.set_seed(seed)
-        model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=len(tokenizer), **shape))
-        lengths = {"max_steps": steps, "warmup_steps": steps // 10, "per_device_train_batch_size": 32}
-        quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
-        arguments = transformers.TrainingArguments(out, learning_rate=rate, seed=seed, **lengths, **quiet)
-        trainer = transformers.Trainer(model, arguments, train_dataset=Batches(data, 32, seed=seed).examples())
-        trainer.remove_callback(transformers.PrinterCallback)
-        took = trainer.train().metrics["train_runtime"]
-        model.save_pretrained(out)
-        return took
-
-    took = run(round(seconds / run(_TIMED_STEPS) * _TIMED_STEPS))
+    transformers.set_seed(seed)
+    model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=len(tokenizer), **shape))
+    lengths = {"max_steps": steps, "warmup_steps": steps // 10, "per_device_train_batch_size": 32}
+    quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+    arguments = transformers.TrainingArguments(out, learning_rate=recipe.trainer_rate, seed=seed, **lengths, **quiet)
+    trainer = transformers.Trainer(model, arguments, train_dataset=Batches(data, 32, seed=seed).examples())
+    trainer.remove_callback(transformers.PrinterCallback)
+    seconds = trainer.train().metrics["train_runtime"]
+    model.save_pretrained(out)
     tokenizer.save_pretrained(out)
-    return took
+    return seconds
+
+
+def train_for_steps(recipe: Recipe, data: Path, out: Path, steps: int, seed: int) -> float:
+    with own_process() as process:
+        train = train_theirs if recipe.trainer_rate else train_ours
+        return process.submit(train, recipe, data, out, steps, seed).result()
+
+
+def steps_per_second(name: str, options: argparse.Namespace) -> float:
+    """Measure a recipe's speed, once. The difference of two runs leaves out what a run spends on starting and ending."""
+    name = "trainer" if RECIPES[name].trainer_rate else name  # Its rate does not change its speed.
+    if not (record := options.work / f"{name}-speed.json").exists():
+        recipe, data, out = RECIPES[name], dataset_for(RECIPES[name], options), options.work / "timed"
+        train_for_steps(recipe, data, out, _FEW_STEPS, seed=0)  # This compiles the kernels.
+        few, many = (train_for_steps(recipe, data, out, steps, seed=0) for steps in (_FEW_STEPS, _MANY_STEPS))
+        record.write_text(json.dumps((_MANY_STEPS - _FEW_STEPS) / (many - few)))
+    return json.loads(record.read_text())
 
 
 def trained(name: str, seconds: int, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     recipe, out = RECIPES[name], options.work / f"{name}-{seconds}-{seed}"
     if not (record := out.with_suffix(".json")).exists():
-        data = dataset_for(recipe, options)
-        if recipe.trainer_rate:
-            with own_process() as process:
-                took = process.submit(train_theirs, recipe.trainer_rate, data, out, seconds, seed).result()
+        data, took = dataset_for(recipe, options), float(seconds)
+        if recipe.has_budget:
+            took = train_to_budget(recipe, data, out, seconds, seed)
         else:
-            took = train_ours(recipe, data, out, seconds, seed)
+            train_for_steps(recipe, data, out, round(seconds * steps_per_second(name, options)), seed)
         record.write_text(json.dumps({"recipe": name, "given": seconds, "seconds": took, "model": str(out)}))
     return json.loads(record.read_text())
 
@@ -176,9 +191,12 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=3000, help="that `compare` hides")
     parser.add_argument("--loss", action="store_true", help="also score the models of 8,000 tokens on the same masks")
     parser.add_argument("--task", type=Path, help="a labelled file for a frozen probe")
+    parser.add_argument("--no-scores", action="store_true", help="only train")
     parser.add_argument("--plot", type=Path, help="the PNG to draw")
     options = parser.parse_args()
     runs = [trained(name, seconds, seed, options) for seed in range(options.seeds) for name, seconds in options.runs]
+    if options.no_scores:
+        return
     add_scores(runs, options)
 
     groups, rows = defaultdict(list), [["median (range)", "seconds", "bits a byte", "loss", "probe"]]
