@@ -2,8 +2,8 @@
 
     python -m benchmarks.budget TEXT HELD_OUT --work DIR --runs budget:60 defaults:600 trainer:600 [--seeds 3]
 
-A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring. The others get as many steps
-as fill their seconds at their measured speed, so that once that is known they can run beside other work.
+A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring. The others get as many
+steps as fill their seconds at their measured speed, so that once that is known they can run beside other work.
 DIR keeps the models, so a later command adds runs and trains only those.
 """
 
@@ -114,7 +114,7 @@ def train_for_steps(recipe: Recipe, data: Path, out: Path, steps: int, seed: int
 
 
 def steps_per_second(name: str, options: argparse.Namespace) -> float:
-    """Measure a recipe's speed, once. The difference of two runs leaves out what a run spends on starting and ending."""
+    """Measure a recipe's speed, once. The difference of two runs leaves out the time for starting and ending."""
     name = "trainer" if RECIPES[name].trainer_rate else name  # Its rate does not change its speed.
     if not (record := options.work / f"{name}-speed.json").exists():
         recipe, data, out = RECIPES[name], dataset_for(RECIPES[name], options), options.work / "timed"
