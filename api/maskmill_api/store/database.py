@@ -20,7 +20,10 @@ from maskmill_api.settings import StoreSettings
 from maskmill_api.store.files import DataFolder
 
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
-_LOCK_KEY = int.from_bytes(b"maskmill")
+_LOCK = f"pg_advisory_xact_lock({int.from_bytes(b'maskmill')})"
+# A replica that freezes in mid-transaction must not hold the others up for ever. This is set for each transaction, as
+# a pooler refuses it at start-up, and may give the next transaction another connection.
+_IDLE_LIMIT = "set_config('idle_in_transaction_session_timeout', '60s', true)"
 
 
 def now(connection: Connection) -> float:
@@ -69,8 +72,10 @@ class Database:
         with self._turn, self.engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif across_jobs:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
+            else:
+                connection.exec_driver_sql(
+                    f"SELECT {_IDLE_LIMIT}, {_LOCK}" if across_jobs else f"SELECT {_IDLE_LIMIT}"
+                )
             yield connection
 
     def _migrate(self) -> None:
@@ -110,10 +115,9 @@ def _sqlite(url: URL) -> Engine:
 
 
 def _postgresql(url: URL) -> Engine:
-    # A replica that freezes in mid-transaction must not hold the others up for ever.
-    options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=60s"}
     return create_engine(
-        url.update_query_dict({key: str(value) for key, value in options.items() if key not in url.query}),
+        url.update_query_dict({"connect_timeout": "5", **url.query}),
+        connect_args={"prepare_threshold": None},  # A prepared statement stays on one of a pooler's connections.
         pool_size=10,
         pool_pre_ping=True,
         hide_parameters=True,
