@@ -1,19 +1,27 @@
 """Returning a job's output to the service, while the job runs and when it has ended."""
 
 import contextlib
-from collections.abc import Iterable
 from pathlib import Path
 
-from maskmill.data.manifest import INDEX_FOLDER, MANIFEST, TOKENIZER_FOLDER, WORK_FOLDER
-from maskmill.data.unfinished import PLAN, RECEIPTS
-from maskmill.events import Progress
+from maskmill.runs.budget import DATA_PLAN
 from maskmill.runs.checkpoint_store import CHECKPOINTS, STATE
-from maskmill.runs.run_folder import METRICS, TENSORBOARD_FOLDER
-from maskmill.specs.cleaning import RECORD
+from maskmill.runs.run_folder import (
+    CLEAN_FOLDER,
+    CLEAN_HELD_OUT_FOLDER,
+    DATASET_FOLDER,
+    METRICS,
+    TENSORBOARD_FOLDER,
+    VOCAB_SETTINGS,
+)
 from maskmill.storage.listing import files_under
 from maskmill_api.kinds import Delivery
 from maskmill_api.worker.link import Link
+from maskmill_api.worker.mirror import Mirror
+from maskmill_api.worker.parts import Parts
 from maskmill_api.worker.reporter import Reporter
+
+# What `run` makes before it trains: folders of parts, and its choices for them.
+_DATA_FOLDERS, _DATA_CHOICES = (CLEAN_FOLDER, CLEAN_HELD_OUT_FOLDER, DATASET_FOLDER), (DATA_PLAN, VOCAB_SETTINGS)
 
 
 class Outputs:
@@ -21,115 +29,76 @@ class Outputs:
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         self._link, self._folder, self._reporter = link, folder, reporter
+        self._mirror = Mirror(link, folder, reporter)
 
     def restore(self) -> None:
-        """Delete what earlier attempts left with the service, before the job starts."""
-        for stale in {Path(name).parts[0] for name in self._link.get("files")}:
-            self._link.delete(stale)
+        """Before the job starts, fetch what it can use of earlier attempts' files. Here that is none."""
+        self._mirror.delete({Path(name).parts[0] for name in self._mirror.stored()})
 
     def keep_up(self) -> None:
         """Return what is ready. This is called again and again while the job runs."""
 
     def return_the_rest(self) -> None:
-        """Return the files that the service still lacks. The one that marks an output as whole goes last."""
-        names = [name for name in files_under(self._folder) if self._is_left(Path(name))]
-        done, total = 0, sum((self._folder / name).stat().st_size for name in names)
-        for name in sorted(names, key=lambda name: name in (MANIFEST, RECORD)):
-            self._upload([name])
-            done += (self._folder / name).stat().st_size
-            self._reporter(Progress("Returning outputs", done, total, "bytes"))
+        """Return the files that the service still lacks."""
+        self._mirror.send_with_progress(name for name in files_under(self._folder) if self._is_left(Path(name)))
 
     def _is_left(self, path: Path) -> bool:
         """Return whether a file is still to be returned at the end."""
         return not path.name.startswith(".")
 
-    def _names(self, pattern: str) -> list[str]:
-        return sorted(str(path.relative_to(self._folder)) for path in self._folder.glob(pattern))
 
-    def _upload(self, names: Iterable[str]) -> None:
-        for name in names:
-            with (self._folder / name).open("rb") as file:
-                self._link.upload(name, file)
-
-
-class DatasetOutputs(Outputs):
-    """Returns each shard once it is built, with its receipt, so that a trainer can follow."""
+class ShardOutputs(Outputs):
+    """Returns each shard of a dataset, or each part of clean text, once it is written."""
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         super().__init__(link, folder, reporter)
-        self._sent: set[str] = set()
-        self._is_offered = False
+        self._parts, self._is_offered = Parts(self._mirror), False
 
     def restore(self) -> None:
-        """Delete only the manifest.
-
-        An earlier attempt's shards stay until the end, as a trainer may be reading them.
-        """
-        self._link.delete(MANIFEST)
+        self._mirror.fetch(self._parts.to_restore(self._mirror.stored(), is_settled=False))
 
     def keep_up(self) -> None:
-        if not self._reporter.has_built:
-            return
-        with contextlib.suppress(FileNotFoundError):  # The job has finished, and cleared its work folder.
-            receipts = [name for name in self._names(f"{WORK_FOLDER}/{RECEIPTS}/*/[!.]*") if name not in self._sent]
-            for receipt in receipts:
-                shard = receipt.removeprefix(f"{WORK_FOLDER}/{RECEIPTS}/").removesuffix(".json")
-                self._upload(names := [shard, *self._names(f"{INDEX_FOLDER}/{shard}.*"), receipt])
-                self._sent.update(names)
-                if shard.startswith("train/"):
-                    self._offer([*self._names(f"{TOKENIZER_FOLDER}/[!.]*"), f"{WORK_FOLDER}/{PLAN}"])
-        if not self._folder.exists():  # A remote runner writes to a bucket.
-            self._offer([])
-
-    def _offer(self, names: list[str]) -> None:
-        """Upload the files that a trainer needs besides shards, and tell the service that one may start.
-
-        Do so once.
-        """
-        if not self._is_offered:
-            self._upload(names)
-            self._link.post("shards")
+        has_built = self._reporter.has_built  # It is read first, so that the plan that is sent is this attempt's.
+        self._parts.send_finished()
+        is_in_a_bucket = not self._folder.exists()
+        if has_built and (self._parts.has_sent_training_shard or is_in_a_bucket) and not self._is_offered:
+            self._link.post("shards")  # The runs that wait for them may start.
             self._is_offered = True
 
-    def _is_left(self, path: Path) -> bool:
-        return super()._is_left(path) and str(path) not in self._sent
-
     def return_the_rest(self) -> None:
-        super().return_the_rest()
-        self._link.delete(WORK_FOLDER)
-        for stale in set(self._link.get("files")) - set(files_under(self._folder)):
-            self._link.delete(stale)
+        self._parts.finish()
 
 
 class RunOutputs(Outputs):
-    """Returns each checkpoint once it is whole, so that any worker can go on from it."""
+    """Returns each checkpoint once it is whole, so that any worker can go on from it. A run's own data goes first."""
 
     def __init__(self, link: Link, folder: Path, reporter: Reporter) -> None:
         super().__init__(link, folder, reporter)
         self._stored: dict[str, bytes] = {}  # The checkpoints that the service has, and the state.json of each.
+        self._data = [Parts(self._mirror, name) for name in _DATA_FOLDERS]
 
     def restore(self) -> None:
-        """Fetch earlier attempts' whole checkpoints, and drop all else that they left, but for their curves."""
-        names = self._link.get("files")
+        """Fetch earlier attempts' data and whole checkpoints, and drop all else of theirs, but for their curves."""
+        names = self._mirror.stored()
         whole = {str(Path(name).parent) for name in names if Path(name).match(f"{CHECKPOINTS}/*/{STATE}")}
-        wanted = [name for name in names if "/".join(Path(name).parts[:2]) in whole]
-        for done, name in enumerate(wanted):
-            self._reporter(Progress("Fetching checkpoints", done, len(wanted), "files"))
-            self._link.download(f"files/{name}", self._folder / name)
+        groups = {name: "/".join(name.split("/")[: 2 if name.startswith(f"{CHECKPOINTS}/") else 1]) for name in names}
+        wanted = {*whole, *_DATA_CHOICES} if whole else set()
+        data = [name for parts in self._data for name in parts.to_restore(names, is_settled=bool(whole))]
+        self._mirror.fetch([*data, *(name for name in names if groups[name] in wanted)])
         self._stored = {name: (self._folder / name / STATE).read_bytes() for name in whole}
-        paths = [Path(name).parts for name in names]
-        groups = {"/".join(parts[:2]) if parts[0] == CHECKPOINTS else parts[0] for parts in paths}
-        for stale in groups - whole - ({TENSORBOARD_FOLDER} if whole else set()):
-            self._link.delete(stale)
+        self._mirror.delete({*groups.values()} - {*wanted, *_DATA_FOLDERS, *([TENSORBOARD_FOLDER] if whole else [])})
 
     def keep_up(self) -> None:
         """Return new checkpoints, newest first, and delete pruned ones once the service has the newest.
 
         Over a slow link, some are pruned before their turn comes, and are skipped.
         """
-        present = sorted(
-            str(path.parent.relative_to(self._folder)) for path in self._folder.glob(f"{CHECKPOINTS}/*/{STATE}")
-        )
+        present = [str(Path(name).parent) for name in self._mirror.matching(f"{CHECKPOINTS}/*/{STATE}")]
+        self._mirror.send(name for name in _DATA_CHOICES if (self._folder / name).exists())
+        for parts in self._data:
+            parts.send_finished()
+            with contextlib.suppress(FileNotFoundError):  # The job has found it damaged, and makes it again.
+                parts.send_all_if_whole()
         for name in reversed(present):
             with contextlib.suppress(FileNotFoundError):  # The trainer has pruned it since.
                 if (self._folder / name / STATE).read_bytes() != self._stored.get(name):
@@ -152,10 +121,18 @@ class RunOutputs(Outputs):
                 self._link.upload(f"{name}/{file_name}", file)
             files[STATE].seek(0)
             self._stored[name] = files[STATE].read()
-        self._upload(self._names(f"{TENSORBOARD_FOLDER}/[!.]*"))
+        self._mirror.send(self._mirror.matching(f"{TENSORBOARD_FOLDER}/[!.]*"))
+
+    def return_the_rest(self) -> None:
+        for name, parts in zip(_DATA_FOLDERS, self._data, strict=True):
+            if (self._folder / name).exists():
+                parts.finish()
+            else:
+                self._link.delete(name)  # An attempt with other settings may have made it.
+        super().return_the_rest()
 
     def _is_left(self, path: Path) -> bool:
         return super()._is_left(path) and path.name != METRICS and path.parts[0] != CHECKPOINTS
 
 
-DELIVERIES: dict[Delivery, type[Outputs]] = {"files": Outputs, "shards": DatasetOutputs, "checkpoints": RunOutputs}
+DELIVERIES: dict[Delivery, type[Outputs]] = {"files": Outputs, "shards": ShardOutputs, "checkpoints": RunOutputs}

@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
+from maskmill.data.unfinished import receipt_name
 from maskmill.numeric.arrays import Array
 from maskmill.specs.cleaning import (
     DROPPED_FOLDER,
@@ -40,6 +42,7 @@ from maskmill_pipeline.cleaning.stages.judge import Sifted
 from maskmill_pipeline.cleaning.stages.record import Part, Record, Tally
 from maskmill_pipeline.cleaning.stages.workshop import LINE_COUNT, Workshop
 from maskmill_pipeline.cleaning.texts import EXACT_COPY, KEPT, NEAR_COPY, REASONS, Texts, Verdict
+from maskmill_pipeline.stages.folders import Folders
 
 
 def _without_copies(shop: Workshop, number: int, batch: pa.RecordBatch | None = None) -> tuple[Sifted, Array]:
@@ -79,17 +82,43 @@ def add_up_lines(shop: Workshop, part: int, carried: Iterable[bytes]) -> None:
 
 def write_chunk(shop: Workshop, number: int, carried: Iterable[bytes]) -> None:
     """Write a chunk's files, and then its tally. A chunk that has one, and still has its files, is done."""
-    name, out = numbered(WRITTEN, number), shop.cleaning.folders.out
+    name, folders = numbered(WRITTEN, number), shop.cleaning.folders
     with contextlib.suppress(FileNotFoundError):
-        if all(out.size(part.path) == part.bytes for part in Tally.model_validate_json(shop.scratch.read(name)).files):
+        written = Tally.model_validate_json(shop.scratch.read(name)).files
+        if all(folders.out.size(part.path) == part.bytes for part in written):
             return
+    path, made_from = f"part-{number:06}.parquet", f"{ALGORITHM_VERSION} {shop.plan.fingerprint}"
+    if not (tally := _finished(folders, path, made_from)):
+        tally = _write_files(shop, number, path, carried)
+        folders.work.put(receipt_name(path), _Receipt(made_from=made_from, tally=tally).model_dump_json().encode())
+    shop.scratch.put(name, tally.model_dump_json().encode())
+
+
+class _Receipt(BaseModel):
+    """The proof that a chunk's files are whole. Unlike a scratch file, it holds on any machine."""
+
+    made_from: str
+    tally: Tally
+
+
+def _finished(folders: Folders, path: str, made_from: str) -> Tally | None:
+    """Return the tally of a chunk whose files were written for the same text and settings, and are intact."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        receipt = _Receipt.model_validate_json(folders.work.read(receipt_name(path)))
+        is_intact = all(folders.out.sha256(part.path) == part.sha256 for part in receipt.tally.files)
+        if receipt.made_from == made_from and is_intact:
+            return receipt.tally
+    return None
+
+
+def _write_files(shop: Workshop, number: int, path: str, carried: Iterable[bytes]) -> Tally:
     placed = shop.plan.chunks[number]
     batch = read_batch(shop.scratch, placed.chunk.name)
     sifted, parents = _without_copies(shop, number, batch)
     if shop.settings.repeated_lines:
         sifted.apply(repeated_lines.remove_lines(sifted.texts, shop.repeated_lines.receive_all(number, carried)))
 
-    files, is_kept, path = [], sifted.reasons == KEPT, f"part-{number:06}.parquet"
+    files, is_kept = [], sifted.reasons == KEPT
     if is_kept.any() or not number:  # There is always one, so that other tools find the columns.
         files.append(_write(shop, path, {TEXT: sifted.texts.column(), **_origins(shop, number, batch, is_kept)}))
     if shop.settings.keep_dropped and not is_kept.all():
@@ -103,7 +132,7 @@ def write_chunk(shop: Workshop, number: int, carried: Iterable[bytes]) -> None:
         }
         files.append(_write(shop, f"{DROPPED_FOLDER}/{path}", columns))
     counts = np.bincount(sifted.reasons, minlength=len(REASONS)).tolist()
-    tally = Tally(
+    return Tally(
         documents_in=placed.chunk.documents,
         documents_out=counts[KEPT],
         bytes_in=placed.chunk.bytes,
@@ -112,7 +141,6 @@ def write_chunk(shop: Workshop, number: int, carried: Iterable[bytes]) -> None:
         edits=+sifted.edits,
         files=files,
     )
-    shop.scratch.put(name, tally.model_dump_json().encode())
 
 
 def _origins(shop: Workshop, number: int, batch: pa.RecordBatch, is_wanted: Array) -> dict[str, pa.Array]:
