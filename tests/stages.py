@@ -9,6 +9,7 @@ from maskmill.errors import is_installed
 from maskmill.events import ignore
 from maskmill_pipeline import prepare
 from maskmill_pipeline.execution.workload import Workload
+from maskmill_pipeline.stages.routing import Route
 
 
 def this_process(*_):
@@ -28,6 +29,17 @@ def running_on(runner):
         if runner is this_process and not is_installed("apache_beam"):  # As under `make gpu-check`.
             stack.enter_context(mock.patch("maskmill_pipeline.driver.require_runnable"))
         yield
+
+
+def in_hops(hops):
+    """Have the exchanges that this process plans take so many hops, however small they are."""
+
+    def choose(senders, receivers, *_):
+        return (
+            Route(senders, receivers, min(receivers, 3), min(senders, 2)) if hops == 2 else Route(senders, receivers)
+        )
+
+    return mock.patch.object(Route, "choose", choose)
 
 
 def prepared(out, *inputs, listener=ignore, **settings):

@@ -23,7 +23,7 @@ from maskmill_pipeline.stages.folders import Folders
 from tests.cleaning import cleaned, mixed_pages, near_copy, page, rows_of, words, write_records
 from tests.refusals import refused
 from tests.samples import files_of
-from tests.stages import calling, running_on, this_process
+from tests.stages import calling, in_hops, running_on, this_process
 
 ALL_STEPS = {"filters": "web", "repeated_lines": 5, "mask_pii": True, "keep_dropped": True, "language": ["en"]}
 
@@ -126,16 +126,17 @@ def test_kept_fields_keep_their_types_and_pages_say_where_they_came_from():
     }
 
 
-def test_neither_workers_nor_a_shuffle_nor_doing_each_step_twice_at_once_changes_a_byte(pages):
+@pytest.mark.parametrize(("is_distributed", "hops"), [(True, 1), (True, 2), (False, 2)])
+def test_neither_workers_nor_a_shuffle_nor_doing_each_step_twice_at_once_changes_a_byte(pages, is_distributed, hops):
     def twice(step, cleaning, send, key, values):
-        cleaning = replace(cleaning, folders=Folders(cleaning.folders.location, is_distributed=True))
+        cleaning = replace(cleaning, folders=Folders(cleaning.folders.location, is_distributed))
         with ThreadPoolExecutor(1) as pool:
             first = pool.submit(list, step(cleaning, send, key, values[::-1]))
             list(step(cleaning, send, key, values))
             return first.result()  # A runner passes on the outputs of one copy.
 
     cleaned("one", pages, workers=1, **ALL_STEPS)
-    with running_on(calling(twice)):
+    with running_on(calling(twice)), in_hops(hops):
         cleaned("many", pages, workers=7, **ALL_STEPS)
     assert files_of(Path("one")) == files_of(Path("many"))
 

@@ -12,9 +12,11 @@ from maskmill import PrepareSpec
 from maskmill.data.dataset import Dataset
 from maskmill.phrases import flag_of
 from maskmill_pipeline import prepare
+from maskmill_pipeline.stages import exchange
 from tests.refusals import refused
 from tests.runs import flip_a_byte, started
 from tests.samples import files_of, numbered_documents, write_corpus
+from tests.stages import in_hops
 
 
 def finished_work(out):
@@ -65,6 +67,21 @@ def test_each_stage_goes_on_where_it_was_and_a_damaged_shard_is_made_again(tmp_p
     run(out, **settings, workers=1)
     assert_untouched(shards)
     assert (bool(shards), files_of(out)) == (True, files_of(tmp_path / "unbroken"))
+
+
+@pytest.mark.parametrize("first_hops", [1, 2])
+def test_a_relayed_exchange_frees_its_spills_and_tokenizes_nothing_twice(tmp_path, settings, monkeypatch, first_hops):
+    """An earlier release took one hop at any size, and its spills are relayed as they are."""
+    run(tmp_path / "unbroken", **settings)
+    out = tmp_path / "resumed"
+    with in_hops(first_hops):
+        run(out, "Shuffling" if first_hops == 2 else "Building", **settings)
+    monkeypatch.setattr(exchange, "tokenize", None)
+    with in_hops(2):
+        run(out, "Building", **settings)
+        assert [path.name for path in out.glob(".maskmill-work/spill/*")] == ["relayed"]
+        run(out, **settings)
+    assert files_of(out) == files_of(tmp_path / "unbroken")
 
 
 def test_a_changed_input_or_setting_is_named_and_nothing_stale_is_kept(tmp_path, settings):

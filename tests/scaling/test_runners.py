@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
@@ -15,11 +16,13 @@ import pytest
 
 from benchmarks.postgresql import free_port
 from maskmill import InputError, PrepareSpec
+from maskmill.errors import UnreachableError
 from maskmill.phrases import Phrase
 from maskmill.specs.runners import RUNNERS
+from maskmill.storage import folder_at
 from maskmill.storage.local_folder import LocalFolder
 from maskmill_pipeline import prepare
-from maskmill_pipeline.execution.runners import RUNNER_CLASSES
+from maskmill_pipeline.execution.runners import RUNNER_CLASSES, stored_shuffle
 from maskmill_pipeline.execution.runners.shipping import build_wheel
 from maskmill_pipeline.stages import steps
 from maskmill_pipeline.stages.folders import FAILURE, UNITS, Folders
@@ -27,7 +30,7 @@ from maskmill_pipeline.stages.reporting import AlreadyPreparedError, raise_store
 from tests.refusals import refused
 from tests.samples import files_of
 from tests.services import until
-from tests.stages import calling, running_on
+from tests.stages import calling, in_hops, running_on
 from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard.
@@ -84,43 +87,28 @@ def test_dask_without_an_address_has_a_cluster_of_its_own_and_reads_a_bucket(gs,
     reference.assert_same(objects_of(f"{gs}/data"))
 
 
-def test_dask_still_misjudges_and_keeps_beams_elements():
-    """When this fails, `runners/dask.py` can do with less."""
-    code = """
-import apache_beam as beam, dask.bag
-from apache_beam.runners.dask import transform_evaluator as beams
-from apache_beam.runners.dask.dask_runner import DaskRunner
-from apache_beam.runners.dask.overrides import dask_overrides
-from dask.sizeof import sizeof
-def size(): return sizeof(beams.get_windowed_value(bytes(10**6), None))
-def kept(apply):
-    seen = []
-    beams.apply_dofn_to_bundle = lambda *given: (apply(*given), seen.extend(given[3].values))[0]
-    pipeline = beam.Pipeline(DaskRunner()); pipeline | beam.Create([1]) | beam.Map(str)
-    pipeline.replace_all(dask_overrides()); pipeline.visit(visitor := DaskRunner.to_dask_bag_visitor())
-    assert list(visitor.bags.values())[-1].compute(scheduler="sync") == ["1"]
-    return len(seen)
-before, theirs = size(), beams.apply_dofn_to_bundle
-from maskmill_pipeline.execution.runners.dask import _apply
-print(before < 1000, size() >= 10**6, kept(theirs), kept(_apply))
-"""
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True True 1 0\n"
-
-
 @pytest.mark.acceptance
-def test_a_dask_worker_gives_back_the_memory_of_spilled_blocks():
-    code = """
-import psutil, time, types
-from maskmill_pipeline.execution.runners import dask
-def resident(): return psutil.Process().memory_info().rss >> 20
-before, blocks = resident(), [b"x" * (10_000 + n) for n in range(10_000)]
-blocks = blocks[::100]
-print(resident() - before > 100)
-dask._beams_apply = lambda *_: None
-dask._apply([], [], {}, types.SimpleNamespace(values=[]))
-while resident() - before > 30: time.sleep(0.05)
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "True\n"
+def test_dask_is_given_beams_options_for_its_client_and_no_unknown_one(corpus, vocab, tmp_path):
+    def run(*options):
+        prepare(PrepareSpec(inputs=[corpus], tokenizer=vocab, out=tmp_path, runner="dask", runner_options=options))
+
+    with refused("Did you mean dask_client_address"):
+        run("dask_client_adress=tcp://127.0.0.1:9")
+    with pytest.raises(UnreachableError, match=r"Dask does not answer .* after 1 s"):
+        run(f"dask_client_address=tcp://127.0.0.1:{free_port()}", "dask_connection_timeout=1", "dask_npartitions=4")
+
+
+def test_a_stored_shuffle_brings_each_key_its_values_and_its_blocks(bucket):
+    folder, large = folder_at(bucket), bytes(range(256)) * 1000
+    yielded = [[(7, b"ab"), (2, None), (7, large), (3, b"")], [], [(5, b"c"), (7, "text"), (7, b"d")]]
+    items = stored_shuffle.group_by_key(stored_shuffle.store(folder, own) for own in yielded)
+    assert [(item.key, Counter(item.read(folder))) for item in items] == [
+        (2, {None: 1}),
+        (3, {b"": 1}),
+        (5, {b"c": 1}),
+        (7, {"text": 1, b"ab": 1, large: 1, b"d": 1}),
+    ]
+    assert len(folder.names()) == 2
 
 
 @pytest.mark.acceptance
@@ -142,8 +130,9 @@ def test_flinks_options_reach_a_job_server_that_runs_the_graph(reference, corpus
     reference.assert_same(files_of(tmp_path / "out"))
 
 
+@pytest.mark.parametrize("hops", [1, 2])
 @pytest.mark.parametrize("exchange", ["spill", "shuffle"])
-def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path, monkeypatch, exchange):
+def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path, monkeypatch, exchange, hops):
     """One copy of Commit runs from start to end while the other is writing the manifest."""
     first_is_writing, second_is_done, writer = threading.Event(), threading.Event(), LocalFolder.writer
 
@@ -166,7 +155,7 @@ def test_each_step_may_run_twice_at_the_same_moment(reference, corpus, tmp_path,
             return [*outputs, *first.result(), *steps.plan_dataset(preparation, send)]
 
     monkeypatch.setattr(LocalFolder, "writer", held_up)
-    with running_on(calling(twice)):
+    with running_on(calling(twice)), in_hops(hops):
         prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "out", exchange=exchange, **reference.settings))
     reference.assert_same(files_of(tmp_path / "out"))
 

@@ -12,9 +12,12 @@ from maskmill_pipeline.stages.preparation import Preparation
 
 
 def workload_of(preparation: Preparation) -> Workload:
-    exchange: dict[str, Step] = {"Tokenize": steps.shuffle_chunk}
+    exchange: dict[str, Step] = {
+        "TokenizeForRelays": steps.shuffle_to_relays,
+        "RelayOrTokenize": steps.shuffle_to_buckets,
+    }
     if preparation.spills:
-        exchange = {"Tokenize": steps.spill_chunk, "ListBuckets": steps.list_buckets}
+        exchange = {"Tokenize": steps.spill_chunk, "Relay": steps.relay_spills}
     return Workload(
         settings=preparation,
         steps={

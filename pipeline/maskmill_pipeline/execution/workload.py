@@ -33,10 +33,7 @@ class Workload:
 
     @property
     def width(self) -> int:
-        """How many work items the graph starts with. Dask has that many tasks in each later stage too."""
-        is_undivided = self.units * self.unit_size < self.input_bytes  # As compressed files are, which also grow.
-        if is_undivided and self.runner.is_distributed:
-            return max(self.units, 3 * self.input_bytes // self.unit_size)
+        """How many work items the graph starts with."""
         return self.units
 
     def run_here(

@@ -5,7 +5,7 @@ words (key, document hash, length, whether the piece starts its document), then 
 Blocks can be joined in any order, since a bucket is sorted when it is opened.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,15 @@ from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.numeric.kernels import inlined, kernel
 from maskmill.storage.folder import Folder
 from maskmill_pipeline.recipes.bucket import Bucket, copy_tokens, count_equal
-from maskmill_pipeline.stages.folders import SPILL, TEXT
+from maskmill_pipeline.stages.carrying import Blocks, Carrier
+from maskmill_pipeline.stages.folders import SPILL, TEXT, Folders
 from maskmill_pipeline.stages.plan import DatasetPlan, PlacedChunk
+from maskmill_pipeline.stages.routing import Route
 from maskmill_pipeline.stages.scan import read_chunk
 from maskmill_pipeline.tokenizing.documents import Coding, DocumentTokenizer, LinePolicy
 
+_RELAYED = f"{SPILL}/relayed"
+_BYTES_A_WORD = 3  # Of English, with its line ends. Other text may give three times as many, which a relay can hold.
 _KEY, _HASH, _LENGTH, _FIRST, _HEADER = 0, 4, 8, 10, 11
 # A header in memory, with where the ids start.
 _RECORD = np.dtype([("start", "<i8"), ("length", "<i8"), ("key", "<u8"), ("hash", "<u8"), ("first", "?")], align=True)
@@ -35,20 +39,20 @@ class ExchangeSettings:
     is_grouped: bool
 
 
-@dataclass(frozen=True)
-class Blocks:
-    """A chunk's tokens by bucket. Each slice of the chunk has its words, and a row of `offsets` into them."""
+def route_of(plan: DatasetPlan, coding: Coding, is_text: bool, is_distributed: bool) -> Route:
+    """Return the way that tokens take from the chunks to the buckets."""
+    text, documents = sum(each.bytes for each in plan.sources), sum(each.documents for each in plan.sources)
+    words = text // (_BYTES_A_WORD if is_text else 1) + _HEADER * documents
+    return Route.choose(
+        len(plan.chunks), plan.bucket_count, words * np.dtype(coding.word_type).itemsize, is_distributed
+    )
 
-    words: Sequence[Array]
-    offsets: Array  # [slices, buckets + 1]
 
-    def parts(self, bucket: int) -> list[memoryview]:
-        bounds = self.offsets[:, bucket : bucket + 2].tolist()
-        return [words[start:end].data for words, (start, end) in zip(self.words, bounds, strict=True) if start < end]
+def carrier_of(folders: Folders, plan: DatasetPlan, route: Route, spills: bool) -> Carrier:
+    def spill_name(chunk: int) -> str:
+        return SPILL + plan.chunks[chunk].removeprefix(TEXT)
 
-    def by_bucket(self) -> Iterator[tuple[int, bytes]]:
-        for bucket in np.flatnonzero(np.diff(self.offsets.sum(axis=0))).tolist():
-            yield bucket, b"".join(self.parts(bucket))
+    return Carrier(route, folders.scratch, spills, spill_name, _RELAYED, counts_index=True)
 
 
 def tokenize(
@@ -61,8 +65,8 @@ def tokenize(
         records = _describe_pieces(id_offsets, hashes, table["index"] == 0)
         records, buckets = _route(settings, plan, placed.split, first_piece, table, records)
         own_words, own_offsets = _as_words(settings.coding, ids, records)
-        words.append(own_words)
-        offsets.append(own_offsets[np.searchsorted(buckets, np.arange(plan.bucket_count + 1))])
+        words.append(own_words.view(np.uint8).data)
+        offsets.append(own_offsets[np.searchsorted(buckets, np.arange(plan.bucket_count + 1))] * own_words.itemsize)
         first_piece += len(table)
     return Blocks(words, np.stack(offsets))
 
@@ -114,29 +118,6 @@ def _as_words(coding: Coding, ids: Array, records: Array) -> tuple[Array, Array]
     words = np.empty(offsets[-1], coding.word_type)
     _pack(ids, records, words)
     return words, offsets
-
-
-def spill_name(chunk_name: str) -> str:
-    return SPILL + chunk_name.removeprefix(TEXT)
-
-
-def write_spill(scratch: Folder, chunk_name: str, blocks: Blocks) -> None:
-    """Store a chunk's spill file: the byte offsets of its blocks, and then the blocks."""
-    offsets = blocks.offsets.sum(axis=0)
-    with scratch.writer(spill_name(chunk_name)) as file:
-        file.write((offsets * blocks.words[0].itemsize + offsets.nbytes).astype("<i8").data)
-        for bucket in range(len(offsets) - 1):
-            file.writelines(blocks.parts(bucket))
-
-
-def read_spills(scratch: Folder, plan: DatasetPlan, bucket: int) -> Iterator[bytes]:
-    """Yield this bucket's block from each chunk's spill file."""
-    for chunk_name in plan.chunks:
-        with scratch.open(spill_name(chunk_name)) as file:
-            file.seek(8 * bucket)
-            start, end = np.frombuffer(file.read(16), "<i8").tolist()
-            file.seek(start)
-            yield file.read(end - start)
 
 
 def open_bucket(coding: Coding, blocks: Iterable[bytes]) -> Bucket:

@@ -44,6 +44,14 @@ class Plan(BaseModel):
     def ranges(self) -> int:
         return len(self.range_starts) - 1
 
+    @property
+    def most_keys(self) -> int:
+        return self.key_parts * _KEYS_A_PART
+
+    @property
+    def most_lines(self) -> int:
+        return self.line_parts * _KEYS_A_PART
+
 
 def store_plan(cleaning: Cleaning, units: list[WorkUnit]) -> None:
     """Refuse what the censuses show to be wrong, and else plan. An earlier attempt's plan stays."""

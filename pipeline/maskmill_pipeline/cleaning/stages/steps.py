@@ -9,8 +9,9 @@ from maskmill.events import Listener, Progress
 from maskmill.specs.cleaning import DocumentSettings
 from maskmill_pipeline.cleaning.stages import link, write
 from maskmill_pipeline.cleaning.stages.cleaning import JUDGED, PLAN, WRITTEN, Cleaning
+from maskmill_pipeline.cleaning.stages.exchange import Exchange
 from maskmill_pipeline.cleaning.stages.judge import judge_chunk
-from maskmill_pipeline.cleaning.stages.plan import Plan, store_plan
+from maskmill_pipeline.cleaning.stages.plan import store_plan
 from maskmill_pipeline.cleaning.stages.read import read_unit
 from maskmill_pipeline.cleaning.stages.workshop import Workshop, workshop_for
 from maskmill_pipeline.corpus.files import UNIT_LIST, WorkUnit
@@ -28,22 +29,21 @@ def _units_of(cleaning: Cleaning) -> list[WorkUnit]:
 
 
 def _read(cleaning: Cleaning, send: Listener, number: int, _: object) -> Outputs:
-    if number < cleaning.units:
-        with reporting_reading(send, cleaning.input_bytes) as advance:
-            read_unit(cleaning, number, _units_of(cleaning)[number], advance)
+    with reporting_reading(send, cleaning.input_bytes) as advance:
+        read_unit(cleaning, number, _units_of(cleaning)[number], advance)
     yield 0, b""
 
 
 def _plan(cleaning: Cleaning, *_: object) -> Outputs:
     store_plan(cleaning, _units_of(cleaning))
-    yield from ((number, b"") for number in range(_chunks(workshop_for(cleaning).plan)))
+    yield from ((number, b"") for number in range(_chunks(workshop_for(cleaning))))
 
 
 def _judge(shop: Workshop, send: Listener, number: int, _: object) -> Outputs:
     send(Advance(_JUDGING, 0, shop.plan.bytes, "bytes"))
     judge_chunk(shop, number)
     send(Advance(_JUDGING, shop.plan.chunks[number].chunk.bytes, shop.plan.bytes, "bytes"))
-    if shop.settings.duplicates != "keep":
+    if _drops_copies(shop.settings):
         yield from shop.keys.send(number)
 
 
@@ -80,26 +80,45 @@ def _commit(shop: Workshop, *_: object) -> None:
     write.commit(shop)
 
 
-def _chunks(plan: Plan) -> int:
-    return len(plan.chunks)
+def _chunks(shop: Workshop) -> int:
+    return len(shop.plan.chunks)
+
+
+def _drops_copies(settings: DocumentSettings) -> bool:
+    return settings.duplicates != "keep"
+
+
+def _drops_lines(settings: DocumentSettings) -> bool:
+    return bool(settings.repeated_lines)
 
 
 class _Stage(NamedTuple):
     work: Callable[[Workshop, Listener, int, Any], Outputs | None]
-    items: Callable[[Plan], int]
-    is_on: Callable[[DocumentSettings], object] = lambda settings: True
+    items: Callable[[Workshop], int]
+    is_on: Callable[[DocumentSettings], bool] = lambda settings: True
+
+
+def _relaying(exchange: Callable[[Workshop], Exchange], is_on: Callable[[DocumentSettings], bool]) -> _Stage:
+    def relay(shop: Workshop, _: Listener, item: int, carried: Iterable[bytes]) -> Outputs:
+        return exchange(shop).relay(item, carried)
+
+    return _Stage(relay, lambda shop: exchange(shop).relay_items, is_on)
 
 
 # The stages that follow Plan.
 _STAGES = {
     "Judge": _Stage(_judge, _chunks),
-    "Match": _Stage(_match, lambda plan: plan.key_parts, lambda settings: settings.duplicates != "keep"),
-    "Link": _Stage(_link, lambda plan: plan.ranges, lambda settings: settings.duplicates != "keep"),
-    "Settle": _Stage(_settle, lambda plan: 1, lambda settings: settings.duplicates != "keep"),
-    "ListLines": _Stage(_list_lines, _chunks, lambda settings: settings.repeated_lines),
-    "AddUpLines": _Stage(_add_up_lines, lambda plan: plan.line_parts, lambda settings: settings.repeated_lines),
+    "RelayKeys": _relaying(lambda shop: shop.keys, _drops_copies),
+    "Match": _Stage(_match, lambda shop: shop.plan.key_parts, _drops_copies),
+    "RelayLinks": _relaying(lambda shop: shop.links, _drops_copies),
+    "Link": _Stage(_link, lambda shop: shop.plan.ranges, _drops_copies),
+    "Settle": _Stage(_settle, lambda shop: 1, _drops_copies),
+    "ListLines": _Stage(_list_lines, _chunks, _drops_lines),
+    "RelayLineCounts": _relaying(lambda shop: shop.line_counts, _drops_lines),
+    "AddUpLines": _Stage(_add_up_lines, lambda shop: shop.plan.line_parts, _drops_lines),
+    "RelayRepeatedLines": _relaying(lambda shop: shop.repeated_lines, _drops_lines),
     "Write": _Stage(_write, _chunks),
-    "Commit": _Stage(_commit, lambda plan: 1),
+    "Commit": _Stage(_commit, lambda shop: 1),
 }
 
 
@@ -107,7 +126,7 @@ def _run_stage(name: str, following: str | None, cleaning: Cleaning, send: Liste
     """Do one work item. The first also names all items of the next stage, as some of those may be sent nothing."""
     shop = workshop_for(cleaning)
     if key == 0 and following:
-        yield from ((number, b"") for number in range(_STAGES[following].items(shop.plan)))
+        yield from ((number, b"") for number in range(_STAGES[following].items(shop)))
     yield from _STAGES[name].work(shop, send, key, values) or ()
 
 

@@ -20,10 +20,12 @@ class Workshop:
         self.cleaning, self.settings, self.scratch = cleaning, cleaning.documents, cleaning.folders.scratch
         self.plan = plan = Plan.model_validate_json(self.scratch.read(PLAN))
         folders, chunks = cleaning.folders, len(plan.chunks)
-        self.keys = Exchange(folders, "keys", KEY, chunks, plan.key_parts)
-        self.links = Exchange(folders, "links", LINK, plan.key_parts, plan.ranges)
-        self.line_counts = Exchange(folders, "line-counts", LINE_COUNT, chunks, plan.line_parts)
-        self.repeated_lines = Exchange(folders, "repeated-lines", np.dtype("<u8"), plan.line_parts, chunks)
+        self.keys = Exchange(folders, "keys", KEY, chunks, plan.key_parts, plan.most_keys)
+        self.links = Exchange(folders, "links", LINK, plan.key_parts, plan.ranges, plan.most_keys)
+        self.line_counts = Exchange(folders, "line-counts", LINE_COUNT, chunks, plan.line_parts, plan.most_lines)
+        self.repeated_lines = Exchange(
+            folders, "repeated-lines", np.dtype("<u8"), plan.line_parts, chunks, plan.most_lines
+        )
 
     @functools.cached_property
     def test_sets(self) -> RunIndex:

@@ -1,68 +1,102 @@
-"""The graph on a Dask cluster, with what Beam's `DaskRunner` needs to keep its workers' memory bounded."""
+"""The steps on a Dask cluster, as one task for each work item.
 
-import ctypes
-import functools
-import threading
-import time
+Beam's own `DaskRunner` would group by key through Dask's bags. That takes about two million tasks for each step of a
+terabyte, keeps the tokens on workers that may be lost, and gives no step more tasks than the first has.
+"""
+
+import contextlib
+import pickle
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
-from apache_beam.runners.dask import transform_evaluator
-from apache_beam.runners.dask.dask_runner import DaskRunner
-from apache_beam.utils.windowed_value import WindowedValue
-from dask.sizeof import sizeof
+from dask.distributed import Client, KilledWorker, LocalCluster, as_completed
 
-from maskmill.errors import UnreachableError
+from maskmill.errors import MaskmillError, UnreachableError
+from maskmill.events import Event
+from maskmill.specs.runners import RunnerSettings, parse_options
+from maskmill.storage.folder import Folder
 from maskmill_pipeline.execution.runners.base import Runner
-from maskmill_pipeline.execution.runners.remote import beam_options, remote_pipeline, watching
+from maskmill_pipeline.execution.runners.stored_shuffle import Item, Outputs, group_by_key, store
 
-_ONE_ITEM_A_TASK = {"dask_partition_size": 1}
-_beams_apply = transform_evaluator.apply_dofn_to_bundle
-
-# Without this, Dask takes a block of tokens for a few bytes, and never spills it. Workers import this with `_apply`.
-sizeof.register(WindowedValue, lambda element: sizeof(element.value))
-
-
-@functools.cache
-def _keep_returning_memory() -> None:
-    """Make glibc give back what spilled blocks took. Dask would count that, pause the worker, and wait for ever."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        threading.Thread(target=_trim_each_second, args=[trim], daemon=True).start()
-
-
-def _trim_each_second(trim: Any) -> None:
-    while True:
-        trim(0)
-        time.sleep(1)
-
-
-def _apply(items: Any, arguments: Any, keywords: Any, receivers: Any) -> Any:
-    """Run a bundle and forget its outputs. Beam keeps them in the task, where Dask cannot spill or free them."""
-    _keep_returning_memory()
-    try:
-        return _beams_apply(items, arguments, keywords, receivers)
-    finally:
-        receivers.values.clear()
+_SHUFFLE = "shuffle"  # In the scratch folder. It has a folder for each step's blocks.
+_ADDRESS = "dask_client_address"
+# Beam's options for Dask's client, with the client's own name and type for each.
+_CLIENT_OPTIONS: dict[str, tuple[str, type]] = {
+    _ADDRESS: ("address", str),
+    "dask_scheduler_file": ("scheduler_file", str),
+    "dask_client_name": ("name", str),
+    "dask_connection_timeout": ("timeout", str),
+    "dask_connection_limit": ("connection_limit", int),
+}
 
 
 class Dask(Runner):
     def run(self) -> None:
-        transform_evaluator.apply_dofn_to_bundle = _apply
-        options = beam_options(self.workload.runner, _ONE_ITEM_A_TASK)
-        settings = options.get_all_options()
-        if not (settings["address"] or settings["scheduler_file"]):
-            options = beam_options(
-                self.workload.runner, {**_ONE_ITEM_A_TASK, "dask_client_address": self._own_cluster()}
-            )
-        pipeline = remote_pipeline(self.workload, DaskRunner(), options)
-        with watching(self.workload, self.channel):
-            try:
-                result = pipeline.run()
-            except OSError as error:
-                raise UnreachableError(f"Dask does not answer ({error}).", "Check dask_client_address.") from None
-            result.wait_until_finish()
+        shuffle = self.workload.folders.scratch / _SHUFFLE
+        self.workload.folders.scratch.remove(_SHUFFLE)  # Only the attempt that wrote them knew what the files hold.
+        client, earlier = self._connect(), ""
+        items = [Item(key, [None]) for key in range(self.workload.units)]
+        for name in self.workload.steps:
+            had_blocks = any(len(item.places) for item in items)
+            items = group_by_key(self._run_step(client, name, items, shuffle / earlier, shuffle / name))
+            if had_blocks:
+                shuffle.remove(earlier)
+            earlier = name
 
-    def _own_cluster(self) -> str:
-        from dask.distributed import LocalCluster
+    def _connect(self) -> Any:
+        options = _client_options(self.workload.runner)
+        if not options.keys() & {"address", "scheduler_file"}:
+            self._cluster = LocalCluster(n_workers=self.workload.workers, threads_per_worker=1, dashboard_address=None)
+            options["address"] = self._cluster.scheduler_address
+        try:
+            return Client(**options)
+        except OSError as error:
+            raise UnreachableError(f"Dask does not answer ({error}).", f"Check {_ADDRESS}.") from None
 
-        self._cluster = LocalCluster(n_workers=self.workload.workers, threads_per_worker=1, dashboard_address=None)
-        return str(self._cluster.scheduler_address)
+    def _run_step(
+        self, client: Any, name: str, items: list[Item], source: Folder, target: Folder
+    ) -> Iterator[Outputs]:
+        # As bytes, the scheduler passes them on without loading our stages or searching them for tasks.
+        work = pickle.dumps((self.workload.steps[name], self.workload.settings, source, target))
+        futures = client.map(_run_item, [work] * len(items), list(map(pickle.dumps, items)), key=name, pure=False)
+        with _explaining(name):
+            for done in as_completed(futures).batches():
+                for outputs, events in map(pickle.loads, client.gather(done)):
+                    for event in events:
+                        self.channel.send(event)
+                    yield outputs
+                for future in done:
+                    future.release()  # Or Dask would run it again if its worker were lost.
+
+
+def _run_item(work: bytes, pickled_item: bytes) -> bytes:
+    """Be a task, and return its outputs and its events."""
+    (step, settings, source, target), item = pickle.loads(work), pickle.loads(pickled_item)
+    events: list[Event] = []
+    return pickle.dumps((store(target, step(settings, events.append, item.key, item.read(source))), events))
+
+
+@contextlib.contextmanager
+def _explaining(step: str) -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker:
+        cause = f"Each of Dask's workers that took one part of {step} has died."
+        raise MaskmillError(cause, "Give each at least 2 GiB a thread. The same command goes on.") from None
+    except CancelledError:
+        raise UnreachableError(
+            "Dask's scheduler is gone, or has cancelled the job.", "The same command goes on."
+        ) from None
+
+
+def _client_options(settings: RunnerSettings) -> dict[str, Any]:
+    given = dict(parse_options(settings.runner_options))
+    if any(name != _ADDRESS or not value for name, value in given.items()):
+        # Beam refuses the options that it does not know. It takes seconds to load, which a plain address is spared.
+        import apache_beam.runners.dask.dask_runner  # noqa: F401
+
+        from maskmill_pipeline.execution.runners.remote import beam_options
+
+        beam_options(settings, {})
+    return {own: kind(given[name]) for name, (own, kind) in _CLIENT_OPTIONS.items() if given.get(name)}
