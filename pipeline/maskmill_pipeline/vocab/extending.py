@@ -1,23 +1,26 @@
 """Adding to a vocabulary the pieces that save most tokens on a sample of text. Every old id stays."""
 
+import itertools
 import json
-import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tokenizers
 
 from maskmill.errors import InputError
-from maskmill.events import Listener, Progress
+from maskmill.events import Listener, ignore
 from maskmill.phrases import Phrase
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.info import ExtensionInfo
+from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
+from maskmill_pipeline.tokenizing.byte_level.merges import BYTE_SPELLINGS
 from maskmill_pipeline.vocab.more_merges import more_merges
 from maskmill_pipeline.vocab.more_wordpieces import more_wordpieces
+from maskmill_pipeline.vocab.words import bert_words, byte_level_words, unspaced_runs
 
 _LONGEST_WORD = 100  # WordPiece knows no longer one.
-_SPACED = re.compile(r" ?\S+")
 _CHECKED_EVERY, _MOST_CHECKED = 10, 1 << 20  # The documents and the characters on which the saving is measured.
 _PREFERENCE = 1e-4  # Of a new Unigram piece over the pieces that it joins: too little to change any other choice.
 
@@ -41,7 +44,8 @@ def extended(base: Tokenizer, sample: Sequence[str], size: int, listener: Listen
             length += len(sample[number])
     words = _word_counts(base, [text for number, text in enumerate(sample) if number not in checked], listener)
     check = [sample[number] for number in sorted(checked)] or sample
-    words.update(dict.fromkeys(_word_counts(base, check, listener), 0))  # These too must not be split worse.
+    for word in _word_counts(base, check, ignore):
+        words.setdefault(word, 0)  # These too must not be split worse.
 
     tokenizer = _with_pieces(base, _missing_characters(base, words, size // 2))
     room = size - (tokenizer.vocab_size - base.vocab_size)
@@ -49,7 +53,7 @@ def extended(base: Tokenizer, sample: Sequence[str], size: int, listener: Listen
         tokenizer = _with_pieces(tokenizer, more_wordpieces(tokenizer, words, room, listener))
     else:
         merges = more_merges(tokenizer, words, room, listener)
-        tokenizer = _with_pieces(tokenizer, list(dict.fromkeys(map("".join, merges))), merges)
+        tokenizer = _with_pieces(tokenizer, list(merges), list(merges.values()))
 
     (before, unknown_before), (after, unknown_after) = _token_counts(base, check), _token_counts(tokenizer, check)
     return tokenizer, ExtensionInfo(
@@ -63,28 +67,35 @@ def extended(base: Tokenizer, sample: Sequence[str], size: int, listener: Listen
     )
 
 
-def _word_counts(base: Tokenizer, texts: Sequence[str], listener: Listener) -> Counter[str]:
-    """Count the words as the vocabulary gets them. Each distinct run between spaces is normalised only once."""
-    runs, words, total, done = Counter[str](), Counter[str](), sum(map(len, texts)), 0
-    for text in texts:
-        runs.update(_SPACED.findall(text))
-        listener(Progress("Counting words", done := done + len(text), total, "bytes"))
-    for run, count in runs.items():
-        for word in base.words(run):
-            if len(word) <= _LONGEST_WORD or not base.is_wordpiece:
+def _word_counts(base: Tokenizer, texts: Sequence[str], listener: Listener) -> dict[str, int]:
+    """Count the words as the vocabulary gets them, but for those that are only white space."""
+    is_byte_level = ByteLevelEngine.supports(base)
+    if is_byte_level and base.backend.normalizer:  # It is NFC, which does not go by single characters.
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+    sample = [f"{text}\n".encode() for text in texts]
+    if is_byte_level:
+        raw = byte_level_words(sample, None, listener).items()
+        return {word.decode("latin-1").translate(BYTE_SPELLINGS): count for word, count in raw if not word.isspace()}
+    words = Counter[str]()
+    if base.has_bert_pipeline:
+        words.update({word.decode(): count for word, count in bert_words(sample, base.backend, listener).items()})
+    else:
+        for run, count in unspaced_runs(sample, listener).items():  # The library sees each distinct run once.
+            for word in base.words(run.decode()):
                 words[word] += count
-    return words
+    return {word: count for word, count in words.items() if len(word) <= _LONGEST_WORD or not base.is_wordpiece}
 
 
-def _missing_characters(base: Tokenizer, words: Counter[str], room: int) -> list[str]:
+def _missing_characters(base: Tokenizer, words: Mapping[str, int], room: int) -> list[str]:
     """Return pieces for the commonest characters that have none. They come first, as they make words unknown."""
     prefix = base.backend.model.continuing_subword_prefix if base.is_wordpiece else ""
+    known = set(base.tokens)
+    complete = {one for one in set("".join(words)) if one in known and prefix + one in known}
     counts = Counter[str]()
-    for word, count in words.items():
+    for word in itertools.filterfalse(complete.issuperset, words):
         for at, character in enumerate(word):
-            counts[prefix + character if at else character] += count
-    missing = (piece for piece, count in counts.most_common() if count > 1 and base.backend.token_to_id(piece) is None)
-    return list(missing)[:room]
+            counts[prefix + character if at else character] += words[word]
+    return [piece for piece, count in counts.most_common() if count > 1 and piece not in known][:room]
 
 
 def _with_pieces(base: Tokenizer, pieces: Sequence[str], merges: Sequence[tuple[str, str]] = ()) -> Tokenizer:
