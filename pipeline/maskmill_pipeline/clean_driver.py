@@ -26,7 +26,7 @@ from maskmill_pipeline.corpus.files import UNIT_LIST, WorkUnit, divide, find_inp
 from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.execution import resuming
-from maskmill_pipeline.execution.checks import require_no_other_writer
+from maskmill_pipeline.execution.checks import claiming, require_no_other_writer
 from maskmill_pipeline.execution.machine import usable_workers
 from maskmill_pipeline.execution.supervisor import Run
 from maskmill_pipeline.execution.workload import Workload
@@ -54,7 +54,7 @@ class CleanDriver:
 
     def clean(self, run: Run) -> CleanResult:
         folders, out = self._folders, self._folders.out
-        with out.claim():
+        with claiming(folders, self._spec, self._listener) as (for_workers, self._listener):
             existing = None if self._spec.overwrite else protected_record(out, self._spec.deciding_settings)
             if existing and (damage := first_damage(out, existing)):
                 self._listener(Notice(f"In {out}, {damage}. Cleaning the text again.", warning=True))
@@ -67,7 +67,7 @@ class CleanDriver:
                 units = self._divided(self._unit_size)
                 with resuming.cleaning_up_after_failure(folders, RECORD):
                     resuming.begin(folders, origin, self._listener)
-                    self._run(run, self._stored(folders, units, self._unit_size), existing)
+                    self._run(run, self._stored(for_workers, units, self._unit_size), existing)
             record = Record.read(out)
             resuming.remember(folders, origin, record.fingerprint)
             for folder in (out, out / DROPPED_FOLDER):

@@ -18,7 +18,7 @@ from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_pipeline.corpus.files import INPUT_LIST, UNIT_LIST, Input, divide, find_inputs, total_bytes
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.execution import resuming
-from maskmill_pipeline.execution.checks import require_no_other_writer, require_runnable
+from maskmill_pipeline.execution.checks import claiming, require_no_other_writer, require_runnable
 from maskmill_pipeline.execution.existing import first_damage, protected_fingerprint
 from maskmill_pipeline.execution.machine import WORKER_BYTES, usable_workers
 from maskmill_pipeline.execution.preparing import workload_of
@@ -70,7 +70,8 @@ class Driver:
     def prepare(self, checks_sums: bool = True) -> Manifest:
         """Build the dataset. Without `checks_sums`, a finished one is whole if its shards have the right sizes."""
         folders = self._folders
-        with folders.out.claim():
+        with claiming(folders, self._spec, self._listener) as (for_workers, self._listener):
+            self.preparation = replace(self.preparation, folders=for_workers)
             existing = self.check_folder()
             if existing and (damage := first_damage(folders.out, self._listener, checks_sums)):
                 self._listener(Notice(f"In {folders.out}, {damage}. Building the dataset again.", warning=True))

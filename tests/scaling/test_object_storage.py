@@ -88,9 +88,9 @@ def test_a_second_command_is_refused_and_a_dead_ones_claim_is_taken_over(gs):
 
 def test_a_heartbeat_that_is_replaced_between_two_requests_is_read_whole(gs, monkeypatch):
     folder_at(gs).put("beat", b'{"count": 9}')
-    describe = object_store.describe
+    ask = object_store.size_and_encoding
     monkeypatch.setattr(
-        object_store, "describe", lambda url: (describe(url), folder_at(gs).put("beat", b'{"count": 10}'))[0]
+        object_store, "size_and_encoding", lambda url: (ask(url), folder_at(gs).put("beat", b'{"count": 10}'))[0]
     )
     assert json.loads(RemoteFiles(gs).read("beat"))["count"] in (9, 10)
 

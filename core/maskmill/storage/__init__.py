@@ -25,9 +25,9 @@ def absolute(location: str | Path) -> str:
 
 
 def open_file(location: str) -> BinaryIO:
-    """Open a path or a URL for reading. The file's `name` is `location`."""
+    """Open a user's file, which may be packed, by its path or URL. The file's `name` is `location`."""
     if not is_url(location):
         return Path(location).open("rb")
-    from maskmill.storage.object_folder import open_object
+    from maskmill.storage.object_file import open_stored
 
-    return open_object(location)
+    return open_stored(location)

@@ -72,8 +72,12 @@ class Folder(ABC):
         """Remove what killed writers left. Only the holder of the folder's claim may do so."""
 
     @abstractmethod
-    def claim(self) -> AbstractContextManager[None]:
-        """Keep other commands out until the block ends, or refuse if one is writing here."""
+    def claim(self) -> AbstractContextManager[str]:
+        """Keep other commands out until the block ends, or refuse if one is writing here.
+
+        A bucket's claim can be lost, and this process can then change nothing in the folder. The block gets the name
+        of the claim's holder, for `held_by`.
+        """
 
     @abstractmethod
     def free_bytes(self) -> int | None:
@@ -90,6 +94,14 @@ class Folder(ABC):
     def shown(self, name: str) -> str:
         """Return a file's full name, as a message should give it."""
         return f"{self}/{name}"
+
+    def held_by(self, holder: str) -> Self:
+        """Return the folder for a process that works for a claim's holder, and may write only while that lasts."""
+        return self
+
+    def require_claim_not_lost(self) -> None:
+        """Raise if this process has learnt that it lost its claim here. That takes no request, and no time."""
+        return
 
     def read(self, name: str) -> bytes:
         with self.open(name) as file:

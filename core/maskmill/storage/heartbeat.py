@@ -14,7 +14,7 @@ from maskmill.errors import MaskmillError
 from maskmill.storage.folder import Folder
 from maskmill.system.machine import process_space
 
-_SECONDS_BETWEEN_BEATS = 3  # Cloud Storage takes about one write a second to an object.
+SECONDS_BETWEEN_BEATS = 3  # Cloud Storage takes about one write a second to an object.
 
 
 class Beat(BaseModel):
@@ -25,6 +25,11 @@ class Beat(BaseModel):
     space: str = ""  # The `process_space` in which `pid` is valid.
     pid: int = 0
     ended: str | None = None  # Why the command ended, if it was able to say so.
+
+    @staticmethod
+    def of_this_process() -> "Beat":
+        """Return the first beat of a new holder."""
+        return Beat(holder=uuid.uuid4().hex, space=process_space(), pid=os.getpid())
 
     def is_running_here(self) -> bool | None:
         """Return whether the writer's process is alive, or None if it is on another machine."""
@@ -41,16 +46,11 @@ class Heartbeat:
 
     def __init__(self, folder: Folder, name: str) -> None:
         self._folder, self._name = folder, name
-        self._beat = Beat(holder=uuid.uuid4().hex, space=process_space(), pid=os.getpid())
+        self._beat = Beat.of_this_process()
 
     def beat(self, ended: str | None = None) -> None:
         self._beat.count, self._beat.ended = self._beat.count + 1, ended
         self._folder.put(self._name, self._beat.model_dump_json().encode())
-
-    def is_ours(self) -> bool:
-        """Return whether the latest beat in the file is our own."""
-        found = _read(lambda: self._folder.read(self._name))
-        return found is not None and found.holder == self._beat.holder
 
     @contextlib.contextmanager
     def beating(self) -> Iterator[None]:
@@ -58,7 +58,7 @@ class Heartbeat:
         done = threading.Event()
 
         def keep_on() -> None:
-            while not done.wait(_SECONDS_BETWEEN_BEATS):
+            while not done.wait(SECONDS_BETWEEN_BEATS):
                 with contextlib.suppress(MaskmillError, OSError):  # The command's own writes will report a failure.
                     self.beat()
 
@@ -75,7 +75,7 @@ class Pulse:
 
     def __init__(self, read: Callable[[], bytes], patience: float = 30) -> None:
         self._read, self._patience = read, patience
-        self._latest, self._changed_at = _read(read), time.monotonic()
+        self._latest, self._changed_at = read_beat(read), time.monotonic()
         self.has_changed = False
 
     def cause_of_death(self, may_yet_start: bool = False) -> str | None:
@@ -83,7 +83,7 @@ class Pulse:
 
         With `may_yet_start`, a file that has not appeared is waited for.
         """
-        if (beat := _read(self._read)) != self._latest:
+        if (beat := read_beat(self._read)) != self._latest:
             self.has_changed |= self._latest is not None
             self._latest, self._changed_at = beat, time.monotonic()
         is_overdue = time.monotonic() - self._changed_at > self._patience
@@ -105,7 +105,7 @@ class Pulse:
         return False
 
 
-def _read(read: Callable[[], bytes]) -> Beat | None:
+def read_beat(read: Callable[[], bytes]) -> Beat | None:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
         return Beat.model_validate_json(read())
     return None

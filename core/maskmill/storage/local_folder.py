@@ -95,7 +95,7 @@ class LocalFolder(Folder):
             partial.unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def claim(self) -> Iterator[None]:
+    def claim(self) -> Iterator[str]:
         """Make the folder and lock it. If we made it and it is still empty at the end, remove it.
 
         A file system without locks is no reason to refuse the job.
@@ -108,7 +108,7 @@ class LocalFolder(Folder):
             if lock is Lock.LOST:
                 raise self.in_use()
             try:
-                yield
+                yield ""
             finally:
                 if made and not any(self.path.iterdir()):
                     self.path.rmdir()

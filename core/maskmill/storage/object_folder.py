@@ -2,36 +2,32 @@
 
 import contextlib
 import hashlib
-import io
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
-
-from fsspec.spec import AbstractBufferedFile
 
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
 from maskmill.storage import object_store
+from maskmill.storage.claim import CLAIM, Claim, claims_on, require_held_by
 from maskmill.storage.folder import LITTER, Folder
-from maskmill.storage.heartbeat import Heartbeat, Pulse
 from maskmill.storage.listing import files_under
 from maskmill.storage.local_folder import LocalFolder
-from maskmill.storage.object_store import call
+from maskmill.storage.object_file import open_content
 from maskmill.storage.shard_cache import ShardCache
 from maskmill.system.scratch import scratch_folder
 
-_CLAIM = ".maskmill-claim"
 _LOG_SECONDS, _LOG_BYTES_A_SECOND = 10, 100_000
-_LEAST_AHEAD, _MOST_AHEAD = 1 << 17, 1 << 23  # Bytes that are fetched beyond those that a reader asks for.
 _copies_in_use = contextlib.ExitStack()  # They are held until the process ends, as weights are read lazily.
 
 
 @dataclass(frozen=True)
 class ObjectFolder(Folder):
     url: str
+    under_claim: tuple[str, str] | None = None  # The claimed folder and the holder, if that is another process.
 
     @classmethod
     def of(cls, url: str) -> "ObjectFolder":
@@ -41,7 +37,7 @@ class ObjectFolder(Folder):
         return self.url
 
     def __truediv__(self, name: str) -> "ObjectFolder":
-        return ObjectFolder(self.shown(name))
+        return replace(self, url=self.shown(name))
 
     def exists(self, name: str) -> bool:
         return bool(object_store.describe(self.shown(name))) or (self / name)._holds_objects()
@@ -62,18 +58,17 @@ class ObjectFolder(Folder):
     def names(self) -> list[str]:
         found = object_store.children(self.url)
         real = (name for name, entry in found.items() if entry or (self / name)._holds_objects())
-        return sorted(name for name in real if name.lower() not in LITTER and name != _CLAIM)
+        return sorted(name for name in real if name.lower() not in LITTER and name != CLAIM)
 
     def open(self, name: str) -> BinaryIO:
-        return open_object(self.shown(name))
+        return open_content(self.shown(name))
 
     def read(self, name: str) -> bytes:
-        """Fetch an object in one request, so that one that is being replaced is never a mix of two versions."""
-        return bytes(call(self.shown(name), lambda filesystem, path: filesystem.cat_file(path)))
+        return object_store.read(self.shown(name))
 
     def put(self, name: str, *parts: bytes | memoryview, durable: bool = False) -> None:
         content = b"".join(parts)
-        call(self._writable(name), lambda filesystem, path: filesystem.pipe_file(path, content))
+        self._change(name, lambda filesystem, path: filesystem.pipe_file(path, content))
 
     @contextlib.contextmanager
     def writer(self, name: str, durable: bool = False) -> Iterator[BinaryIO]:
@@ -88,7 +83,19 @@ class ObjectFolder(Folder):
                 self._upload(scratch / name, name)
 
     def _upload(self, source: Path, name: str) -> None:
-        call(self._writable(name), lambda filesystem, path: filesystem.put_file(str(source), path))
+        self._change(name, lambda filesystem, path: filesystem.put_file(str(source), path))
+
+    def _change(self, name: str, action: Callable[[Any, str], object]) -> None:
+        object_store.change(url := self._writable(name), action, lambda: self._require_claims_on(url))
+
+    def _delete(self, url: str) -> None:
+        object_store.delete(url, lambda: self._require_claims_on(url))
+
+    def _require_claims_on(self, url: str) -> None:
+        for claim in claims_on(url):
+            claim.require_fresh()
+        if self.under_claim:
+            require_held_by(*self.under_claim)
 
     def _writable(self, name: str) -> str:
         """Return the URL of a file that is about to be changed, or refuse if it cannot be."""
@@ -103,8 +110,8 @@ class ObjectFolder(Folder):
     def remove(self, name: str) -> None:
         url = self._writable(name)
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(_delete, [f"{url}/{inner}" for inner in object_store.objects_under(url)]))
-        _delete(url)
+            list(pool.map(self._delete, [f"{url}/{inner}" for inner in object_store.objects_under(url)]))
+        self._delete(url)
 
     def remove_partials(self) -> None:
         """Do nothing, as an upload that was cut off leaves no object."""
@@ -113,21 +120,19 @@ class ObjectFolder(Folder):
         return None
 
     @contextlib.contextmanager
-    def claim(self) -> Iterator[None]:
-        """Claim the folder with a heartbeat, as a bucket has no locks. One that has stopped changing is stale."""
-        self._writable(_CLAIM)
-        if Pulse(lambda: self.read(_CLAIM)).is_beating():
+    def claim(self) -> Iterator[str]:
+        self._writable(CLAIM)
+        if not (claim := Claim(self.url)).take():
             raise self.in_use()
-        heartbeat = Heartbeat(self, _CLAIM)
-        heartbeat.beat()
-        time.sleep(0.3)  # Of two that start at once, the later writer wins.
-        if not heartbeat.is_ours():
-            raise self.in_use()
-        try:
-            with heartbeat.beating():
-                yield
-        finally:
-            _delete(self.shown(_CLAIM))
+        with claim.holding():
+            yield claim.holder
+
+    def held_by(self, holder: str) -> "ObjectFolder":
+        return replace(self, under_claim=(self.url, holder) if holder else None)
+
+    def require_claim_not_lost(self) -> None:
+        for claim in claims_on(self.url):
+            claim.require_not_lost()
 
     def on_disk(self, names: Iterable[str] | None = None) -> Path:
         files = self.files()
@@ -143,40 +148,6 @@ class ObjectFolder(Folder):
         return _copies_in_use.enter_context(ShardCache.of_this_machine().holding(key, size, fill)).path
 
 
-def open_object(url: str) -> BinaryIO:
-    """Open an object as a file that can seek. Only the ranges that are read are fetched."""
-    if not (entry := object_store.describe(url)):
-        raise object_store.missing(url)
-    file = _ObjectFile(None, url, size=entry.size)
-    file.name = url
-    return io.BufferedReader(file)
-
-
-class _ObjectFile(AbstractBufferedFile):  # type: ignore[misc]
-    """fsspec's file, with each range fetched through `call`, so that a failure repeats only that range."""
-
-    def read(self, length: int = -1) -> Any:
-        """Read a bounded amount. Fetch further ahead while the reading goes straight on, and little after a jump."""
-        cache = self.cache
-        ahead = 4 * (cache.end - cache.start) if cache.start <= self.loc <= cache.end else 0
-        cache.blocksize = min(max(ahead, _LEAST_AHEAD), _MOST_AHEAD)
-        return super().read(length if 0 <= length < _MOST_AHEAD else _MOST_AHEAD)
-
-    def _fetch_range(self, start: int, end: int) -> bytes:
-        def whole_range(filesystem: Any, path: str) -> bytes:
-            data: bytes = filesystem.cat_file(path, start=start, end=end)
-            if len(data) != end - start:
-                raise OSError(f"{len(data):,} bytes came where {end - start:,} were asked for")
-            return data
-
-        return call(self.path, whole_range)
-
-
-def _delete(url: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        call(url, lambda filesystem, path: filesystem.rm_file(path))
-
-
 class _RewrittenLog:
     """A log in a bucket. Each upload sends all of it, so the longer it gets, the less often it is uploaded."""
 
@@ -186,6 +157,7 @@ class _RewrittenLog:
         self.flush()
 
     def append(self, data: bytes) -> None:
+        self._folder.require_claim_not_lost()
         self._content += data
         if time.monotonic() >= self._due:
             self.flush()

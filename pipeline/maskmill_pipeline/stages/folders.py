@@ -20,10 +20,11 @@ WRITING = "writing"
 class Folders:
     location: str
     is_distributed: bool
+    holder: str = ""  # Workers write to a bucket only while this holder has the claim on it.
 
     @property
     def out(self) -> Folder:
-        return folder_at(self.location)
+        return folder_at(self.location).held_by(self.holder)
 
     @property
     def work(self) -> Folder:
