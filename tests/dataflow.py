@@ -9,6 +9,7 @@ import zipfile
 from urllib.parse import urlsplit
 
 from maskmill.storage import open_file
+from tests.cloud_storage import has_token, refuse_anonymous
 
 _ENDED = ("DONE", "FAILED", "CANCELLED")
 _WORKER = """
@@ -28,7 +29,7 @@ FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
 
 
 class DataflowService:
-    """A job stays pending until `run` is called."""
+    """It demands a token. A job stays pending until `run` is called."""
 
     def __init__(self, folder):
         self._folder, self.jobs, self.errors = folder, {}, {}
@@ -38,6 +39,8 @@ class DataflowService:
             r"/v1b3/projects/my-project/locations/my-region/jobs/?([^/]*)/?(.*)", urlsplit(request.path).path
         )
         body = json.loads(request.body() or "{}")
+        if not has_token(request):
+            return refuse_anonymous(request)
         if not route:
             return request.reply({"error": {"code": 403, "message": "No such project"}}, 403)
         active = [job for job in self.jobs.values() if not job["currentState"].endswith(_ENDED)]

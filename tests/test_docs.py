@@ -85,7 +85,7 @@ def test_every_link_has_its_page_and_its_heading():
 
 def test_dataflows_image_has_the_locked_beam():
     locked = re.search(r"apache-beam==(\S+)", (PROJECT / "requirements.lock").read_text())[1]
-    assert f"_sdk:{locked}\n" in (PROJECT / "docker/Dockerfile.dataflow").read_text()
+    assert f"ARG BEAM={locked}\n" in (PROJECT / "docker/Dockerfile.dataflow").read_text()
 
 
 @pytest.fixture(scope="module")

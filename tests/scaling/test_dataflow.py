@@ -1,35 +1,115 @@
 """Beam's own `DataflowRunner` builds and submits each job. The service is a stand-in."""
 
 import contextlib
+import itertools
 import json
+import os
 import signal
+import string
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from maskmill_api import ApiError
 from tests import stores
+from tests.cloud_storage import CloudStorage, sign_in
 from tests.dataflow import DataflowService
+from tests.engines import wait_for
 from tests.runs import SHAPE, started
 from tests.samples import files_of
 from tests.services import Service, until
 from tests.stores import objects_of, upload
 
+PROJECT = Path(__file__).parents[2]
+OWN_ENVIRONMENT = dict(os.environ)
+
 
 @pytest.fixture
-def dataflow(gs, corpus, tmp_path):
+def dataflow(gs, storage_emulator, corpus, tmp_path, monkeypatch):
+    """Beam speaks REST to a "sandbox", and checks the options as it does for Google's own endpoint.
+
+    That check allows no port, so the stand-in acts as the proxy for a name that cannot exist.
+    """
     service = DataflowService(tmp_path)
     service.text = upload({"corpus.txt": corpus.read_bytes()}, f"{gs}/text")
-    with stores.serving(service) as port:
+    sign_in(monkeypatch, tmp_path)
+    with stores.serving(service) as port, stores.serving(CloudStorage(storage_emulator)) as storage:
+        stores.use_endpoint(monkeypatch, "STORAGE_EMULATOR_HOST", storage)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+        service.endpoint = "http://sandbox.invalid"
         service.flags = ["--runner=DataflowRunner", "--project=my-project", "--region=my-region"]
-        service.flags += [f"--temp-location={gs}/temp", "--runner-options", "no_auth"]
-        service.flags += [f"dataflow_endpoint=http://localhost:{port}"]
+        service.flags += ["--temp-location=gs://bucket", "--runner-options", f"dataflow_endpoint={service.endpoint}"]
         yield service
 
 
-def wait_for(process, words):
-    seen = []
-    assert any(seen.append(line) or words in line for line in process.stderr), "".join(seen)
-    return seen[-1]
+@pytest.mark.servers
+def test_a_job_goes_out_with_credentials_and_a_whole_bucket_as_its_temp_location(dataflow, gs, reference):
+    command = ["prepare", dataflow.text, "--out", f"{gs}/data", *reference.flags, *dataflow.flags]
+    with started("-m", "maskmill_cli", *command) as process:
+        wait_for(process, "Submitted")
+        process.terminate()
+        process.communicate()
+    (job,) = dataflow.jobs
+    assert dataflow.state(job) == "CANCELLED"
+    assert dataflow.options(job)["pipelineUrl"].startswith("gs://bucket/maskmill-")
+
+
+@pytest.mark.acceptance
+def test_the_gcp_extra_alone_reaches_dataflow_and_with_beam_it_submits(dataflow, gs, reference, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    python = tmp_path / "venv/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+
+    def install(extra):
+        command = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python, f"{PROJECT}[{extra}]"]
+        subprocess.run(command, check=True, env=OWN_ENVIRONMENT)
+
+    install("gcp")
+    job = f"Dataflow(project='my-project', region='my-region', name='a', endpoint='{dataflow.endpoint}')"
+    ask = f"from maskmill.interop.dataflow import Dataflow; print({job}.active_job())"
+    assert subprocess.check_output([python, "-c", ask], text=True, cwd=tmp_path) == "None\n"
+    install("pipeline")
+    command = ["prepare", dataflow.text, "--out", f"{gs}/data", *reference.flags, *dataflow.flags]
+    with subprocess.Popen([python, "-m", "maskmill_cli", *command], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(process, "Submitted")
+        process.kill()
+    assert len(dataflow.jobs) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--temp-location=gs://My-Bucket"], "--temp-location names no bucket"),
+        (["--runner-options", "staging_location=/staging"], "staging_location in --runner-options names no bucket"),
+    ],
+)
+def test_a_folder_that_beam_would_replace_is_refused(cli, flags, words):
+    outcome = cli("prepare", "gs://corp/a", "--tokenizer=b", "--out=gs://corp/c", "--runner=dataflow", *flags)
+    assert (outcome.status, words in outcome.err) == (2, True), outcome.err
+
+
+def test_the_image_is_built_on_the_one_that_the_submitters_beam_asks_for(tmp_path):
+    """`python` stands in for one with other versions, and `docker` prints its arguments."""
+    (tmp_path / "apache_beam-2.99.0.dist-info").mkdir()
+    (tmp_path / "apache_beam-2.99.0.dist-info/METADATA").write_text("Name: apache-beam\nVersion: 2.99.0\n")
+    scripts = {
+        "python": f'exec "{sys.executable}" -c "import sys; sys.version_info = (3, 13, 1, \'final\', 0); $2"',
+        "docker": 'printf "%s\\n" "$@"',
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(tmp_path)}
+    words = subprocess.check_output([PROJECT / "docker/build-dataflow", "ours:1"], env=environment, text=True).split()
+    pairs = list(itertools.pairwise(words))
+    arguments = dict(value.split("=") for flag, value in pairs if flag == "--build-arg")
+    before, _, after = (PROJECT / dict(pairs)["--file"]).read_text().partition("\nFROM ")
+    assert all(f"\nARG {name}=" in before for name in arguments)
+    assert string.Template(after.split()[0]).substitute(arguments) == "apache/beam_python3.13_sdk:2.99.0"
+    assert dict(pairs)["--tag"] == "ours:1"
 
 
 @pytest.mark.servers
@@ -74,6 +154,8 @@ def test_ctrl_c_cancels_a_failure_has_its_cause_and_a_wrong_option_is_refused(da
     assert "Did you mean max_num_workers?" in cli(*command, "max_workers=3").err
     assert "num_workers: invalid int value" in cli(*command, "num_workers=many").err
     assert "Check --project" in cli(*command, "--project=another").err
+    assert "Nothing can be staged in gs://missing/" in cli(*command, "--temp-location=gs://missing").err
+    assert "Dataflow refuses: 401" in cli(*command, "no_auth").err
     assert len(dataflow.jobs) == 2
 
 

@@ -222,7 +222,7 @@ def test_pip_installs_the_wheel_that_workers_get(tmp_path):
     ("flags", "words"),
     [
         (["--runner=DataflowRunner"], "needs --project and --region and --temp-location"),
-        (["--runner=dataflow", "--project=abc", "--region=de", "--temp-location=gs://b/t"], "workers cannot see"),
+        (["--runner=dataflow", "--project=abc", "--region=de", "--temp-location=gs://corp/t"], "workers cannot see"),
         (["--project=abc"], "is for --runner DataflowRunner"),
         (["--runner-options", "num_workers=2"], "are for another --runner"),
         (["--runner=dask", "--runner-options", "streaming"], "which maskmill decides"),

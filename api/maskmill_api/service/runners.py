@@ -5,12 +5,14 @@ import dataclasses
 import re
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from maskmill.errors import InputError, MaskmillError
 from maskmill.interop.dataflow import Dataflow
+from maskmill.interop.flink import Flink
 from maskmill.phrases import Phrase, Setting
-from maskmill.specs.runners import GOOGLE_SETTINGS, RUNNERS, RunnerSettings, parse_options
+from maskmill.specs.runners import GOOGLE_SETTINGS, RUNNERS, RunnerSettings, job_name_of, parse_options
+from maskmill.storage import claim
 from maskmill.storage.object_store import plain_url
 from maskmill_api.service.context import Context
 from maskmill_api.service.references import References
@@ -71,27 +73,50 @@ def remote_settings(job: AnyRow, offered: ServeSpec) -> dict[str, Any]:
 
 
 def settle(service: Context) -> None:
-    """Cancel Dataflow's part of the jobs that have ended. The service does it, as their workers may be gone."""
+    """Cancel the runner's part of the jobs that have ended. The service does it, as their workers may be gone."""
     with service.database.read() as connection:
         ended = connection.execute(select(jobs).where(jobs.c.needs_settling)).all()
     for job in ended:
         with contextlib.suppress(MaskmillError):  # It is tried again in a moment.
-            _settle(service, job)
+            (_settle_dataflow if job.dataflow else _settle_elsewhere)(service, job)
 
 
-def _settle(service: Context, job: AnyRow) -> None:
+def _settle_elsewhere(service: Context, job: AnyRow) -> None:
+    """End a job's part on any runner but Dataflow: without the claim, its workers fail at their next write."""
+    try:
+        claim.revoke(job.location)
+    finally:  # Flink is told even while the bucket is away.
+        flink = Flink.of(service.spec)
+        cancelled = flink.cancel(job_name_of(job.location)) if flink else []
+    with service.database.write(across_jobs=True) as connection:
+        if current := _still_unsettled(connection, job):
+            for flinks_id in cancelled:
+                records.note(connection, job.id, f"Flink's job {flinks_id}: cancelled.")
+            _stop_watching_after_lease(service, connection, current)
+
+
+def _settle_dataflow(service: Context, job: AnyRow) -> None:
     """Cancel a job's part on Dataflow if that still runs, record its state, and stop watching once it has ended."""
     dataflow = Dataflow.model_validate(job.dataflow)
     found = dataflow.active_job() or (dataflow.job(job.runner_job["id"]) if job.runner_job else None)
     if found and found.state in ("pending", "running") and job.state != "succeeded":
         dataflow.cancel(found.id)
     with service.database.write(across_jobs=True) as connection:
-        current = connection.execute(select(jobs).where(jobs.c.id == job.id).with_for_update()).first()
-        if not (current and current.needs_settling):
+        if not (current := _still_unsettled(connection, job)):
             return
         if found and (described := dataclasses.asdict(found)) != current.runner_job:
             lifecycle.change(connection, job.id, runner_job=described)
             records.note(connection, job.id, f"Dataflow's job {found.id}: {found.state}.")
-        # Until its lease is over, a worker may yet submit one.
-        if not (found and found.is_active) and now(connection) - current.finished_at > service.spec.lease_seconds:
-            lifecycle.change(connection, job.id, needs_settling=None)
+        if not (found and found.is_active):
+            _stop_watching_after_lease(service, connection, current)
+
+
+def _still_unsettled(connection: Connection, job: AnyRow) -> AnyRow | None:
+    current = connection.execute(select(jobs).where(jobs.c.id == job.id).with_for_update()).first()
+    return current if current and current.needs_settling else None
+
+
+def _stop_watching_after_lease(service: Context, connection: Connection, job: AnyRow) -> None:
+    """Until its lease is over, a worker may yet submit the job."""
+    if now(connection) - job.finished_at > service.spec.lease_seconds:
+        lifecycle.change(connection, job.id, needs_settling=None)

@@ -119,7 +119,7 @@ def _keep_house(service: Context, done: threading.Event) -> None:
 
 
 def _settle_runners(service: Context, done: threading.Event) -> None:
-    """End what ended jobs have left on Dataflow. This has its own thread, as a slow answer must not delay leases."""
+    """End what ended jobs have left on a runner. This has its own thread, as a slow answer must not delay leases."""
     while not done.wait(min(5, service.spec.lease_seconds / 4)):
         with contextlib.suppress(*UNAVAILABLE):
             runners.settle(service)

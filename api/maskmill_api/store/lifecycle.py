@@ -117,8 +117,8 @@ def end(
 ) -> AnyRow:
     """Put a job in a final state. The queued jobs that read its output may then start, or else they fail too."""
     outcome = {"state": state, "result": result, "error": error, "finished_at": now(connection)}
-    is_settled = state == "succeeded" and (job.runner_job or {}).get("state") == "succeeded"
-    needs_settling = bool(job.dataflow and job.attempt and not is_settled) or None
+    is_settled = state == "succeeded" and (not job.dataflow or (job.runner_job or {}).get("state") == "succeeded")
+    needs_settling = bool(job.location and job.attempt and not is_settled) or None
     ended = change(connection, job.id, **outcome, **_NOT_RUNNING, needs_settling=needs_settling)
     records.note(connection, job.id, error or f"{state.capitalize()}.", "error" if error else "info")
     if state == "succeeded":
@@ -162,7 +162,7 @@ def remove_job(connection: Connection, job: AnyRow) -> None:
         raise RefusalError(409, f"Job {job.id} is running.", "Cancel it first.")
     if job.needs_settling:
         raise RefusalError(
-            409, f"The service is making sure that job {job.id} has ended on Dataflow.", "Try in a minute."
+            409, f"The service is making sure that job {job.id} has ended on its runner.", "Try in a minute."
         )
     require_unread(connection, f"job:{job.id}")
     connection.execute(delete(jobs).where(jobs.c.id == job.id))

@@ -56,7 +56,7 @@ jobs = Table(
     Column("location", Text),  # The bucket folder that gets its output, if a remote runner makes that.
     Column("runner_job", _Json),
     Column("dataflow", _Json),  # How to find its job on Dataflow.
-    Column("needs_settling", Boolean),  # It has ended, and its job on Dataflow may not have.
+    Column("needs_settling", Boolean),  # It has ended, and its part on a remote runner may not have.
     Index("jobs_to_settle", "needs_settling"),
     Index("jobs_by_key", "owner", "idempotency_key", unique=True),
     Index("jobs_by_worker", "worker_id"),

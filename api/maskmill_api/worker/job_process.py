@@ -15,6 +15,7 @@ import psutil
 
 from maskmill.errors import MaskmillError
 from maskmill.phrases import Phrase
+from maskmill.specs.runners import RUNNERS
 from maskmill.system.children import Child, ChildFailedError, Parent
 from maskmill_api.worker.link import Link
 from maskmill_api.worker.reporter import Reporter
@@ -46,7 +47,7 @@ def run_in_child(
     with child, futures.ThreadPoolExecutor() as threads:
         try:
             outcome = threads.submit(child.result, reporter)
-            threads.submit(_pass_on_stop, child.process, link, outcome)
+            threads.submit(_pass_on_stop, child.process, link, outcome, _seconds_to_cancel(call))
             while not futures.wait([outcome], 0.25).done and child.process.poll() is None:
                 meanwhile()
         finally:
@@ -68,11 +69,19 @@ def _pass_on_log(descriptor: int, reporter: Reporter) -> None:
                 reporter.log(text)
 
 
-def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures.Future[Any]) -> None:
+def _seconds_to_cancel(call: "partial[dict[str, Any]]") -> float:
+    """Return the time that a job gets before it is killed. One on Flink or Spark must tell its job server."""
+    return 30 if RUNNERS[call.args[0].get("runner", "DirectRunner")].is_distributed else 0
+
+
+def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures.Future[Any], grace: float) -> None:
     """Ask the job to save and end when the worker is to stop, and kill it once the attempt is over."""
     has_asked = False
     while not futures.wait([outcome], 0.1).done:
         if link.is_over:
+            if grace and not has_asked:
+                process.terminate()
+                futures.wait([outcome], grace)
             _kill_tree(process)
         elif link.stop.is_set() and not has_asked:
             has_asked = True

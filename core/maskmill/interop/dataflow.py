@@ -1,7 +1,6 @@
 """Asking the Dataflow service about the job that writes a folder, and cancelling it. This needs no Beam."""
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 from maskmill.errors import InputError, UnreachableError, require_extra
 from maskmill.events import RunnerJob, RunnerState
 from maskmill.phrases import Phrase, first_line
-from maskmill.specs.runners import RunnerSettings, parse_options
+from maskmill.specs.runners import RunnerSettings, job_name_of, parse_options
 
 _STATES: dict[str, RunnerState] = {
     **dict.fromkeys(("UNKNOWN", "STOPPED", "PENDING", "QUEUED"), "pending"),
@@ -42,7 +41,7 @@ class Dataflow(BaseModel):
         return cls(
             project=settings.project or "",
             region=settings.region or "",
-            name=f"maskmill-{hashlib.sha256(out.encode()).hexdigest()[:20]}",
+            name=job_name_of(out),
             endpoint=options.get("dataflow_endpoint"),
             anonymous="no_auth" in options,
         )

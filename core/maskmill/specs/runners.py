@@ -1,5 +1,7 @@
 """The settings that say where a pipeline runs."""
 
+import hashlib
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -22,14 +24,19 @@ class RunnerKind(NamedTuple):
 RUNNERS = {
     "DirectRunner": RunnerKind(is_distributed=False),
     "DaskRunner": RunnerKind(extra="dask", modules=("distributed",)),
+    # Without google_auth_httplib2, Beam sends its requests with no credentials.
     "DataflowRunner": RunnerKind(
-        on_google=True, extra="gcp", modules=("gcsfs", "google.cloud.dataflow", "google.cloud.storage")
+        on_google=True,
+        extra="gcp",
+        modules=("gcsfs", "google.cloud.dataflow", "google.cloud.storage", "google_auth_httplib2"),
     ),
     "FlinkRunner": RunnerKind(),
     "SparkRunner": RunnerKind(),
     "PortableRunner": RunnerKind(),
 }
 GOOGLE_SETTINGS = ("project", "region", "temp_location")
+# Given any other, Beam would quietly use another place, even a bucket that it makes for the purpose.
+_GOOGLE_FOLDER = re.compile(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9](/.*)?")
 
 
 def _runner_named(value: Any) -> Any:
@@ -46,6 +53,11 @@ def parse_options(options: list[str]) -> list[tuple[str, str | None]]:
     """Return the name and the value of each option. A switch has None as its value."""
     parts = (option.partition("=") for option in options)
     return [(name.strip().lstrip("-").replace("-", "_"), value if sign else None) for name, sign, value in parts]
+
+
+def job_name_of(out: str) -> str:
+    """Return the name by which a runner's service knows the job that writes a folder."""
+    return f"maskmill-{hashlib.sha256(out.encode()).hexdigest()[:20]}"
 
 
 class RunnerSettings(Spec):
@@ -74,7 +86,20 @@ class RunnerSettings(Spec):
                 raise SettingError(Phrase("{runner_options} has {}.", name), Phrase("Give it as {}.", Setting(name)))
             if name in ("job_name", "streaming", "update", "template_location", "dry_run"):
                 raise SettingError(Phrase("{runner_options} has {}, which maskmill decides.", name), "Leave it out.")
+        for name, folder in self.google_folders.items():
+            if not _GOOGLE_FOLDER.fullmatch(folder):
+                is_own = name == "temp_location"
+                setting = Phrase("{temp_location}") if is_own else Phrase("{} in {runner_options}", name)
+                fix = "Write it as gs://BUCKET or gs://BUCKET/PATH, with the bucket's name in lower case."
+                raise SettingError(Phrase("{} names no bucket of Cloud Storage.", setting), fix)
         return self
+
+    @property
+    def google_folders(self) -> dict[str, str]:
+        """Dataflow's own folders, by Beam's names. Beam takes a whole bucket only with a slash after it."""
+        given = {**dict(parse_options(self.runner_options)), "temp_location": self.temp_location}
+        names = ("temp_location", "staging_location") if self.runner_kind.on_google else ()
+        return {name: f"{folder.rstrip('/')}/" for name in names if (folder := given.get(name))}
 
     @property
     def runner_kind(self) -> RunnerKind:

@@ -49,8 +49,9 @@ def runner_process(runner: str, steps_module: str) -> Iterator[Run]:
                 log_path.write_bytes(first_log.read_bytes() + log_path.read_bytes())
             fix = Phrase("Run the command again with fewer {workers}. ") if error.was_killed else ""
             raise MaskmillError(error.cause, fix + f"See {log_path}.") from None
-        except KeyboardInterrupt as interrupt:
-            if kind.is_distributed and not (kind.on_google and isinstance(interrupt, HandOver)):
+        except BaseException as error:
+            is_ctrl_c = isinstance(error, KeyboardInterrupt) and not isinstance(error, HandOver)
+            if kind.is_distributed and (is_ctrl_c or not kind.on_google):
                 child.order("cancel")
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.process.wait(_SECONDS_TO_CANCEL)

@@ -1,12 +1,19 @@
 """The graph on Google Cloud Dataflow. A job that is there already is followed, and no second one is started."""
 
 import contextlib
+import io
 import threading
 import time
+from typing import Any
+
+from apache_beam.options.pipeline_options import GoogleCloudOptions
+from google.api_core.exceptions import ClientError
+from google.auth.exceptions import GoogleAuthError
 
 from maskmill.errors import InputError, MaskmillError, UnreachableError
 from maskmill.events import Notice, RunnerJob
 from maskmill.interop.dataflow import Dataflow
+from maskmill.phrases import Phrase, first_line
 from maskmill.system.children import Channel
 from maskmill.system.scratch import scratch_folder
 from maskmill_pipeline.execution.runners.base import Runner
@@ -47,20 +54,36 @@ class OnDataflow(Runner):
 
     def _submit(self) -> str:
         from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
-        from google.api_core.exceptions import ClientError
 
         spec = self.workload.runner
-        place = {"project": spec.project, "region": spec.region, "temp_location": spec.temp_location}
+        place = {"project": spec.project, "region": spec.region}
         # A bundle is a worker's thread, and Beam's default of a dozen would each hold a bucket.
         ours = {"job_name": self._service.name, "number_of_worker_harness_threads": 1}
         with scratch_folder() as scratch:
             options = beam_options(spec, {**place, **ours, **shipping_options(self.workload, scratch)})
+            for name, folder in spec.google_folders.items():
+                setattr(options.view_as(GoogleCloudOptions), name, folder)
             try:
                 pipeline = remote_pipeline(self.workload, DataflowRunner(), options)
+                self._require_staging(options)
                 return str(pipeline.run().job_id())
-            except (ValueError, ClientError) as error:
+            except (ValueError, ClientError, GoogleAuthError) as error:
                 cause = " ".join(str(error).split()).rstrip(".")
                 raise InputError(f"The job was not submitted: {cause}.", "Check the runner's options.") from None
+
+    def _require_staging(self, options: Any) -> None:
+        """Stage a small file once. Beam would try for ten minutes if the bucket is missing or closed to us."""
+        from apache_beam.runners.dataflow.internal.apiclient import DataflowApplicationClient
+
+        google = options.view_as(GoogleCloudOptions)
+        folder, name = google.staging_location or google.temp_location, f"{self._service.name}.{time.time()}.trial"
+        try:
+            DataflowApplicationClient(options).stage_file(folder, name, io.BytesIO(b"trial"))
+        except OSError as error:
+            if isinstance(error.__context__, ClientError):
+                fix = Phrase("Check {temp_location}, and that your Google credentials may write there.")
+                raise InputError(f"Nothing can be staged in {folder}: {first_line(error.__context__)}.", fix) from None
+            raise
 
     def _follow(self, found: RunnerJob) -> RunnerJob:
         watcher = Watcher(self.workload, self.channel.send)
