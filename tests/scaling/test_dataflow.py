@@ -37,7 +37,8 @@ def dataflow(gs, storage_emulator, corpus, tmp_path, monkeypatch):
     sign_in(monkeypatch, tmp_path)
     with stores.serving(service) as port, stores.serving(CloudStorage(storage_emulator)) as storage:
         stores.use_endpoint(monkeypatch, "STORAGE_EMULATOR_HOST", storage)
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")
+        for variable in ("http_proxy", "https_proxy"):  # The second keeps a stray request from reaching Google.
+            monkeypatch.setenv(variable, f"http://127.0.0.1:{port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
         service.endpoint = "http://sandbox.invalid"
         service.flags = ["--runner=DataflowRunner", "--project=my-project", "--region=my-region"]

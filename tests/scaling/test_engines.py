@@ -1,5 +1,6 @@
 """Beam's own `FlinkRunner` and `SparkRunner` submit each job. The job servers and the clusters are stand-ins."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -11,11 +12,13 @@ from benchmarks.postgresql import free_port
 from maskmill.interop.flink import Flink
 from maskmill.specs.runners import job_name_of
 from maskmill.storage import folder_at
+from maskmill.storage.claim import CLAIM
+from maskmill_api.service import runners
 from tests import engines, stores
 from tests.engines import Engine, java_options, job_servers
 from tests.runs import started
 from tests.samples import files_of
-from tests.services import until
+from tests.services import Claimer, Service, until
 
 
 @pytest.fixture
@@ -142,10 +145,55 @@ def test_the_service_itself_cancels_on_flink_and_takes_the_claim_away(engine, su
     try:
         for process in processes:
             process.suspend()
-        assert folder_at(f"{gs}/made/{job}").exists(".maskmill-claim")
+        assert folder_at(f"{gs}/made/{job}").exists(CLAIM)
         cluster.client.cancel(job)
         until(lambda: "Flink's job" in cluster.job_log(job), 30)
     finally:
         for process in processes:
             process.kill()
-    assert (engine.states, folder_at(f"{gs}/made/{job}").exists(".maskmill-claim")) == (["CANCELED"], False)
+    assert (engine.states, folder_at(f"{gs}/made/{job}").exists(CLAIM)) == (["CANCELED"], False)
+
+
+@pytest.fixture
+def service(engine, gs, tmp_path, monkeypatch):
+    """It settles ended jobs only when the test says so."""
+    monkeypatch.setattr("maskmill_api.service.server._settle_runners", lambda *_: None)
+    offered = {"runner": "FlinkRunner", "runner_out": f"{gs}/made", "runner_options": [f"flink_master={engine.url}"]}
+    with contextlib.ExitStack() as stack:
+        yield Service(stack, data_dir=tmp_path, allow_url=[f"{gs}/text"], **offered)
+
+
+@pytest.fixture
+def cancelled_job(service, engine, gs, vocab):
+    """Makes a job that was cancelled while its worker was gone, and returns its id and its folder."""
+    text = stores.upload({"corpus.txt": b"Some text.\n"}, f"{gs}/text")
+    spec = {"inputs": [text], "tokenizer": service.client.upload(vocab).ref, "runner": "FlinkRunner"}
+
+    def make():
+        job = service.client.submit("prepare", spec).id
+        assert Claimer(service.http).claim() == job
+        folder = folder_at(stores.upload({CLAIM: b"{}"}, f"{gs}/made/{job}"))
+        engine.submit(job_name_of(str(folder)))
+        service.client.cancel(job)
+        return job, folder
+
+    return make
+
+
+def test_a_cancelled_job_can_be_deleted_at_once_and_is_still_stopped(service, engine, cancelled_job):
+    job, folder = cancelled_job()
+    service.client.delete(job)
+    assert (engine.states, folder.exists(CLAIM)) == (["CANCELED"], False)
+
+
+def test_a_job_that_is_retried_while_another_is_settled_is_left_alone(service, engine, cancelled_job, monkeypatch):
+    folders, revoke = dict(cancelled_job() for _ in range(2)), runners.claim.revoke
+
+    def revoke_and_retry_the_other(location):
+        revoke(location)
+        service.client.retry(next(job for job in folders if job not in location))
+
+    monkeypatch.setattr(runners.claim, "revoke", revoke_and_retry_the_other)
+    runners.settle(service.context)
+    assert sorted(engine.states) == ["CANCELED", "RUNNING"]
+    assert sorted(folder.exists(CLAIM) for folder in folders.values()) == [False, True]

@@ -75,19 +75,37 @@ def remote_settings(job: AnyRow, offered: ServeSpec) -> dict[str, Any]:
 def settle(service: Context) -> None:
     """Cancel the runner's part of the jobs that have ended. The service does it, as their workers may be gone."""
     with service.database.read() as connection:
-        ended = connection.execute(select(jobs).where(jobs.c.needs_settling)).all()
-    for job in ended:
-        with contextlib.suppress(MaskmillError):  # It is tried again in a moment.
-            (_settle_dataflow if job.dataflow else _settle_elsewhere)(service, job)
+        ended = connection.scalars(select(jobs.c.id).where(jobs.c.needs_settling)).all()
+    for job_id in ended:
+        with service.database.read() as connection:  # It may have been retried while we waited for another's runner.
+            job = connection.execute(select(jobs).where(jobs.c.id == job_id, jobs.c.needs_settling)).first()
+        if job:
+            with contextlib.suppress(MaskmillError):  # It is tried again in a moment.
+                (_settle_dataflow if job.dataflow else _settle_elsewhere)(service, job)
 
 
-def _settle_elsewhere(service: Context, job: AnyRow) -> None:
-    """End a job's part on any runner but Dataflow: without the claim, its workers fail at their next write."""
+def settle_deleted(service: Context, job: AnyRow) -> None:
+    """Try once more to end the part on a runner, as `settle` no longer finds the job."""
+    if job.needs_settling:
+        with contextlib.suppress(MaskmillError):
+            _stop_workers(service, job)
+
+
+def _stop_workers(service: Context, job: AnyRow) -> list[str]:
+    """End a job's part on any runner but Dataflow, and return the ids of the jobs that were cancelled on Flink.
+
+    Without the claim, its workers fail at their next write.
+    """
     try:
         claim.revoke(job.location)
     finally:  # Flink is told even while the bucket is away.
         flink = Flink.of(service.spec)
         cancelled = flink.cancel(job_name_of(job.location)) if flink else []
+    return cancelled
+
+
+def _settle_elsewhere(service: Context, job: AnyRow) -> None:
+    cancelled = _stop_workers(service, job)
     with service.database.write(across_jobs=True) as connection:
         if current := _still_unsettled(connection, job):
             for flinks_id in cancelled:

@@ -160,9 +160,9 @@ def retry(connection: Connection, job: AnyRow) -> AnyRow:
 def remove_job(connection: Connection, job: AnyRow) -> None:
     if job.state == "running":
         raise RefusalError(409, f"Job {job.id} is running.", "Cancel it first.")
-    if job.needs_settling:
+    if job.needs_settling and job.dataflow:
         raise RefusalError(
-            409, f"The service is making sure that job {job.id} has ended on its runner.", "Try in a minute."
+            409, f"The service is making sure that job {job.id} has ended on Dataflow.", "Try in a minute."
         )
     require_unread(connection, f"job:{job.id}")
     connection.execute(delete(jobs).where(jobs.c.id == job.id))

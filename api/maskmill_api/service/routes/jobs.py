@@ -14,7 +14,7 @@ from maskmill_api.service.admission import admit
 from maskmill_api.service.context import Service
 from maskmill_api.service.references import References
 from maskmill_api.service.routes import Cursor, Id, Limit, Owner
-from maskmill_api.service.runners import remote_columns
+from maskmill_api.service.runners import remote_columns, settle_deleted
 from maskmill_api.service.web.access import AUser
 from maskmill_api.service.web.transfers import FILE_RESPONSES, page_of_files, send_archive, send_file
 from maskmill_api.settings import State
@@ -98,8 +98,10 @@ def retry_job(job_id: Id, caller: AUser, service: Service) -> Job:
 def delete_job(job_id: Id, caller: AUser, service: Service) -> None:
     """Delete a job with its log, its metrics and its files."""
     with service.database.write(across_jobs=True) as connection:
-        lifecycle.remove_job(connection, find(connection, jobs, job_id, caller, lock=True))
+        job = find(connection, jobs, job_id, caller, lock=True)
+        lifecycle.remove_job(connection, job)
     files.remove(service.data.of_job(job_id))
+    settle_deleted(service, job)
 
 
 @router.get("/{job_id}/logs")
