@@ -97,7 +97,7 @@ class Carrier:
                 if self.scratch.exists(name):  # A second copy has just done it, and the senders' files are gone.
                     return
                 raise
-            self._write(name, Blocks(list(map(memoryview, runs)), np.stack(indexes)))
+            self._write(name, Blocks([memoryview(run) for run in runs], np.stack(indexes)))
 
     def remove_relayed(self, relay: int) -> None:
         """Remove the files of a relay's senders, if all their relays are done."""
