@@ -55,6 +55,8 @@ gpu-kit: $(READY)
 
 bench: $(READY) peers
 	$(BIN)/python -m benchmarks.prepare "$(CORPUS)"
+	$(BIN)/python -m benchmarks.start_up "$(CORPUS)"
+	$(BIN)/python -m benchmarks.cores "$(CORPUS)"
 	$(BIN)/python -m benchmarks.scaling "$(CORPUS)"
 	$(BIN)/python -m benchmarks.wordpiece "$(CORPUS)"
 	$(BIN)/python -m benchmarks.vocabulary "$(CORPUS)"

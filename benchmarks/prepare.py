@@ -8,11 +8,11 @@ CORPUS is UTF-8, plain or .xz. It is repeated up to the size, except for the row
     once         the same on the corpus once, where start-up and a cold table of words count
     roberta      the roberta recipe against `datasets.map`, which tokenizes and groups as in run_mlm.py
     roberta-bpe  the same with byte-level BPE
-    scaling      the bert recipe on all workers against one worker on one core, both without start-up; and as the
-                 machine's own limit, a separate one-worker command on each core at once
+    scaling      the bert recipe on all workers against a separate one-worker command on each core at once, which is
+                 the machine's own limit, and against one worker on one core; all without start-up
     bytes        the bytes of an example in TFRecords, which have Google's features, against Parquet; once
 
-Ours is timed as a whole command, and its memory is the resident memory of all its processes, summed. The peers'
+Ours is timed as a whole command, and its memory is the resident memory of all its processes. The peers'
 start-up and reading are free. Where start-up is left out, it is the time of the same work on the first 200 kB.
 """
 
@@ -37,7 +37,10 @@ RATIOS = {
     "once": [("once, parquet", "tokenizers", "mb_s"), ("once, tfrecord", "tokenizers", "mb_s")],
     "roberta": [("roberta, WordPiece", "datasets, WordPiece", "mb_s")],
     "roberta-bpe": [("roberta, BPE", "datasets, BPE", "mb_s")],
-    "scaling": [(ours, "bert, one worker", "running_mb_s") for ours in ("bert, parquet", "bert, side by side")],
+    "scaling": [
+        ("bert, parquet", "bert, side by side", "running_mb_s"),
+        ("bert, parquet", "bert, one worker", "running_mb_s"),
+    ],
     "bytes": [("once, tfrecord", "once, parquet", "example_bytes")],
 }
 UNITS = {"mb_s": "MB/s", "running_mb_s": "MB/s without start-up", "example_bytes": "bytes an example"}

@@ -20,12 +20,16 @@ def documents_of(batches):
     return "".join(text + "\uffff" * int(row["last"]) for text, row in pieces_of(batches)).split("\uffff")[:-1]
 
 
-def read_batches(path, split_size=1 << 20, kmer_size=None, split_by=None, keep_layout=False, **options):
+def read_batches(path, split_size=1 << 20, kmer_size=None, split_by=None, keep_layout=False, unpackers=1, **options):
     """All pieces, and the counts of what was left out."""
     settings, progress = CorpusSettings(inputs=[path], **options), []
     inputs = survey(find_inputs([str(path)], [], str(path.parent / "out"), ignore, settings), settings, ignore)
     reader = Reader(settings, inputs[0].choice, Purpose(kmer_size, split_by, keep_layout=keep_layout))
-    spans = [span for split in divide(inputs, reader.is_divisible, split_size) for span in split.spans]
+    spans = [
+        span
+        for split in divide(inputs, lambda _, name: reader.division(name), split_size, unpackers)
+        for span in split.spans
+    ]
     batches = [batch for span in spans for batch in reader.read(span, progress.append)]
     assert sum(progress) == sum(inputs[0].files.values())
     return batches, +reader.faults.counts

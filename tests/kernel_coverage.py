@@ -1,7 +1,7 @@
 """Fail unless every kernel has been compiled with bounds checks. `make test-bounds` runs this after its tests.
 
-A kernel is compiled when a test first reaches it, so with a NUMBA_CACHE_DIR that began empty, a kernel without cached
-code is one that no test reached.
+A kernel is compiled when a test first reaches it, so with a NUMBA_CACHE_DIR that began empty, no test reached a kernel
+unless it has cached code or is part of one that has.
 """
 
 import importlib
@@ -28,7 +28,11 @@ def main() -> None:
     if not (config.BOUNDSCHECK and config.CACHE_DIR):
         sys.exit("Set NUMBA_BOUNDSCHECK=1, and NUMBA_CACHE_DIR to the folder that the tests used.")
     found = dict(kernels())
-    missed = [name for name, kernel in found.items() if not Path(kernel._cache._cache_file._index_path).exists()]
+    reached = set()
+    for kernel in found.values():
+        if Path(kernel._cache._cache_file._index_path).exists():
+            list(kernel._cache._ingredients(seen=reached))
+    missed = [name for name, kernel in found.items() if kernel._cache not in reached]
     print(f"{len(found) - len(missed)} of {len(found)} kernels were compiled with bounds checks.")
     if missed or not found:
         sys.exit("\n".join(["Add a test to BOUNDS_TESTS in the Makefile that reaches each of these:", *missed]))

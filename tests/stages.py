@@ -26,6 +26,7 @@ def running_on(runner):
     with contextlib.ExitStack() as stack:
         for module in ("cleaner", "driver"):
             stack.enter_context(mock.patch(f"maskmill_pipeline.{module}.runner_process", runner))
+        stack.enter_context(mock.patch("maskmill_pipeline.driver.SMALL_INPUT", 0))
         if runner is this_process and not is_installed("apache_beam"):  # As under `make gpu-check`.
             stack.enter_context(mock.patch("maskmill_pipeline.driver.require_runnable"))
         yield

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from maskmill.corpus.formats.choices import Choice
 from maskmill.corpus.formats.fields import field_named, listing
 from maskmill.errors import InputError
 from maskmill.events import Listener, Notice, ignore
@@ -113,7 +112,9 @@ class CleanDriver:
     def _divided(self, unit_size: int) -> list[WorkUnit]:
         """Choose how each input is read, and return the units of work."""
         self._inputs = survey(self._inputs, self._spec, self._listener)
-        return divide(self._inputs, Reader(self._spec, Choice(), Purpose()).is_divisible, unit_size)
+        return divide(
+            self._inputs, lambda item, path: Reader(self._spec, item.choice, Purpose()).division(path), unit_size
+        )
 
     def _kept_fields(self) -> tuple[str, ...]:
         """Return the fields to keep, as the inputs spell them. A page's URL is part of where it came from."""

@@ -26,7 +26,9 @@ def clean_apart_from(spec: CleanSpec, held_out: list[str], listener: Listener) -
     """Do as `clean`, without those of the corpus's files that `held_out` names too."""
     require_runnable(spec, [*spec.inputs, spec.out])
     with contextlib.nullcontext() if spec.dry_run else runner_process(spec.runner, _STEPS) as run:
+        from maskmill.numeric.first_use import telling_of_compiling
         from maskmill_pipeline.clean_driver import CleanDriver
 
-        driver = CleanDriver(spec, listener, held_out)
-        return driver.clean(run) if run else driver.try_sample()
+        with telling_of_compiling(listener) as listener:
+            driver = CleanDriver(spec, listener, held_out)
+            return driver.clean(run) if run else driver.try_sample()

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from maskmill.corpus.formats.choices import Choice
 from maskmill.data.fit import fitting_tokenizer, with_recipe_for
 from maskmill.data.inspection.warnings import dataset_warnings
 from maskmill.data.manifest import ALGORITHM_VERSION, MANIFEST, TOKENIZER_FOLDER, Manifest
@@ -15,14 +14,16 @@ from maskmill.specs.data import PrepareSpec
 from maskmill.storage.heartbeat import Heartbeat
 from maskmill.system.units import byte_size, duration
 from maskmill.tokenizer.loading import load_tokenizer
-from maskmill_pipeline.corpus.files import INPUT_LIST, UNIT_LIST, Input, divide, find_inputs, total_bytes
+from maskmill_pipeline.corpus.files import INPUT_LIST, UNIT_LIST, Input, WorkUnit, divide, find_inputs, total_bytes
 from maskmill_pipeline.corpus.survey import survey
 from maskmill_pipeline.execution import resuming
 from maskmill_pipeline.execution.checks import claiming, require_no_other_writer, require_runnable
 from maskmill_pipeline.execution.existing import first_damage, protected_fingerprint
 from maskmill_pipeline.execution.machine import WORKER_BYTES, usable_workers
 from maskmill_pipeline.execution.preparing import workload_of
-from maskmill_pipeline.execution.supervisor import runner_process
+from maskmill_pipeline.execution.supervisor import Run, runner_process
+from maskmill_pipeline.execution.workload import Workload
+from maskmill_pipeline.preflight.compiling import compiling_on_two_cores
 from maskmill_pipeline.preflight.forecast import Forecast, check_sample, require_room
 from maskmill_pipeline.preflight.sequences import check_clusters
 from maskmill_pipeline.stages.commit import remove_partials
@@ -33,6 +34,8 @@ from maskmill_pipeline.stages.reporting import AlreadyPreparedError
 
 _SMALLEST_UNIT, _LARGEST_UNIT = 4 << 20, 48 << 20
 _UNITS_PER_WORKER = 32
+# So little is done in the command's own process sooner than Beam starts.
+SMALL_INPUT, _SMALL_DATASET = 4 << 20, 24 << 20
 _USUAL_WINDOW = 128 << 20  # The most that zstd uses without --long.
 
 
@@ -64,13 +67,17 @@ class Driver:
 
     def forecast(self) -> Forecast:
         self.check_folder()
-        self._survey()
-        return self._preflight(dry_run=True)
+        with compiling_on_two_cores(self.preparation.plan, self._tokenizer, self._listener):
+            self._survey()
+            return self._preflight(dry_run=True)
 
     def prepare(self, checks_sums: bool = True) -> Manifest:
         """Build the dataset. Without `checks_sums`, a finished one is whole if its shards have the right sizes."""
         folders = self._folders
-        with claiming(folders, self._spec, self._listener) as (for_workers, self._listener):
+        with (
+            compiling_on_two_cores(self.preparation.plan, self._tokenizer, self._listener) as listener,
+            claiming(folders, self._spec, listener) as (for_workers, self._listener),
+        ):
             self.preparation = replace(self.preparation, folders=for_workers)
             existing = self.check_folder()
             if existing and (damage := first_damage(folders.out, self._listener, checks_sums)):
@@ -136,22 +143,34 @@ class Driver:
             require_room(self.preparation, expected)
         return expected
 
+    def _divided(self, unit_size: int) -> list[WorkUnit]:
+        reader, unpackers = self.preparation.scan.reader, 1 if self._spec.is_distributed else self.preparation.workers
+        return divide(self._inputs, lambda item, path: reader(item.choice).division(path), unit_size, unpackers)
+
     def _run(self, unit_size: int, is_read: bool) -> None:
         """Store what the workers need, and run the pipeline. With `is_read`, that is stored and checked already."""
         scratch = self._folders.scratch
         if is_read:
             units = UNIT_LIST.validate_json(scratch.read(UNITS))
         else:
-            units = divide(self._inputs, self.preparation.scan.reader(Choice()).is_divisible, unit_size)
+            units = self._divided(unit_size)
+            resuming.forget_other_division(scratch, units)
             scratch.put(INPUTS, INPUT_LIST.dump_json(self._inputs))
             scratch.put(UNITS, UNIT_LIST.dump_json(units))
             self._tokenizer.save(scratch / TOKENIZER_FOLDER)
         self.preparation = replace(self.preparation, unit_size=unit_size, units=len(units))
         if not self._spec.runner_kind.on_google:  # There it may be the failure of a job that is yet to be attached to.
             scratch.remove(FAILURE)
-        with runner_process(self._spec.runner, workload_of.__module__) as run:
+        is_placed = self._spec.workers or self._spec.is_distributed
+        may_be_small = self.preparation.input_bytes <= SMALL_INPUT and not (is_placed or is_read)
+        with contextlib.ExitStack() as stack:
+            # Beam loads while the sample is checked, unless it may not be needed.
+            process = runner_process(self._spec.runner, workload_of.__module__)
+            run: Run = Workload.run_here if may_be_small else stack.enter_context(process)
             if not is_read:
-                self._listener(_expecting(self._preflight(dry_run=False), self._spec.is_distributed))
+                self._listener(_expecting(expected := self._preflight(dry_run=False), self._spec.is_distributed))
+                if may_be_small and expected.dataset_bytes > _SMALL_DATASET:
+                    run = stack.enter_context(process)
             try:
                 run(workload_of(self.preparation), self._listener)
             except AlreadyPreparedError:

@@ -100,3 +100,16 @@ def test_bounds_checks_see_one_element_too_far_and_share_no_cached_code_with_a_r
     assert raised("0", "index") == {"index": [False, False, False]}
     assert raised("1", *names) == {name: [False, True, True] for name in names}
     assert raised("0", "word") == {"word": [False, False, False]}
+
+
+def test_only_the_first_use_says_that_it_is_compiling_and_it_says_so_once(tmp_path):
+    for name, source in SOURCES.items():
+        (tmp_path / name).write_text(source)
+    program = """
+from maskmill.numeric.first_use import telling_of_compiling
+from outer import dependent, independent
+with telling_of_compiling(lambda notice: print(notice.message)):
+    dependent(1), independent(1)
+"""
+    said = [subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) for _ in range(2)]
+    assert [text.count("Compiling") for text in said] == [1, 0]

@@ -3,12 +3,16 @@
 import gzip
 import json
 import re
+from unittest import mock
 
 import pytest
 
 from maskmill import PrepareSpec
+from maskmill.data.shards import write_shard
+from maskmill.events import ignore
 from maskmill_pipeline import forecast
-from maskmill_pipeline.preflight import sampling
+from maskmill_pipeline.driver import Driver
+from maskmill_pipeline.preflight import compiling, sampling
 from tests.refusals import refused
 from tests.samples import VOCABULARY, as_text, files_of, numbered_documents, write_corpus
 
@@ -168,3 +172,12 @@ def test_pairs_that_mostly_have_one_label_are_warned_of(cli, vocab, tmp_path):
     share = re.search(r"Pairs labelled 1 +([\d.]+)%", result.out)[1]
     assert f"Warning: {float(share):.0f}% of the pairs have label 1" in result.err
     assert "--recipe roberta" in result.err
+
+
+@pytest.mark.parametrize("recipe", ["bert", "roberta"])
+def test_the_second_process_of_a_first_use_builds_its_examples(corpus, vocab, tokenizer, tmp_path, recipe):
+    spec = PrepareSpec(inputs=[corpus], tokenizer=vocab, out=tmp_path / "out", recipe=recipe)
+    with mock.patch.object(compiling, "write_shard", lambda *arguments: shards.append(write_shard(*arguments))):
+        shards = []
+        compiling._build_made_up_examples(Driver(spec, [], ignore).preparation.plan, tokenizer, None)
+    assert shards[0].predictions > 0

@@ -1,5 +1,8 @@
 """A local job never hangs, says why it ended, and leaves no process or socket behind."""
 
+import contextlib
+import gzip
+import json
 import os
 import re
 import resource
@@ -7,12 +10,11 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 
 import psutil
 import pytest
 
-from maskmill_pipeline.execution.runners.direct import new_pipeline
+from maskmill_pipeline import driver
 
 PATIENCE = 90
 
@@ -24,7 +26,7 @@ def start(tmp_path, corpus, vocab):
 
     def run(fault="pass", **options):
         hook = f"""
-            import sys, time
+            import os, sys, time
             if "maskmill_pipeline.execution.supervisor" in sys.orig_argv:
                 import maskmill_pipeline.stages.steps as steps
                 real = steps.build_shards
@@ -54,8 +56,9 @@ def start(tmp_path, corpus, vocab):
 def stuck(start):
     process = start("time.sleep(3600)")
     assert any(line.startswith("Tokenizing") for line in process.stderr)
-    (worker,) = process.children(recursive=True)
-    return process, worker
+    (runner,) = (child for child in process.children() if child.children())
+    assert len(runner.children()) == 2
+    return process, runner, *runner.children()
 
 
 def ending(process):
@@ -71,7 +74,10 @@ def test_a_failure_does_not_wait_for_the_other_worker_and_beams_log_stays_off_th
     assert "in faulty" in (tmp_path / "my data/.maskmill-work/pipeline.log").read_text()
     _, errors = (again := start()).communicate(timeout=PATIENCE)
     openings = {re.split("[ :]", line)[0] for line in errors.splitlines()}
-    assert (again.returncode, openings) == (0, {"Going", "Tokenizer", "Reading", "Tokenizing", "Building"})
+    assert (again.returncode, openings - {"Compiling"}) == (
+        0,
+        {"Going", "Tokenizer", "Reading", "Tokenizing", "Building"},
+    )
 
 
 def test_a_write_that_fails_names_the_file(start):
@@ -83,12 +89,12 @@ def test_a_write_that_fails_names_the_file(start):
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.acceptance), signal.SIGKILL]
 )
-def test_the_worker_does_not_outlive_the_command(stuck, tmp_path, number):
-    process, worker = stuck
+def test_a_worker_does_not_outlive_the_command(stuck, tmp_path, number):
+    process, *others = stuck
     process.send_signal(number)
     process.communicate(timeout=PATIENCE)
     for _ in range(PATIENCE):
-        if not psutil.wait_procs([worker], timeout=1)[1] or worker.status() == psutil.STATUS_ZOMBIE:
+        if all(one.status() == psutil.STATUS_ZOMBIE for one in psutil.wait_procs(others, timeout=1)[1]):
             break
     else:
         pytest.fail("The worker is still running.")
@@ -101,51 +107,42 @@ def test_a_running_job_has_no_socket_and_the_folder_to_itself_until_its_worker_i
     assert "train/part-00000-of-00020.parquet" in (tmp_path / "my data/.maskmill-work/plan.json").read_text()
     status, message = ending(start())
     assert (status, "Another command is writing" in message) == (2, True)
-    process, worker = stuck
+    process, *_, worker = stuck
     worker.kill()
     status, message = ending(process)
     assert (status, "was killed (SIGKILL)" in message, "fewer --workers" in message) == (1, True, True)
 
 
-_both_workers = threading.Barrier(2)
-_events = []
-
-
-def _meet(item):
-    _both_workers.wait(PATIENCE)
-
-
-def _fail_or_linger(item):
-    _meet(item)
-    if item[0] == 1:
-        raise ValueError
-    threading.Event().wait(0.5)
-    _events.append("the other worker finished")
-
-
-def run_on_two_workers(name):
-    import apache_beam as beam
-
-    # Looked up by name in the worker, because Beam would pickle a copy of this module's globals.
-    module = __name__
-    pipeline = new_pipeline(workers=2)
-    _ = (
-        pipeline
-        | beam.Create([(0, 0), (1, 1)], reshuffle=False)
-        | beam.GroupByKey()
-        | beam.Map(lambda item: getattr(sys.modules[module], name)(item))
+def test_workers_are_processes_that_work_at_the_same_time_and_the_log_has_each_steps_times(start, tmp_path):
+    (met := tmp_path / "met").mkdir()
+    arrive = f"os.makedirs({str(met)!r} + f'/{{os.getpid()}}', exist_ok=True)"
+    wait = f"[time.sleep(0.01) for _ in iter(lambda: len(os.listdir({str(met)!r})), 2)]"
+    assert ending(start(f"{arrive}; {wait}; sys.exit(3)"))[1].startswith(
+        "Error: The pipeline's worker process ended early with status 3."
     )
-    pipeline.run()
+    lines = (tmp_path / "my data/.maskmill-work/pipeline.log").read_text().splitlines()
+    scan, plan, *_ = (json.loads(line) for line in lines if line.startswith('{"step"'))
+    assert (scan["step"], plan["step"], len(plan["items"])) == ("Scan", "Plan", 1)
+    assert 0 < plan["items"][0] <= plan["seconds"]
 
 
-def test_beam_runs_embedded_workers_at_the_same_time():
-    """Beam does not promise this. If it ever stops, the barrier breaks, and a job would use one core."""
-    run_on_two_workers("_meet")
-    assert not _both_workers.broken
+@pytest.mark.parametrize(
+    ("settings", "copies", "starts_beam"), [({}, 1, False), ({"workers": 1}, 1, True), ({}, 200, True)]
+)
+def test_only_a_small_text_is_prepared_without_beam(
+    monkeypatch, make, corpus, tmp_path, settings, copies, starts_beam
+):
+    class StartedError(Exception):
+        pass
 
+    @contextlib.contextmanager
+    def starting(*_):
+        raise StartedError
+        yield
 
-def test_beam_still_reports_a_failure_late():
-    """When this fails, `Reporter.fail` no longer needs to end the process."""
-    with pytest.raises((ValueError, RuntimeError)):
-        run_on_two_workers("_fail_or_linger")
-    assert _events == ["the other worker finished"]
+    monkeypatch.setattr(driver, "SMALL_INPUT", 4 << 20)
+    monkeypatch.setattr(driver, "runner_process", starting)
+    (packed := tmp_path / "a.gz").write_bytes(gzip.compress(corpus.read_bytes() + b"\n\n") * copies)
+    assert packed.stat().st_size < driver.SMALL_INPUT
+    with pytest.raises(StartedError) if starts_beam else contextlib.nullcontext():
+        assert make(packed, **settings).split("train").rows

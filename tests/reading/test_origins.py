@@ -22,7 +22,9 @@ def traced(path, fields=("id", "url"), split_size=1 << 20, **options):
     settings = CorpusSettings(inputs=[path], **options)
     inputs = survey(find_inputs(settings.inputs, [], "out", ignore), settings, ignore)
     reader, found, before = Reader(settings, inputs[0].choice, Purpose(kept_fields=fields)), [], 0
-    for span in (span for unit in divide(inputs, reader.is_divisible, split_size) for span in unit.spans):
+    for span in (
+        span for unit in divide(inputs, lambda _, name: reader.division(name), split_size) for span in unit.spans
+    ):
         for batch in reader.read(span, lambda _: None):
             columns = zip(pieces_of([batch]), batch.origins.rows, *batch.origins.values.values(), strict=True)
             found += [(text.strip(), batch.origins.member, before + row, *rest) for (text, _), row, *rest in columns]

@@ -83,7 +83,7 @@ def test_pseudo_likelihoods_and_mean_states_are_those_of_transformers(tokenizer,
     ("family", "kind"),
     [
         *itertools.product(FAMILIES, ["classification"]),
-        *itertools.product(["bert", "albert", "roberta", "modernbert"], ["regression", "tagging"]),
+        *itertools.product(["bert", "albert", "roberta", "xlm-roberta", "modernbert"], ["regression", "tagging"]),
         ("distilbert", "tagging"),
         ("mpnet", "regression"),
     ],

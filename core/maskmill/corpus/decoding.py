@@ -38,6 +38,7 @@ class Decoder:
         unpacker.pass_over(self.start)
         self.head = codecs.getincrementaldecoder(self.encoding)("replace").decode(unpacker.head[self.start :])
         self.can_seek = not unpacker.is_packed and self.encoding == "utf-8"
+        self.is_restricted = False
 
     @contextlib.contextmanager
     def again(self) -> Iterator["Decoder"]:
@@ -62,7 +63,15 @@ class Decoder:
     def restrict(self, start: int, end: int) -> None:
         """Read only this range of bytes from here on. The decoder must be one that `can_seek`."""
         self._bytes.restrict(start, end)
-        self.start = start
+        self.start, self.is_restricted = start, True
+
+    def restrict_packed(self, boundary: str, owned: range) -> None:
+        """Read only the documents of this range of the unpacked bytes. The text must be UTF-8."""
+        start, self.is_restricted = self._bytes.restrict_packed(boundary, owned), True
+        if owned.start:
+            self.start = start
+        else:
+            self._bytes.pass_over(self.start)
 
     def blocks(self) -> Iterator[bytes]:
         """Yield UTF-8, which is not checked if the file is that already and a fault in it would stop the reading."""

@@ -11,12 +11,14 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
+from maskmill.corpus.boundaries import between_boundaries
 from maskmill.corpus.faults import Faults
 from maskmill.errors import InputError, MaskmillError
 from maskmill.phrases import Phrase
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
 _STEP_BYTES, _CAREFUL_STEP_BYTES = 1 << 18, 1 << 9
+_GROWTH_SAMPLE_BYTES = 16 << 20
 _ZSTD_FRAME, _ZSTD_SKIPPABLE_FRAME = b"\x28\xb5\x2f\xfd", re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 
 
@@ -82,6 +84,23 @@ class Unpacker:
         """Read only this range of bytes from here on. The file must not be packed."""
         self._stream.seek(start)
         self.offset, self._end, self._unread = start, end, b""
+
+    def restrict_packed(self, boundary: str, owned: range) -> int:
+        """Read only the documents of this range of the unpacked bytes, and return where they start.
+
+        All that comes before them is unpacked too, which is quicker than reading it.
+        """
+        parts = between_boundaries(Unpacker(self._file, self.source, self.faults).uncounted_blocks(), boundary, owned)
+        start, self._unread = next(parts, (0, b""))
+        self.offset, self._stream = (
+            start + len(self._unread),
+            io.BufferedReader(BlockStream(part for _, part in parts)),
+        )
+        return start
+
+    def growth(self) -> float:
+        """Return about how many bytes each byte of the file unpacks to. It uses up the first of them."""
+        return len(self.head + self._read(_GROWTH_SAMPLE_BYTES)) / self._file.tell()
 
     def end_at(self, end: int) -> None:
         """Read no further than this offset."""

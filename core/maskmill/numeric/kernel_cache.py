@@ -6,7 +6,7 @@ only the kernel's file, so a change elsewhere would leave the old code in use.
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -26,12 +26,12 @@ class _Files(CompileResultCacheImpl):  # type: ignore[misc]
 class KernelCache(FunctionCache):  # type: ignore[misc]
     _impl_class = _Files
 
-    def __init__(self, function: Callable[..., Any], compiled_by: str) -> None:
-        """`compiled_by` is the file that holds the compiler's options and the intrinsics."""
+    def __init__(self, function: Callable[..., Any], compiled_by: Sequence[str]) -> None:
+        """`compiled_by` are the files that hold the compiler's options and the intrinsics."""
         super().__init__(function)
         self._function = function
         # Read now, as a file that is edited later is not the one that this process runs.
-        self._sources = _digest_of_file(function.__code__.co_filename) + _digest_of_file(compiled_by)
+        self._sources = b"".join(map(_digest_of_file, (function.__code__.co_filename, *compiled_by)))
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         """Load cached code with only Numba's runtime. Numba would load its whole compiler, for most of a second."""

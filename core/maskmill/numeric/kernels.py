@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from maskmill.numeric import callees
 from maskmill.numeric.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,9 +34,9 @@ def inlined(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False, **options)
+    compiled = callees.Kernel(function, {}, {"nogil": True, "error_model": "numpy", "_nrt": False, **options})
     with contextlib.suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
-        compiled._cache = KernelCache(function, compiled_by=__file__)
+        compiled._cache = KernelCache(function, compiled_by=(__file__, callees.__file__))
     return cast(Function, compiled)
 
 

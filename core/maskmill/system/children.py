@@ -34,9 +34,20 @@ class ChildFailedError(MaskmillError):
     was_killed = False  # By SIGKILL, which is how the system ends a process that runs out of memory.
 
 
+def for_parent(error: BaseException) -> MaskmillError:
+    """Restate a child's error as one of ours, which can be pickled. One that we did not foresee leaves a traceback."""
+    if isinstance(error, MaskmillError):
+        return error
+    if isinstance(error, OSError | MemoryError):
+        return explain(error)
+    with contextlib.suppress(OSError):
+        traceback.print_exception(error)
+    return ChildFailedError(f"failed with {type(error).__name__}: {first_line(error)}.")
+
+
 @dataclass(frozen=True)
 class Channel:
-    """The child's way to its parent. It can be pickled, so that it reaches Beam's threads in the same process."""
+    """The child's way to its parent."""
 
     descriptor: int
 
@@ -49,14 +60,8 @@ class Channel:
         self._end("result", result)
 
     def fail(self, error: BaseException) -> NoReturn:
-        """Have the parent raise an error, and end the process. One that we did not foresee leaves a traceback."""
-        if isinstance(error, OSError | MemoryError):
-            error = explain(error)
-        elif not isinstance(error, MaskmillError):
-            with contextlib.suppress(OSError):
-                traceback.print_exception(error)
-            error = ChildFailedError(f"failed with {type(error).__name__}: {first_line(error)}.")
-        self._end("error", error)
+        """Have the parent raise an error, and end the process."""
+        self._end("error", for_parent(error))
 
     def _end(self, kind: str, content: object) -> NoReturn:
         with _one_writer:
@@ -111,6 +116,13 @@ class Child(Generic[Result]):
         self.process.kill()
         with contextlib.suppress(BrokenPipeError):
             self.process.__exit__(None, None, None)
+
+    def kill(self) -> None:
+        """End the child, and wait until it and the processes that it forked are gone. They all hold its pipe."""
+        assert self.process.stdout
+        self.process.kill()
+        self.process.stdout.read()
+        self.process.wait()
 
     def order(self, order: object) -> None:
         """Put a value in the child's `Parent.orders`, if it still lives."""

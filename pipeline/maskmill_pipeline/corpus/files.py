@@ -23,6 +23,7 @@ from maskmill_pipeline.corpus.sidecars import ARCHIVE_NAME, paperwork_among, sid
 from maskmill_pipeline.corpus.sifting import binary_among, company_of, is_accessory, is_excluded, listed
 
 _OPENING_COST = 4096  # In bytes of reading, so that a unit of tiny files is as much work as any other.
+_MOST_UNPACKERS = 16  # With so many, a compressed file takes little longer than unpacking it does.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,14 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Division:
+    """How several workers share a file."""
+
+    boundary: str = ""  # Where its text can be cut. Without it, the format or the archive finds a range's records.
+    growth: float = 0  # If it is compressed, about how many bytes each of its own unpacks to.
+
+
+@dataclass(frozen=True)
 class Span:
     """A part of an input file: the documents that start in this range of bytes."""
 
@@ -48,6 +57,7 @@ class Span:
     end: int
     whole: bool
     file: int = 0  # Its number among all inputs' files.
+    division: Division | None = None
 
 
 @dataclass(frozen=True)
@@ -174,18 +184,28 @@ def total_bytes(inputs: Sequence[Input]) -> int:
     return sum(size for item in inputs for size in item.files.values())
 
 
-def divide(inputs: Sequence[Input], is_divisible: Callable[[str], bool], unit_size: int) -> list[WorkUnit]:
-    """Make even units of work by cutting large files and packing small ones, in the corpus's order."""
-    large = [path for item in inputs for path, size in item.files.items() if size > unit_size]
+def divide(
+    inputs: Sequence[Input], division_of: Callable[[Input, str], Division | None], unit_size: int, unpackers: int = 1
+) -> list[WorkUnit]:
+    """Make even units of work by cutting large files and packing small ones, in the corpus's order.
+
+    Each worker that shares a compressed file unpacks it from its start. So such a file gets only as many as would
+    else be idle, of the number of `unpackers`.
+    """
+    total = max(1, total_bytes(inputs))
+    large = [(item, path) for item in inputs for path, size in item.files.items() if size > unit_size]
     with ThreadPoolExecutor(16) as pool:  # In a bucket, each takes some requests.
-        divisible = set(itertools.compress(large, pool.map(is_divisible, large)))
+        divisions = dict(pool.map(lambda pair: (pair[1], division_of(*pair)), large))
     units, numbers = [], itertools.count()
     for source, item in enumerate(inputs):
         load = unit_size
         for (path, size), number in zip(item.files.items(), numbers, strict=False):
-            parts = -(-size // unit_size) if path in divisible else 1
+            parts = -(-size // unit_size) if (division := divisions.get(path)) else 1
+            if division and division.growth:
+                parts = max(1, min(parts, round(unpackers * size / total), _MOST_UNPACKERS))
             for part in range(parts):
-                span = Span(path, size * part // parts, size * (part + 1) // parts, parts == 1, number)
+                start, end = size * part // parts, size * (part + 1) // parts
+                span = Span(path, start, end, parts == 1, number, division if parts > 1 else None)
                 cost = span.end - span.start + _OPENING_COST
                 if load + cost > unit_size:
                     units.append(WorkUnit(source, [], item.choice))

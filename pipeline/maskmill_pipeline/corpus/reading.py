@@ -1,12 +1,12 @@
 """Reading a span of a file of any format as pieces of normalised text."""
 
 import dataclasses
-import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
 from maskmill.corpus.archives import Member, archive_of
+from maskmill.corpus.boundaries import LINE_END, after_boundary
 from maskmill.corpus.decoding import Place
 from maskmill.corpus.faults import Faults
 from maskmill.corpus.formats import format_of
@@ -19,7 +19,8 @@ from maskmill.phrases import Phrase
 from maskmill.specs.data import CorpusSettings
 from maskmill.specs.recipes import Alphabet
 from maskmill.storage import open_file
-from maskmill_pipeline.corpus.files import Span
+from maskmill.storage.folder import is_url
+from maskmill_pipeline.corpus.files import Division, Span
 from maskmill_pipeline.corpus.origins import Tracer
 from maskmill_pipeline.corpus.parts import Part, Walk
 from maskmill_pipeline.corpus.text.dna import NOT_HELD_OUT, DnaCleaner, DnaOptions, NotDnaError
@@ -32,11 +33,7 @@ from maskmill_pipeline.corpus.text.lines import (
 )
 from maskmill_pipeline.corpus.text.pieces import PieceCutter, Pieces
 
-# Places where a document surely ends. They need not be all such places, only the same ones for both neighbours.
-_BLANK_LINE, _LINE_END = re.compile(rb"\n[ \t\r]{0,62}\n"), re.compile(rb"\n")
-_CHARACTER_START = re.compile(rb"(?=[^\x80-\xbf])")
-_LONGEST_BOUNDARY = 64
-_SEARCH_BYTES = 1 << 16
+_CHARACTER_START = r"(?=[^\x80-\xbf])"
 
 
 @dataclass(frozen=True)
@@ -72,14 +69,25 @@ class Reader:
             kind = self._checked(file, format_of(file))
             return kind.can_start_anywhere(file) and (kind.has_fields or not self._purpose.kmer_size)
 
-    def is_divisible(self, path: str) -> bool:
-        """Return whether several workers can each read a span of the file."""
+    def division(self, path: str) -> Division | None:
+        """Return how several workers can each read a span of the file, if they can."""
         with open_file(path) as raw:
             if archive := archive_of(file := CorpusFile(raw, self._settings, Faults(self.faults.skip))):
-                return archive.jumps
+                return Division() if archive.jumps else None
             kind = self._checked(file, format_of(file))
-            is_divisible = kind.is_divisible(file) and (kind.has_fields or not self._purpose.kmer_size)
-        return is_divisible and self._settings.documents != "file"
+            is_plain_dna = self._purpose.kmer_size and not (
+                kind.has_fields or kind.is_dna
+            )  # Any line may be a header.
+            if self._settings.documents == "file" or is_plain_dna:
+                return None
+            if kind.divides_itself:
+                return Division()
+            if not (boundary := kind.boundary(file, self._choice)) or file.text.encoding != "utf-8":
+                return None
+            if not file.unpacked.is_packed:
+                return Division(boundary)
+            # A damaged file is skipped whole, which only its last reader could know. And each would fetch it anew.
+            return None if self.faults.skip or is_url(path) else Division(boundary, file.unpacked.growth())
 
     def read(self, span: Span, advance: Callable[[int], None], glance: bool = False) -> Iterator[Pieces]:
         """Yield the span's pieces. `advance` is told of bytes as they are read, which add up to the span's size.
@@ -101,7 +109,7 @@ class Reader:
             for part in walk.parts(whole):
                 kind = self._checked(part.file, part.format())
                 if part is whole and not (kind.magic or span.whole):
-                    part.file.text.restrict(*self._range(raw, span, part.file.text.start, kind, glance))
+                    _restrict(part.file, span, kind)
                 yield from self._pieces(span, part, kind)
         reach(span.end)
 
@@ -138,21 +146,6 @@ class Reader:
                 Phrase("Use {split_by} for such files.", split_by="file"),
             )
         return kind
-
-    def _range(self, file: BinaryIO, span: Span, text_start: int, kind: Format, glance: bool) -> tuple[int, int]:
-        """Return the bytes to read: from the first boundary that starts in the span to the first after it."""
-        size = file.seek(0, 2)
-        if glance and not kind.has_fields:
-            start, end = (
-                _after_boundary(file, _LINE_END, at, at + 4096) or _after_boundary(file, _CHARACTER_START, at, size)
-                for at in (span.start, span.end)
-            )
-            return (start or size) if span.start else text_start, end or size
-        boundary = _LINE_END if kind.has_fields or self._settings.documents == "line" else _BLANK_LINE
-        start = _after_boundary(file, boundary, span.start, span.end) if span.start else text_start
-        if start is None:
-            return 0, 0
-        return start, _after_boundary(file, boundary, span.end, size) or size
 
     def _cleaner(self, kind: Format) -> LineCleaner | DnaCleaner:
         purpose = self._purpose
@@ -191,6 +184,25 @@ class Reader:
             ) from None
 
 
+def _restrict(file: CorpusFile, span: Span, kind: Format) -> None:
+    """Have the file's text be the span's documents. A span without a division is a glance."""
+    size, division = file.raw.seek(0, 2), span.division
+    if division and division.growth:
+        end = sys.maxsize if span.end == size else int(span.end * division.growth)
+        file.text.restrict_packed(division.boundary, range(int(span.start * division.growth), end))
+    elif division or kind.has_fields:
+        boundary = division.boundary if division else LINE_END
+        start = after_boundary(file.raw, boundary, span.start, span.end) if span.start else file.text.start
+        end = 0 if start is None else after_boundary(file.raw, boundary, span.end, size) or size
+        file.text.restrict(start or 0, end)
+    else:
+        start, stop = (
+            after_boundary(file.raw, LINE_END, at, at + 4096) or after_boundary(file.raw, _CHARACTER_START, at, size)
+            for at in (span.start, span.end)
+        )
+        file.text.restrict((start or size) if span.start else file.text.start, stop or size)
+
+
 def _require_alphabet(file: CorpusFile, kind: Format, purpose: Purpose) -> None:
     """Refuse a file whose sequences are not of the kind that the tokenizer takes."""
     found = kind.alphabet(file)
@@ -204,12 +216,3 @@ def _require_alphabet(file: CorpusFile, kind: Format, purpose: Purpose) -> None:
             f"{file.name} is {kind.title}, which needs k-mers as tokens, or BPE of its bases.",
             Phrase("Pass {tokenizer}, or another k, or one from `maskmill vocab --algorithm bpe`.", tokenizer="dna6"),
         )
-
-
-def _after_boundary(file: BinaryIO, boundary: re.Pattern[bytes], start: int, end: int) -> int | None:
-    for offset in range(start, end, _SEARCH_BYTES):
-        file.seek(offset)
-        found = boundary.search(file.read(_SEARCH_BYTES + _LONGEST_BOUNDARY))
-        if found and found.start() < min(_SEARCH_BYTES, end - offset):
-            return offset + found.end()
-    return None

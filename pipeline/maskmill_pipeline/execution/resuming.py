@@ -20,8 +20,8 @@ from maskmill.phrases import Phrase, Setting
 from maskmill.storage.folder import Folder
 from maskmill.storage.local_folder import LocalFolder
 from maskmill.system.machine import boot_id
-from maskmill_pipeline.corpus.files import Input
-from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, SCANNED, WRITING, Folders
+from maskmill_pipeline.corpus.files import UNIT_LIST, Input, WorkUnit
+from maskmill_pipeline.stages.folders import DATAFLOW, ORIGIN, SCANNED, SPILL, TEXT, UNITS, WRITING, Folders
 from maskmill_pipeline.stages.plan import content_settings
 from maskmill_pipeline.stages.preparation import Preparation
 
@@ -106,6 +106,20 @@ def begin(folders: Folders, origin: Origin, listener: Listener) -> int:
     clear(folders)
     folders.scratch.put(ORIGIN, origin.model_dump_json().encode())
     return origin.split_size
+
+
+def forget_other_division(scratch: Folder, units: Sequence[WorkUnit]) -> None:
+    """Remove what was read in other units than these, as with other workers for a compressed file."""
+
+    def ranges(some: Sequence[WorkUnit]) -> list[list[tuple[str, int, int, float]]]:
+        return [
+            [(span.path, span.start, span.end, span.division.growth if span.division else 0) for span in unit.spans]
+            for unit in some
+        ]
+
+    if scratch.exists(UNITS) and ranges(UNIT_LIST.validate_json(scratch.read(UNITS))) != ranges(units):
+        for name in (SCANNED, TEXT, SPILL):
+            scratch.remove(name)
 
 
 def clear(folders: Folders) -> None:

@@ -57,8 +57,7 @@ def runner_process(runner: str, steps_module: str) -> Iterator[Run]:
                     child.process.wait(_SECONDS_TO_CANCEL)
             raise
         finally:
-            child.process.kill()  # It must not go on writing while the caller cleans up.
-            child.process.wait()
+            child.kill()  # It must not go on writing while the caller cleans up.
 
     # Beam and Dask get no chance to clean up. And the output's folder is not ours to log in until the checks are done.
     with scratch_folder() as temporary, (first_log := temporary / LOG).open("wb") as log:
@@ -81,7 +80,6 @@ def _run_graph(runner_name: str, steps_module: str, parent: Parent) -> None:
         for descriptor in (1, 2):
             os.dup2(log.fileno(), descriptor)
     workload: Workload = pickle.loads(pickled)  # Here, as the thread that takes orders must not load libraries.
-    os.environ.setdefault("RAYON_NUM_THREADS", str(workload.workers))
     runner = runner_class(runner_name)(workload, parent.channel)
 
     def cancel_when_told() -> None:

@@ -9,7 +9,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 import numpy as np
 
 from maskmill.corpus.faults import Faults, Losses
-from maskmill.corpus.formats.choices import Choice
 from maskmill.data.manifest import describe_skips
 from maskmill.events import Listener, Notice, Progress
 from maskmill.numeric.arrays import offsets_of
@@ -76,7 +75,8 @@ class _Sampler:
 def draw_sample(inputs: Sequence[Input], spec: VocabSpec, purpose: Purpose, listener: Listener) -> list[bytes]:
     """Return a uniform sample of the distinct pieces, as UTF-8. The cores and the files' order do not change it."""
     total, sampler = total_bytes(inputs), _Sampler(spec, purpose)
-    units = divide(inputs, Reader(spec, Choice(), purpose).is_divisible, max(_UNIT_BYTES, total // _MOST_UNITS))
+    unit_size = max(_UNIT_BYTES, total // _MOST_UNITS)
+    units = divide(inputs, lambda item, path: Reader(spec, item.choice, purpose).division(path), unit_size)
     losses, skipped = [Losses() for _ in inputs], Counter[str]()
     listener(Progress("Sampling", 0, total, "bytes"))
     pool = ThreadPoolExecutor(usable_workers(max(item.choice.unpacking_bytes for item in inputs)))

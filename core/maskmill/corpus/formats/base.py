@@ -93,6 +93,7 @@ class Format:
     suffixes: tuple[str, ...] = ()
     magic: tuple[bytes, ...] = ()  # The first bytes of a binary format.
     jumps = False  # It is read at any place, so its files cannot be compressed, and its reader tells of progress.
+    divides_itself = False  # Its reader takes the records of any range of bytes, so that workers can share a file.
     has_raw_reading = False  # Although it has `magic`, --input-format text may make sense of it.
     opening: str | None = None  # A pattern for the start of a format of text.
     extra = ""  # Our optional extra that it needs, which installs `modules`.
@@ -113,9 +114,9 @@ class Format:
         """Return whether reading can begin at any document's start, without what comes before."""
         return False
 
-    def is_divisible(self, file: CorpusFile) -> bool:
-        """Return whether several workers can share the file."""
-        return self.can_start_anywhere(file)
+    def boundary(self, file: CorpusFile, choice: Choice) -> str | None:
+        """Return a pattern after which a document of this text surely starts, so that workers can share it."""
+        return None
 
     def check(self, file: CorpusFile) -> None:
         """Refuse a file that only looks like this format."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from maskmill.corpus.boundaries import LINE_END
 from maskmill.corpus.decoding import Decoder
 from maskmill.corpus.faults import BrokenRecordError
 from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request, WholeRecords
@@ -27,6 +28,9 @@ class Json(Format):
 
     def can_start_anywhere(self, file: CorpusFile) -> bool:
         return file.text.can_seek and has_one_record_a_line(file.text.head)
+
+    def boundary(self, file: CorpusFile, choice: Choice) -> str | None:
+        return LINE_END if has_one_record_a_line(file.text.head) else None
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
         return Glimpse(_samples(file.text, [file.settings.text_field or "text"]))

@@ -2,8 +2,10 @@
 
 import re
 
+from maskmill.corpus.boundaries import BLANK_LINE, LINE_END
 from maskmill.corpus.foreign import NOT_BASES
 from maskmill.corpus.formats.base import CorpusFile, Format
+from maskmill.corpus.formats.choices import Choice
 from maskmill.specs.recipes import Alphabet
 
 
@@ -13,12 +15,18 @@ class PlainText(Format):
     def can_start_anywhere(self, file: CorpusFile) -> bool:
         return file.text.can_seek
 
+    def boundary(self, file: CorpusFile, choice: Choice) -> str | None:
+        return LINE_END if file.settings.documents == "line" else BLANK_LINE
+
 
 class Fasta(Format):
     title = "FASTA"
     suffixes = (".fa", ".fasta", ".fna", ".ffn", ".fas", ".fsa", ".faa")
     opening = r"\s*>[^\r\n]*\s+((?i:[ACGTUN]{20})|[A-Z]{30})"
     is_dna = True
+
+    def boundary(self, file: CorpusFile, choice: Choice) -> str | None:
+        return r"\n(?=>)"
 
     def alphabet(self, file: CorpusFile) -> Alphabet | None:
         letters = re.sub(r"(?m)^\s*[>;].*|\s", "", file.text.head.replace("\r", "\n")).upper()[:8192]

@@ -57,7 +57,8 @@ class LineCleaner:
         raw = np.frombuffer(self._undecided + block, np.uint8)
         out, ends = np.empty(len(raw) + 1, np.uint8), np.empty(len(raw) // 2 + 2, np.int64)
         self._state[_LINES] = 0
-        used, written, documents, valid = _clean(raw, final, *self._rules, True, self._state, out, ends)
+        copy_lines = _copy_with_layout if self._rules[0] else _copy_stripped_lines  # So only one is compiled.
+        used, written, documents, valid = copy_lines(raw, final, (*self._rules[1:], True), self._state, out, ends)
         self._offset += used
         if not valid:
             raise InvalidUtf8Error(self._offset)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from maskmill.numeric.arrays import Array
-from maskmill.numeric.kernels import inlined, kernel
+from maskmill.numeric.kernels import bytes_between, inlined, kernel, lowest_bit
 from maskmill_pipeline.corpus.text.lines import LF
 from maskmill_pipeline.corpus.text.utf8 import read_character
 
@@ -100,6 +100,10 @@ def _cut_after(text: Array, start: Any, at: Any, stop: Any) -> tuple[bool, Any]:
 @inlined
 def _next_cut(text: Array, start: Any, at: Any, stop: Any) -> Any:
     while at < stop:
+        if at + 64 <= stop:  # Go straight to the next of these, which all stops start with.
+            marks = bytes_between(text, at, 0x2E, 0x2E) | bytes_between(text, at, 0x21, 0x21)
+            marks |= bytes_between(text, at, 0x3F, 0x3F) | bytes_between(text, at, 0xD8, 0xFF)
+            at += lowest_bit(marks | 1 << 63)
         if _MAY_START_STOP[text[np.uint64(at)]]:
             is_cut, at = _cut_after(text, start, at, stop)
             if is_cut:

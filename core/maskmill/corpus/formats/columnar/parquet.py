@@ -29,10 +29,7 @@ class Parquet(Format):
     title = "Parquet"
     suffixes = (".parquet",)
     magic = (b"PAR1\x15",)
-    jumps = has_records = has_fields = True
-
-    def is_divisible(self, file: CorpusFile) -> bool:
-        return True
+    jumps = divides_itself = has_records = has_fields = True
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
         """Return the columns. Values are read only if the names leave the choice open, as some may be huge."""

@@ -3,16 +3,26 @@
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
+from maskmill.corpus.boundaries import LINE_END
 from maskmill.corpus.decoding import Place
 from maskmill.corpus.faults import RECORD_LIMIT, BrokenRecordError, too_large
 from maskmill.corpus.formats.base import CorpusFile, Format, Glimpse, Request, WholeRecords
 from maskmill.corpus.formats.choices import Choice, TableShape
 from maskmill.corpus.formats.fields import SAMPLE_RECORDS, USUAL_NAMES, chosen_field, listing, required_field
-from maskmill.corpus.formats.tables.rows import PADDED, Dialect, quote_signs, quoting_of, rows_of, unclear_quotes
+from maskmill.corpus.formats.tables.rows import (
+    PADDED,
+    Dialect,
+    quote_signs,
+    quoted_row_end,
+    quoting_of,
+    rows_of,
+    unclear_quotes,
+)
 from maskmill.corpus.formats.tables.shape import TableHead, column_names
 from maskmill.corpus.records import Record, Records, batched, group_of
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
+from maskmill.storage.folder import is_url
 
 _HEAD_LINES, _HEAD_CHARACTERS = 5000, 1 << 20
 _WRONG_QUOTE = 'a quote is not closed, or one inside a text is not doubled ("")'
@@ -23,6 +33,12 @@ class Csv(Format):
     suffixes: tuple[str, ...] = (".csv",)
     has_records = has_fields = is_table = True
     _separators = ",;\t|"
+
+    def boundary(self, file: CorpusFile, choice: Choice) -> str | None:
+        shape = self._shape_from_start(file, choice)
+        if shape.first_line or not shape.separator.isascii():  # A later worker could not tell a title from a row.
+            return None
+        return quoted_row_end(shape.separator) if choice.quoting and _may_have_quotes(file) else LINE_END
 
     def glimpse(self, file: CorpusFile, so_far: Choice) -> Glimpse:
         settings, lines = file.settings, file.text.lines()
@@ -75,12 +91,17 @@ class Csv(Format):
             "Give it as an input of its own, or leave it out.",
         )
 
+    def _shape_from_start(self, file: CorpusFile, choice: Choice) -> TableShape:
+        with file.text.again() as from_start:
+            return self._shape(file, _first_lines(from_start.lines()), choice)
+
     def _texts(self, file: CorpusFile, request: Request) -> Iterator[Record]:
         choice, group, lines = request.choice, request.group_field, file.text.lines()
         first_lines = _first_lines(lines)
-        shape = self._shape(file, first_lines, choice)
+        is_shared = file.text.is_restricted
+        shape = self._shape_from_start(file, choice) if is_shared else self._shape(file, first_lines, choice)
         dialect = Dialect(shape.separator, choice.quoting, strict=not choice.spaces_after_quotes)
-        rows = _data_rows(itertools.chain(first_lines, lines), shape, dialect)
+        rows = _data_rows(itertools.chain(first_lines, lines), shape, dialect, is_continued=request.owned.start > 0)
         if (first := next(rows, None)) is None:
             return
         columns = shape.columns
@@ -104,6 +125,14 @@ class Tsv(Csv):
     suffixes = (".tsv", ".tab")
     opening = r'(?i)\s*((\w*\t)+"?text"?[\t\r\n]|"?text"?\t)'  # A spreadsheet's "Unicode text" is named .txt.
     _separators = "\t,;|"
+
+
+def _may_have_quotes(file: CorpusFile) -> bool:
+    """Look for a quote in a plain file on a disk. Going through any other would take long."""
+    if file.unpacked.is_packed or is_url(file.name):
+        return True
+    with file.unpacked.again() as whole:
+        return any(b'"' in block for block in whole.uncounted_blocks())
 
 
 def _checked(cells: list[str] | None, shape: TableShape, needed: int) -> list[str]:
@@ -134,13 +163,14 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
 
 
 def _data_rows(
-    lines: Iterator[str], shape: TableShape, dialect: Dialect
+    lines: Iterator[str], shape: TableShape, dialect: Dialect, is_continued: bool = False
 ) -> Iterator[tuple[int, list[str] | None, list[str]]]:
     """Return the rows without the header, also where joining files has repeated it."""
     rows = rows_of(lines, dialect, shape.first_line)
     if not shape.has_header:
         return rows
-    next(rows, None)
+    if not is_continued:
+        next(rows, None)
     starts = (shape.columns[0], "")
     return (
         row

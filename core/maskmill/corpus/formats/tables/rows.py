@@ -72,6 +72,17 @@ def rows_of(
         first, size, taken = first + 1, 0, []
 
 
+def quoted_row_end(separator: str) -> str:
+    """Return a pattern for the end of a row that is one whatever came before, although fields may hold line ends.
+
+    An odd run of quotes that cannot open a field either closes one or is text, so what follows it is outside quotes.
+    The rest of its line is then fields without a quote, or with a pair round them.
+    """
+    mark = "" if separator == ONE_COLUMN else re.escape(separator)
+    later_fields = mark and rf'(?:{mark}(?:"(?:[^"\r\n]|"")*+"|[^"\r\n{mark}]*+))*+'
+    return rf'[^"\r\n {mark}]"(?:"")*+{later_fields}\r?\n'
+
+
 def quote_signs(lines: Iterable[str], shape: TableShape) -> Counter[str]:
     """Count what the table's first quoted rows show."""
     signs: Counter[str] = Counter()
