@@ -23,7 +23,7 @@ test-servers: $(READY)
 
 # Between them, these tests reach every kernel. The cache starts empty, so that what it then holds proves that.
 BOUNDS_TESTS := $(patsubst %,tests/core/test_%.py,adoption damaged_files masking parquet_writer shards) \
-	$(patsubst %,tests/pipeline/test_%.py,byte_level cleaning_steps corpus dna packing pairs plain_dna prepare round_trip sentences tokenizing vocab) \
+	$(patsubst %,tests/pipeline/test_%.py,byte_level cleaning_steps corpus dna packing pairs plain_dna prepare round_trip sentences tokenizing unigram vocab) \
 	tests/trainer/test_model.py::test_dropout_has_its_rate_and_scale_is_independent_and_follows_pytorchs_seed
 test-bounds: export NUMBA_BOUNDSCHECK := 1
 test-bounds: export NUMBA_CACHE_DIR := $(abspath .venv/checked-kernels)
@@ -60,6 +60,7 @@ bench: $(READY) peers
 	$(BIN)/python -m benchmarks.scaling "$(CORPUS)"
 	$(BIN)/python -m benchmarks.wordpiece "$(CORPUS)"
 	$(BIN)/python -m benchmarks.vocabulary "$(CORPUS)"
+	$(BIN)/python -m benchmarks.unigram "$(CORPUS)" $(wildcard $(MASKMILL_TEST_DATA)/text/handbook-*.txt)
 	$(BIN)/python -m benchmarks.cleaning "$(CORPUS)"
 	$(BIN)/python -m benchmarks.training "$(CORPUS)"
 	$(BIN)/python -m benchmarks.loader "$(CORPUS)"

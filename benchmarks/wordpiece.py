@@ -30,6 +30,7 @@ from benchmarks.figures import spread, with_range
 from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
+from maskmill_pipeline.tokenizing import Engine
 from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 
 BATCH_BYTES = 1 << 22
@@ -39,18 +40,20 @@ PASSES = ("cold", "warm")
 Encode = Callable[[list[bytes]], tuple[Array, float]]  # Documents to their ids, and the seconds that count.
 
 
-def ours(tokenizer: Tokenizer) -> Encode:
-    encoder = WordPieceEngine(tokenizer)
-
+def timed(engine: Engine, line_end: int) -> Encode:
     def encode(documents: list[bytes]) -> tuple[Array, float]:
         text = np.frombuffer(b"".join(documents), np.uint8).copy()
         offsets = offsets_of(np.fromiter(map(len, documents), np.int64))
         started = time.process_time()
-        ids, _ = encoder.encode(text, offsets)
+        ids, _ = engine.encode(text, offsets)
         seconds = time.process_time() - started
-        return ids[ids != tokenizer.vocab_size], seconds
+        return ids[ids != line_end], seconds
 
     return encode
+
+
+def ours(tokenizer: Tokenizer) -> Encode:
+    return timed(WordPieceEngine(tokenizer), tokenizer.vocab_size)
 
 
 def theirs(tokenizer: Tokenizer) -> Encode:

@@ -1,5 +1,6 @@
 import itertools
 import lzma
+import random
 from collections import Counter
 
 import numpy as np
@@ -19,10 +20,12 @@ from maskmill_pipeline.corpus.text.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_engine
 from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
 from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.unigram.engine import UnigramEngine
 from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 from tests.peers import library_ids
 from tests.samples import whole_split
 from tests.strategies import unicode_lines
+from tests.tokenizer_twins import assert_as_the_library, packed
 
 pytestmark = pytest.mark.acceptance
 
@@ -111,17 +114,21 @@ def byte_level(request):
     return tokenizer
 
 
-@pytest.mark.parametrize(("marks", "whole_pieces"), [(False, False), (True, True)])
-def test_byte_level_bpe_on_every_text_with_its_cuts(byte_level, data, marks, whole_pieces):
-    encoders = [kind(byte_level, marks, whole_pieces) for kind in (ByteLevelEngine, LibraryEngine)]
+def assert_same_on_every_text(encoders, data, every):
     for path in sorted((data / "text").iterdir()):
         span = Span(str(path), 0, path.stat().st_size, whole=True)
         batches = Reader(CorpusSettings(inputs=[path]), Choice(), Purpose()).read(span, lambda _: None)
-        for batch in itertools.islice(batches, 0, None, 4):
+        for batch in itertools.islice(batches, 0, None, every):
             offsets = offsets_of(batch.table["bytes"])
             cuts = find_cuts(batch.text, offsets)
             ours, theirs = (encoder.encode(batch.text, offsets, cuts) for encoder in encoders)
             assert all(map(np.array_equal, ours, theirs)), path.name
+
+
+@pytest.mark.parametrize(("marks", "whole_pieces"), [(False, False), (True, True)])
+def test_byte_level_bpe_on_every_text_with_its_cuts(byte_level, data, marks, whole_pieces):
+    encoders = [kind(byte_level, marks, whole_pieces) for kind in (ByteLevelEngine, LibraryEngine)]
+    assert_same_on_every_text(encoders, data, every=4)
 
 
 def test_byte_level_bpe_on_every_code_point(byte_level):
@@ -129,10 +136,38 @@ def test_byte_level_bpe_on_every_code_point(byte_level):
     encoders = [kind(byte_level, mark_words=True) for kind in (ByteLevelEngine, LibraryEngine)]
     characters = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
     for start in range(0, len(characters), 50_000):
-        pieces = [f"e{c}1{c}.{c}\t{c}".encode() for c in characters[start : start + 50_000]]
-        text, offsets = np.frombuffer(b"".join(pieces), np.uint8).copy(), offsets_of(np.array(list(map(len, pieces))))
+        text, offsets = packed([f"e{c}1{c}.{c}\t{c}" for c in characters[start : start + 50_000]])
         ours, theirs = (encoder.encode(text, offsets) for encoder in encoders)
         assert all(map(np.array_equal, ours, theirs)), hex(start)
+
+
+@pytest.fixture(scope="module", params=["FacebookAI/xlm-roberta-base", "albert/spiece.model"])
+def unigram(request, data):
+    tokenizer = load_tokenizer(str(data / request.param) if request.param.endswith(".model") else request.param)
+    assert UnigramEngine.supports(tokenizer)
+    return tokenizer
+
+
+@pytest.mark.parametrize(("marks", "whole_pieces"), [(False, False), (True, True)])
+def test_unigram_on_every_text_with_its_cuts(unigram, data, marks, whole_pieces):
+    encoders = [kind(unigram, marks, whole_pieces) for kind in (UnigramEngine, LibraryEngine)]
+    assert_same_on_every_text(encoders, data, every=12)
+
+
+def test_unigram_on_every_code_point(unigram):
+    """After a letter and before an accent, as the map takes short graphemes whole. Planes 4 to 13 are empty."""
+    codes = [*range(0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000), *range(0x10FF00, 0x110000)]
+    for start in range(0, len(codes), 10_000):
+        pieces = [f"e{c}ª{c}\u0301。{c}" for c in map(chr, codes[start : start + 10_000])]
+        assert_as_the_library(UnigramEngine(unigram, True), LibraryEngine(unigram, True), pieces)
+
+
+def test_unigram_on_every_piece_of_its_vocabulary(unigram):
+    """Run together and repeated, which makes ties, in all the scripts that it knows."""
+    draw, tokens = random.Random(0), [token.replace("▁", " ") for token in unigram.tokens]
+    draw.shuffle(tokens)
+    pieces = ["".join(tokens[at : at + 10]) + tokens[at][-1] * 5 for at in range(0, len(tokens), 10)]
+    assert_as_the_library(UnigramEngine(unigram), LibraryEngine(unigram), pieces)
 
 
 def test_dna6_has_dnaberts_ids(make, data):

@@ -4,19 +4,17 @@ import itertools
 import json
 import random
 
-import numpy as np
 import pytest
 import tokenizers
 from tokenizers import AddedToken, normalizers, pre_tokenizers, processors
 
-from maskmill.numeric.arrays import offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.kinds import ROBERTA_SPECIAL_TOKENS
-from maskmill_pipeline.corpus.text.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_engine
 from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
 from maskmill_pipeline.tokenizing.library import LibraryEngine
 from tests.strategies import TRICKY
+from tests.tokenizer_twins import assert_as_the_library, random_pieces
 
 PARTS = [
     *TRICKY,
@@ -24,13 +22,6 @@ PARTS = [
     *["'re", "'ve", "'ll", "aaa", "<mask>", "<s>", "[x]", "[x]]", ". A", "! É", "。—", '。" ', "。字"],
     *" " * 20,
 ]
-
-
-def random_pieces(seed, count):
-    """Half of them have only a few different parts, so that those meet in every order."""
-    draw = random.Random(seed)
-    alphabets = (draw.sample(PARTS, draw.choice([4, len(PARTS)])) for _ in range(count))
-    return ["".join(draw.choices(parts, k=draw.randrange(30))) + draw.choice(["", "\n"]) for parts in alphabets]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +32,7 @@ def trained():
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=1500, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
-    backend.train_from_iterator(random_pieces(0, 2000), trainer)
+    backend.train_from_iterator(random_pieces(PARTS, 0, 2000), trainer)
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.add_special_tokens(list(ROBERTA_SPECIAL_TOKENS.values()))
     return backend.to_str()
@@ -64,14 +55,6 @@ def like_modernbert(backend):
     backend.add_tokens(["  ", "   ", " " * 5, "[x]", "x]]", "ask>", ". A"])
 
 
-def assert_as_the_library(encoder, library, pieces):
-    data = [piece.encode() for piece in pieces]
-    text, offsets = np.frombuffer(b"".join(data), np.uint8).copy(), offsets_of(np.array(list(map(len, data)), int))
-    for cuts in (find_cuts(text, offsets)[:0], find_cuts(text, offsets)):
-        ours, theirs = (one.encode(text, offsets, cuts) for one in (encoder, library))
-        assert [part.tolist() for part in ours] == [part.tolist() for part in theirs]
-
-
 @pytest.mark.parametrize("change", [like_roberta, like_modernbert])
 @pytest.mark.parametrize(("marks", "whole_pieces"), list(itertools.product([False, True], repeat=2)))
 def test_ids_cuts_and_marks_equal_the_librarys(trained, change, marks, whole_pieces):
@@ -80,7 +63,7 @@ def test_ids_cuts_and_marks_equal_the_librarys(trained, change, marks, whole_pie
     crowded = ByteLevelEngine(tokenizer, marks, whole_pieces, slot_bits=6)
     library = LibraryEngine(tokenizer, marks, whole_pieces)
     for seed, count in enumerate([0, 1, 1, 2, 500]):
-        assert_as_the_library(crowded, library, random_pieces(seed + 10 * marks + 20 * whole_pieces, count))
+        assert_as_the_library(crowded, library, random_pieces(PARTS, seed + 10 * marks + 20 * whole_pieces, count))
 
 
 def test_long_words_and_lines(trained):

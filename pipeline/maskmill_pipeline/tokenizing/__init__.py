@@ -14,6 +14,7 @@ from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
 from maskmill_pipeline.tokenizing.kmers import KmerEngine
 from maskmill_pipeline.tokenizing.library import LibraryEngine
 from maskmill_pipeline.tokenizing.residues import ResidueEngine
+from maskmill_pipeline.tokenizing.unigram.engine import UnigramEngine
 from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 
 
@@ -32,6 +33,8 @@ def make_engine(tokenizer: Tokenizer, marks: bool = False, whole_pieces: bool = 
         return ResidueEngine(tokenizer)
     if WordPieceEngine.supports(tokenizer) and not marks:
         return WordPieceEngine(tokenizer)
+    if UnigramEngine.supports(tokenizer):
+        return UnigramEngine(tokenizer, marks, whole_pieces)
     if ByteLevelEngine.supports(tokenizer):
         return ByteLevelEngine(tokenizer, marks, whole_pieces)
     return LibraryEngine(tokenizer, marks, whole_pieces)

@@ -4,7 +4,6 @@ import copy
 import itertools
 import json
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import tokenizers
@@ -13,37 +12,45 @@ from maskmill.numeric.arrays import Array, offsets_of
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.text.lines import LF
 from maskmill_pipeline.corpus.text.sentences import NO_CUTS
+from maskmill_pipeline.tokenizing.sharing import once_per_tokenizer
 
 _BATCH_BYTES = 1 << 19
+
+
+def hidden_tokens(tokenizer: Tokenizer) -> set[str]:
+    """Return the special tokens that no text may give."""
+    special = {tokenizer.tokens[index] for index in tokenizer.control_ids}
+    return special - {tokenizer.definition["model"].get("unk_token")}
+
+
+@once_per_tokenizer
+def backend_for_text(tokenizer: Tokenizer) -> tokenizers.Tokenizer:
+    """Return the tokenizer with its special tokens renamed, as a model such as Unigram would find "</s>" in text."""
+    definition = copy.copy(tokenizer.definition)
+    model = definition["model"] = copy.copy(definition["model"])
+    if model["type"] == "BPE":  # Its merges name tokens, and none of them makes a special one.
+        return tokenizer.backend
+    hidden = hidden_tokens(tokenizer)
+
+    def renamed(token: str) -> str:
+        return f"\r{token}" if token in hidden else token
+
+    if isinstance(model["vocab"], list):
+        model["vocab"] = [[renamed(token), score] for token, score in model["vocab"]]
+    else:
+        model["vocab"] = {renamed(token): index for token, index in model["vocab"].items()}
+    definition["added_tokens"] = [
+        {**added, "content": renamed(added["content"])} for added in definition["added_tokens"]
+    ]
+    backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
+    backend.encode_special_tokens = True
+    return backend
 
 
 class LibraryEngine:
     def __init__(self, tokenizer: Tokenizer, mark_words: bool = False, whole_pieces: bool = False) -> None:
         self._tokenizer, self._mark_words, self._whole_pieces = tokenizer, mark_words, whole_pieces
         self._line_end = tokenizer.vocab_size
-
-    @cached_property
-    def _backend(self) -> tokenizers.Tokenizer:
-        """The tokenizer with its special tokens renamed, as a model such as Unigram would find "</s>" in text."""
-        definition, special = copy.copy(self._tokenizer.definition), self._tokenizer.control_ids
-        model = definition["model"] = copy.copy(definition["model"])
-        if model["type"] == "BPE":  # Its merges name tokens, and none of them makes a special one.
-            return self._tokenizer.backend
-        hidden = {self._tokenizer.tokens[index] for index in special} - {model.get("unk_token")}
-
-        def renamed(token: str) -> str:
-            return f"\r{token}" if token in hidden else token
-
-        if isinstance(model["vocab"], list):
-            model["vocab"] = [[renamed(token), score] for token, score in model["vocab"]]
-        else:
-            model["vocab"] = {renamed(token): index for token, index in model["vocab"].items()}
-        definition["added_tokens"] = [
-            {**added, "content": renamed(added["content"])} for added in definition["added_tokens"]
-        ]
-        backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
-        backend.encode_special_tokens = True
-        return backend
 
     def encode(self, text: Array, offsets: Array, cuts: Array = NO_CUTS) -> tuple[Array, Array]:
         encoded, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
@@ -62,7 +69,8 @@ class LibraryEngine:
         ended = text[bounds[1:] - 1] == LF
         data, spans = text.tobytes(), zip(bounds[:-1].tolist(), (bounds[1:] - ended).tolist(), strict=True)
         lines = [data[start:end].decode() for start, end in spans]
-        encode = self._backend.encode_batch if self._mark_words or len(cuts) else self._backend.encode_batch_fast
+        backend = backend_for_text(self._tokenizer)
+        encode = backend.encode_batch if self._mark_words or len(cuts) else backend.encode_batch_fast
         encodings = encode(lines, add_special_tokens=False)
         starts = offsets_of(np.fromiter(map(len, encodings), np.int64))
         ids = np.fromiter(itertools.chain.from_iterable(encoding.ids for encoding in encodings), np.int32)

@@ -10,6 +10,7 @@ from maskmill.numeric.kernels import inlined, kernel
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.corpus.text.lines import LF
 from maskmill_pipeline.corpus.text.sentences import NO_CUTS
+from maskmill_pipeline.tokenizing.added import need_one_search
 from maskmill_pipeline.tokenizing.byte_level.merges import BYTE_SPELLINGS, Merges, merge_word, merges_of, room_to_merge
 from maskmill_pipeline.tokenizing.byte_level.nfc import changed_by_nfc
 from maskmill_pipeline.tokenizing.byte_level.words import CharacterKinds, word_end
@@ -100,20 +101,8 @@ class ByteLevelEngine:
 
 
 def _are_plain(added_tokens: list[dict[str, Any]]) -> bool:
-    """Return whether one search for the leftmost, longest ordinary token finds what the library does.
-
-    It searches the raw text for some tokens and the normalised text for the rest. A special token is left as text,
-    but hides those that overlap it in its own search.
-    """
-    ordinary = [token for token in added_tokens if not token["special"]]
-    searches = {token["normalized"] for token in ordinary}
-    return (
-        len(searches) <= 1
-        and not any(token["special"] and token["normalized"] in searches for token in added_tokens)
-        and not any(token["single_word"] or token["lstrip"] or token["rstrip"] for token in ordinary)
-        and all(token["content"].isascii() for token in ordinary)
-        and sum(len(token["content"]) for token in ordinary) < MOST_BYTES - 64
-    )
+    contents = "".join(token["content"] for token in added_tokens if not token["special"])
+    return need_one_search(added_tokens) and contents.isascii() and len(contents) < MOST_BYTES - 64
 
 
 @kernel
