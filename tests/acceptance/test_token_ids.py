@@ -1,4 +1,5 @@
 import itertools
+import json
 import lzma
 import random
 from collections import Counter
@@ -19,8 +20,9 @@ from maskmill_pipeline.corpus.reading import Purpose, Reader
 from maskmill_pipeline.corpus.text.sentences import find_cuts
 from maskmill_pipeline.tokenizing import make_engine
 from maskmill_pipeline.tokenizing.byte_level.engine import ByteLevelEngine
-from maskmill_pipeline.tokenizing.library import LibraryEngine
+from maskmill_pipeline.tokenizing.library import LibraryEngine, backend_for_text
 from maskmill_pipeline.tokenizing.unigram.engine import UnigramEngine
+from maskmill_pipeline.tokenizing.unigram.pieces import pieces_of
 from maskmill_pipeline.tokenizing.wordpiece.engine import WordPieceEngine
 from tests.peers import library_ids
 from tests.samples import whole_split
@@ -168,6 +170,8 @@ def test_unigram_on_every_piece_of_its_vocabulary(unigram):
     draw.shuffle(tokens)
     pieces = ["".join(tokens[at : at + 10]) + tokens[at][-1] * 5 for at in range(0, len(tokens), 10)]
     assert_as_the_library(UnigramEngine(unigram), LibraryEngine(unigram), pieces)
+    theirs = json.loads(backend_for_text(unigram).to_str())["model"]["vocab"]
+    assert pieces_of(unigram).scores[1:].tolist() == [score for _, score in theirs]
 
 
 def test_dna6_has_dnaberts_ids(make, data):

@@ -190,12 +190,11 @@ def test_endless_new_graphemes_take_bounded_memory(build, monkeypatch):
 
 
 def test_the_scores_are_the_library_engines_to_the_last_bit(build):
-    scores = np.random.default_rng(0).uniform(-20, 0, 2000).astype(np.float32).tolist()
-    entries = [
-        *((token, 0.0) for token in [*ROBERTA_SPECIAL_TOKENS.values(), "▁"]),
-        *zip(map(str, scores), scores, strict=True),
-    ]
-    tokenizer = build("bare", change=lambda backend: setattr(backend, "model", models.Unigram(entries, 3)))
+    draw = np.random.default_rng(0)
+    doubles = np.concatenate([draw.uniform(-20, 0, 5000), -(10 ** draw.uniform(-12, 20, 1000))])
+    scores = [*doubles.tolist(), *doubles.astype(np.float32).tolist()]
+    pieces = ["▁", '"', "\\", '["",1],["', *map(str, range(len(scores) - 4))]
+    tokenizer = build("bare", change=with_model(*zip(pieces, scores, strict=True)))
     theirs = json.loads(backend_for_text(tokenizer).to_str())["model"]["vocab"]
     assert pieces_of(tokenizer).scores[1:].tolist() == [score for _, score in theirs]
 

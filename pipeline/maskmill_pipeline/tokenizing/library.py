@@ -20,7 +20,7 @@ _BATCH_BYTES = 1 << 19
 def hidden_tokens(tokenizer: Tokenizer) -> set[str]:
     """Return the special tokens that no text may give."""
     special = {tokenizer.tokens[index] for index in tokenizer.control_ids}
-    return special - {tokenizer.definition["model"].get("unk_token")}
+    return special - {getattr(tokenizer.backend.model, "unk_token", None)}
 
 
 @once_per_tokenizer

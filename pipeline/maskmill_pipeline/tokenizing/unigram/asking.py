@@ -6,9 +6,11 @@ grapheme character by character.
 """
 
 import functools
+import itertools
 import json
+import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,7 @@ _LATER_JAMO = re.compile("[\u1160-\u11ff]")  # NFC joins these vowels and final 
 # Texts whose grapheme may go on into the next character, though that is no mark: jamo, an emoji with its joiner, and
 # an Indic consonant with its virama. The last two stand for what may go on from a text.
 _NEIGHBOURS = [("\u1100", ""), ("\u1161", ""), ("😀\u200d", ""), ("क्", ""), ("", "😀"), ("", "क")]
+_first = operator.itemgetter(slice(1))
 
 
 @dataclass(frozen=True)
@@ -38,31 +41,31 @@ class Normalizer:
         self._steps = [(step, _loaded(step)) for step in steps]
 
     def ask(self, texts: list[str]) -> Answers:
-        """Normalise each text by itself. They come in thousands, so the library gets them all at once."""
+        """Normalise each text by itself. They come in thousands, so each question is put for all at once."""
         joining, irregular = set[int](), set[int]()
         stages = [[text.replace(_SEPARATOR, "\r") for text in texts]]  # Which makes it irregular too.
         for step, normalizer in self._steps:
-            before = stages[-1]
-            stages.append(after := _each(normalizer, before))
-            firsts = [text[:1] for text in before]
+            before, firsts = stages[-1], list(map(_first, stages[-1]))
+            after = _each(normalizer, before)
             # What vanishes may let its neighbours meet. At a line's start, it shifts the library's offsets.
-            vanishing = _where(not form for form in (after if firsts == before else _each(normalizer, firsts)))
+            vanishing = _where(operator.not_, after if firsts == before else _each(normalizer, firsts))
             joining |= vanishing
-            irregular |= vanishing | _where(not form for form in after)
+            irregular |= vanishing | _where(operator.not_, after)
             if step["type"] == "Precompiled":
                 irregular.update(_with_unsure_graphemes(normalizer, before))
             elif step["type"] in ("NFC", "NFKC"):
-                joining |= _where(map(_LATER_JAMO.match, before)) | _where(map(_LATER_JAMO.match, after))
+                joining |= _where(_LATER_JAMO.match, before) | _where(_LATER_JAMO.match, after)
             elif step["type"] == "Replace":
-                joining |= _where(first in step["pattern"]["String"][1:] for first in firsts)
+                joining |= _where(step["pattern"]["String"][1:].__contains__, firsts)
+            if after != before:
+                stages.append(after)
 
         extending, leading = _grapheme_parts("".join(map("".join, stages)))
         blank = set[int]()
-        for index, stage in enumerate(stages):
-            if not index or stage != stages[index - 1]:
-                joining |= _where(text[:1] in extending for text in stage)
-                irregular |= _where(not leading.isdisjoint(text) for text in stage)
-                blank |= _where(text != text.strip() for text in stage)
+        for stage in stages:
+            joining |= _where(extending.__contains__, map(_first, stage))
+            irregular |= _where(operator.not_, map(leading.isdisjoint, stage))
+            blank |= _where(operator.ne, stage, map(str.strip, stage))
         return Answers(stages[-1], joining, irregular, blank)
 
 
@@ -76,8 +79,9 @@ def _each(normalizer: tokenizers.normalizers.Normalizer, texts: list[str]) -> li
     return str(normalizer.normalize_str(_SEPARATOR.join(texts))).split(_SEPARATOR) if texts else []
 
 
-def _where(conditions: Iterable[object]) -> set[int]:
-    return {index for index, holds in enumerate(conditions) if holds}
+def _where(condition: Callable[..., object], *arguments: Iterable[object]) -> set[int]:
+    """Return the indices at which the condition holds."""
+    return set(itertools.compress(itertools.count(), map(condition, *arguments)))
 
 
 def _with_unsure_graphemes(character_map: tokenizers.normalizers.Normalizer, texts: list[str]) -> Iterator[int]:
@@ -98,8 +102,8 @@ def _grapheme_parts(text: str) -> tuple[set[str], set[str]]:
     """Return its characters that go on with any grapheme before them, and those that take the next character in."""
     characters = list(set(text))
     probes = _each(_dropping_marks_of_a(), [f"a{character}a\u0301" for character in characters])
-    extending = {character for character, probe in zip(characters, probes, strict=True) if probe == "aa"}
-    leading = {character for character, probe in zip(characters, probes, strict=True) if probe[-1] != "a"}
+    extending = {characters[index] for index in _where("aa".__eq__, probes)}
+    leading = {characters[index] for index in _where(str.endswith, probes, itertools.repeat("\u0301"))}
     # CR takes a following LF in. It also starts the names that the library engine gives to special tokens.
     return extending, leading | {"\r"}
 

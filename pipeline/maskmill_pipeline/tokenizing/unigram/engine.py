@@ -42,7 +42,7 @@ class UnigramEngine:
     def __init__(
         self, tokenizer: Tokenizer, mark_words: bool = False, whole_pieces: bool = False, slot_bits: int = SLOT_BITS
     ) -> None:
-        steps, pieces = Steps.of(tokenizer.definition), pieces_of(tokenizer)
+        steps, pieces = Steps.of(tokenizer.backend), pieces_of(tokenizer)
         assert steps
         assert pieces
         self._library = LibraryEngine(tokenizer, mark_words, whole_pieces)

@@ -24,9 +24,9 @@ class Normalised(NamedTuple):
     missing_count: Array  # int64 [1]
 
     def missing_units(self, text: Array) -> list[str]:
-        data = memoryview(text)
-        found = dict.fromkeys(bytes(data[start:end]) for start, end in self.missing[: self.missing_count[0]].tolist())
-        return [unit.decode() for unit in found]
+        starts, ends = self.missing[: self.missing_count[0]].T.tolist()
+        data = text[: max(ends, default=0)].tobytes()
+        return [unit.decode() for unit in {data[start:end] for start, end in zip(starts, ends, strict=True)}]
 
 
 def normalise(text: Array, bounds: Array, cuts: Array, tables: Tables) -> Normalised:

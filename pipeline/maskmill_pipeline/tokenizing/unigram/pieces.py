@@ -1,12 +1,14 @@
 """A Unigram vocabulary as arrays."""
 
 import json
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import tokenizers
 
 from maskmill.numeric.arrays import Array
+from maskmill.tokenizer.added_tokens import as_decoder
 from maskmill.tokenizer.base import Tokenizer
 from maskmill_pipeline.tokenizing.added import need_one_search
 from maskmill_pipeline.tokenizing.library import hidden_tokens
@@ -16,6 +18,7 @@ from maskmill_pipeline.tokenizing.unigram.character_trie import build_character_
 from maskmill_pipeline.tokenizing.unigram.steps import Steps
 
 _UNKNOWN_PENALTY = 10.0  # An unknown character scores so much less than the worst piece.
+_PIECE = re.compile(rb'\["[^"\\]*(?:\\.[^"\\]*)*",')  # In a model's JSON, all of an entry before its score.
 
 
 class Pieces(NamedTuple):
@@ -34,21 +37,22 @@ class Pieces(NamedTuple):
 @once_per_tokenizer
 def pieces_of(tokenizer: Tokenizer) -> Pieces | None:
     """Return a Unigram tokenizer's pieces, or None if the kernels could give other ids than the library."""
-    model, steps = tokenizer.definition["model"], Steps.of(tokenizer.definition)
-    if not steps or model["unk_id"] not in tokenizer.control_ids or (added := _added(tokenizer, steps)) is None:
+    steps = Steps.of(tokenizer.backend)
+    if not steps or (added := _added(tokenizer, steps)) is None:
         return None
+    model, scores = _as_reloaded(tokenizer.backend.model)
     hidden, token_to_id = hidden_tokens(tokenizer), tokenizer.backend.model.token_to_id
-    scores = np.array([score for _, score in model["vocab"]], np.float64)
+    if model["unk_id"] not in tokenizer.control_ids:
+        return None
     # No sum may overflow, and a run of unknown characters must never beat a piece with the same text.
     if not (np.abs(scores).max() < 1e100 and scores.min() < _UNKNOWN_PENALTY):
         return None
     if token_to_id(steps.marker) is None or steps.marker in hidden:  # As bytes, it would outgrow the room for ids.
         return None
-    scores = _as_reloaded(scores)
     byte_names = [f"<0x{byte:02X}>" for byte in range(256)]
     byte_tokens = [token_to_id(name) if model["byte_fallback"] and name not in hidden else None for name in byte_names]
     try:
-        trie = build_character_trie(["" if piece in hidden else piece for piece, _ in model["vocab"]])
+        trie = build_character_trie(["" if piece in hidden else piece for piece in tokenizer.model_tokens])
         added_trie = build_character_trie([added.get(index, "") for index in range(max(added, default=0) + 1)])
     except OverflowError:
         return None
@@ -68,9 +72,9 @@ def pieces_of(tokenizer: Tokenizer) -> Pieces | None:
 
 def _added(tokenizer: Tokenizer, steps: Steps) -> dict[int, str] | None:
     """Return the normal forms of the ordinary added tokens, by id, or None unless each is found inside one word."""
-    tokens, normalizer = tokenizer.definition["added_tokens"], tokenizer.backend.normalizer
-    ordinary = [token for token in tokens if not token["special"]]
-    normal_form = normalizer.normalize_str if normalizer else str
+    tokens = [{"id": int(index), **token} for index, token in as_decoder(tokenizer.backend).items()]
+    ordinary, normalizer = [token for token in tokens if not token["special"]], tokenizer.backend.normalizer
+    normal_form = str if normalizer is None else normalizer.normalize_str
     forms = {token["id"]: normal_form(token["content"]) for token in ordinary}
     are_plain = (
         need_one_search(tokens)
@@ -82,14 +86,13 @@ def _added(tokenizer: Tokenizer, steps: Steps) -> dict[int, str] | None:
     return forms if are_plain else None
 
 
-def _as_reloaded(scores: Array) -> Array:
-    """Return the scores that the library engine has, which loads its tokenizer from JSON.
+def _as_reloaded(model: tokenizers.models.Unigram) -> tuple[dict[str, Any], Array]:
+    """Return a model's options, and the scores that the library engine has, which loads its copy from JSON.
 
     That may change a score's last bit, and then the rounding of a sum decides otherwise between "1" "11" and "11" "1".
+    So the library loads these too, but without their pieces, which take it most of the time and memory.
     """
-    distinct, places = np.unique(scores, return_inverse=True)
-    entries = json.dumps(distinct.tolist())[1:-1].replace(", ", '],["",')
-    model = tokenizers.models.Unigram()
-    model.__setstate__(f'{{"type": "Unigram", "vocab": [["",{entries}]]}}'.encode())
-    reloaded: Array = np.array([score for _, score in json.loads(model.__getstate__())["vocab"]])[places]
-    return reloaded
+    reloaded = tokenizers.models.Unigram()
+    reloaded.__setstate__(_PIECE.sub(b'["",', model.__getstate__()))
+    options = json.loads(reloaded.__getstate__().replace(b'],["",', b","))  # As one list, which is read faster.
+    return options, np.array(options.pop("vocab")[0][1:], np.float64)

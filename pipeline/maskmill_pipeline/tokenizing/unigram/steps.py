@@ -1,7 +1,10 @@
 """Reading a tokenizer's normalizer and pre-tokenizer as the few steps that the kernels know."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
+
+import tokenizers
 
 Step = dict[str, Any]  # As a tokenizer.json states it.
 
@@ -21,15 +24,15 @@ class Steps:
     splits: bool  # Each marker starts a word.
 
     @staticmethod
-    def of(definition: dict[str, Any]) -> "Steps | None":
-        """Return the steps of a tokenizer.json, or None if the kernels could give other ids or cuts than it."""
-        splitters = _flattened(definition["pre_tokenizer"], "pretokenizers")
+    def of(backend: tokenizers.Tokenizer) -> "Steps | None":
+        """Return a tokenizer's steps, or None if the kernels could give other ids or cuts than it."""
+        splitters = _steps_in(backend.pre_tokenizer, "pretokenizers")
         if [step["type"] for step in splitters] not in (["Metaspace"], ["WhitespaceSplit", "Metaspace"]):
             return None
         metaspace, drops_whitespace = splitters[-1], len(splitters) > 1
         marker, scheme = metaspace["replacement"], metaspace["prepend_scheme"]
 
-        normalizers = _flattened(definition["normalizer"], "normalizers")
+        normalizers = _steps_in(backend.normalizer, "normalizers")
         local = [step for step in normalizers if step["type"] != "Strip" and step != _replacing(_OUTER_SPACES, "")]
         strips_lines = len(local) < len(normalizers)
         folds = [_replacing(_RUN_OF_SPACES, " ")]
@@ -42,20 +45,24 @@ class Steps:
             local.pop()
 
         # "first" is "always" if a line is one stretch of text, whose first character is not replaced with its second.
-        is_one_stretch = not drops_whitespace and all(token["special"] for token in definition["added_tokens"])
+        has_added = not all(token.special for token in backend.get_added_tokens_decoder().values())
+        is_one_stretch = not (drops_whitespace or has_added)
         if scheme == "first" and not (is_one_stretch and all(step["type"] in _LOCAL for step in local)):
             return None
         if not all(map(_is_local, local)) or not marker.isprintable() or marker == " ":
             return None
-        if any(step.get("trim_offsets") for step in _flattened(definition["post_processor"], "processors")):
+        if any(step.get("trim_offsets") for step in _steps_in(backend.post_processor, "processors")):
             return None  # That moves the starts of tokens, by which cuts are placed.
         folds_spaces, prepends = has_fold and not drops_whitespace, scheme != "never"
         return Steps(local, strips_lines, folds_spaces, drops_whitespace, marker, prepends, metaspace["split"])
 
 
-def _flattened(step: Step | None, key: str) -> list[Step]:
-    if step is None:
-        return []
+def _steps_in(part: Any, key: str) -> list[Step]:
+    """Return the steps of a normalizer or the like, whose sequences list theirs under `key`."""
+    return [] if part is None else _flattened(json.loads(part.__getstate__()), key)
+
+
+def _flattened(step: Step, key: str) -> list[Step]:
     return [inner for each in step[key] for inner in _flattened(each, key)] if step["type"] == "Sequence" else [step]
 
 
