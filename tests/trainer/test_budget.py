@@ -16,6 +16,7 @@ from maskmill.runs.budget import TRAINING_PLAN, Clock
 from maskmill_pipeline import prepare
 from maskmill_trainer.budget import pacing, planning, rules, starting
 from maskmill_trainer.budget.speed import Speed, layer_weights
+from maskmill_trainer.distributed import hardware
 from maskmill_trainer.judging.scorer import Scorer
 from maskmill_trainer.training import train_by
 from tests.refusals import refused
@@ -111,6 +112,13 @@ def test_what_the_user_sets_stays_and_the_rest_is_printed_as_flags(machine, tmp_
     assert not any(flag in line for flag in ("--optimizer", "--learning-rate", "--mask-prob", "--decay-steps"))
     assert (result.chosen["start_length"], spec["start_length"]) == (32, 32)
     assert any("--init-checkpoint" in line and "far better" in line for line in machine.said)
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, "fp32"), ({"precision": "auto"}, "bf16")])
+def test_a_narrow_model_trains_in_fp32_on_a_cpu_that_has_bf16(machine, tmp_path, monkeypatch, given, expected):
+    monkeypatch.setattr(hardware, "_best_cpu_precision", lambda: "bf16")
+    machine.train(tmp_path / "run", lambda step: 100, **given)
+    assert any(f"cpu in {expected}" in line for line in machine.said)
 
 
 def test_a_small_text_ends_the_run_early(machine, tmp_path, monkeypatch):

@@ -105,6 +105,7 @@ def _train_here(
         clock = clock.once_data_is_ready(spec.budget or 0)
         if plan := plan_of(spec, saved, mix, hardware, world, clock, listener):
             spec = spec.model_copy(update=plan.settings_at(saved.step if saved else 0))
+            hardware = Hardware.choose(spec.device, spec.precision)
         with world.together():
             if saved:
                 setup = resumed_run(spec, mix, hardware, world, listener, saved, run.checkpoints.at(saved.step))

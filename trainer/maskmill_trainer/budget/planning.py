@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from maskmill.data.masking import at_rate
@@ -88,7 +88,10 @@ class Planner:
         layout = layout.model_copy(update={"max_seq_length": min(layout.max_seq_length, config.max_length)})
         columns = min(shape.vocab_size, 2 * spec.vocab_sample) if spec.vocab_sample else shape.vocab_size
         config = config.model_copy(update={"vocab_size": columns}).with_dropout(spec.dropout or 0.0)
-        return measure(config, layout, spec, self._hardware, self._processes)
+        return measure(config, layout, spec, replace(self._hardware, **self._precision(config)), self._processes)
+
+    def _precision(self, config: Architecture) -> dict[str, Any]:
+        return self._open(rules.precision(config, not self._hardware.is_cuda)) if self._spec.budget else {}
 
     def _batch_size(self, tokens: float) -> int:
         if "batch_size" in self._given or not self._spec.budget:
@@ -130,7 +133,7 @@ class Planner:
         rate = OPTIMIZERS[spec.optimizer].usual_rate(config.hidden_size, spec.keeps_trained_words)
         chosen: dict[str, Any] = {"model": candidate.name} if candidate.name else {}
         chosen |= {**self._method, "learning_rate": float(f"{rate:.2g}")}
-        chosen |= rules.by_size(spec, config, tokens / self.text_tokens)
+        chosen |= rules.by_size(spec, config, tokens / self.text_tokens) | self._precision(config)
         chosen |= {"batch_size": self._batch_size(tokens), **self._lengths(steps)}
         times, scored = rules.evaluations(max(1.0, tokens))
         chosen |= {

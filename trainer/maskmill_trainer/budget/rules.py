@@ -16,6 +16,7 @@ _MOST_PASSES_NEW, _MOST_PASSES_TRAINED = 30, 15
 _PASSES_WITHOUT_DROPOUT = 12
 _FEWEST_TOKENS_A_GPU = 8192  # Below this, a GPU waits for its host.
 _VOCAB_SAMPLE = 600
+_NARROWEST_FOR_CPU_BF16 = 256
 
 
 def family_for(data: DataShape) -> str:
@@ -52,6 +53,11 @@ def method(spec: TrainSpec, data: DataShape, is_dynamic: bool, on_cpu: bool) -> 
     if is_dynamic and data.length >= 64 and not (data.pairs or data.is_packed):
         chosen["start_length"] = max(32, data.length // 4)
     return chosen
+
+
+def precision(config: Architecture, on_cpu: bool) -> dict[str, Any]:
+    """Choose fp32 where a CPU would take longer to convert its small matrices to bf16 than it saves by that."""
+    return {"precision": "fp32"} if on_cpu and config.hidden_size < _NARROWEST_FOR_CPU_BF16 else {}
 
 
 def by_size(spec: TrainSpec, config: Architecture, passes: float) -> dict[str, Any]:
