@@ -2,7 +2,8 @@
 
     python -m benchmarks.steadiness RUN...
 
-It fails if a run did not beat the frequencies beyond noise, skipped a step, or ended over 0.05 nats above its best.
+It fails if a run did not beat the frequencies at [MASK] beyond noise, skipped a step, or ended over 0.05 nats above
+its best.
 """
 
 import argparse
@@ -23,9 +24,9 @@ def main() -> None:
         scores, steps = ([line for line in lines if line["split"] == split] for split in ("eval", "train"))
         last, skipped = scores[-1], steps[-1]["skipped_steps"]
         above_best = last["masked_lm_loss"] - min(score["masked_lm_loss"] for score in scores)
-        losses = (last["frequency_loss"], last["masked_lm_loss"], last["gain_low"], above_best)
+        losses = (last["frequency_loss"], last["masked_lm_loss"], last["hidden_gain_low"], above_best)
         rows.append([run, f"{steps[-1]['tokens']:,}", *(f"{loss:.3f}" for loss in losses), str(skipped)])
-        if last["gain_low"] <= 0 or skipped or above_best > MOST_ABOVE_BEST:
+        if last["hidden_gain_low"] <= 0 or skipped or above_best > MOST_ABOVE_BEST:
             unsteady.append(run)
     print(table(rows))
     if unsteady:

@@ -6,11 +6,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
 from maskmill.data.dataset import Dataset
 from maskmill.runs.scores import Scores, weighted_mean
 from maskmill.storage import folder_at
 from maskmill_trainer.checkpoint.saving import save_model
+from maskmill_trainer.distributed.world import World
 from maskmill_trainer.judging import yardstick
 from tests.runs import assert_same_weights, metrics_of, random_model, saved_steps, scored, stop_at, trained
 from tests.samples import CLS, SEP, whole_split
@@ -67,6 +69,20 @@ def test_a_held_out_split_is_still_scored_without_its_training_shards(cli, run, 
 def test_the_verdict_is_plain(scores, verdict, is_too_small):
     assert verdict in str(scores)
     assert ("too small to tell" in str(scores)) == is_too_small
+
+
+@pytest.mark.parametrize(("knows", "verdict"), [(0, "At [MASK] the model has not beaten"), (0.2, "The model beats")])
+def test_copying_the_unchanged_tokens_does_not_count_as_beating_frequencies(dataset, tokenizer, knows, verdict):
+    examples, mask = whole_split(dataset, "train"), tokenizer.special_ids.mask
+    is_unchanged = examples.input_ids[examples.masked_indices] == examples.masked_lm_ids
+    losses = np.where(is_unchanged, 0.7, np.random.default_rng(0).normal(8.02 - knows, 0.1, len(is_unchanged)))
+    measure = yardstick.Yardstick(dataset.split("train"), np.full(tokenizer.vocab_size, 8.0), mask)
+    measure.add(examples, losses)
+    alone = World(torch.device("cpu"))
+    scores = measure.added_to(Scores(losses.mean(), 0.1, len(losses), None, None, len(examples)), alone)
+    assert scores.gain_low > 0.4
+    assert (scores.hidden_gain_low + scores.hidden_gain_high) / 2 == pytest.approx(knows - 0.02, abs=0.01)
+    assert verdict in str(scores)
 
 
 def test_the_errors_of_mixed_datasets_add_in_squares():

@@ -29,6 +29,8 @@ class Scores:
         gain_low: The lower end of the paired 95% interval of `frequency_loss - masked_lm_loss`.
         gain_high: Its upper end.
         num_documents: The number of documents that the intervals rest on.
+        hidden_gain_low: As `gain_low`, for only the tokens that the model saw as [MASK], and so could not copy.
+        hidden_gain_high: That interval's upper end.
     """
 
     masked_lm_loss: float | None
@@ -43,6 +45,8 @@ class Scores:
     gain_low: float | None = None
     gain_high: float | None = None
     num_documents: int | None = None
+    hidden_gain_low: float | None = None
+    hidden_gain_high: float | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -108,7 +112,12 @@ def verdict_on(scores: Scores, with_advice: bool = True) -> list[str]:
         figures = f"{'lower' if gain > 0 else 'higher'} by {abs(gain):.3f}"
         if scores.gain_high is not None:
             figures += f" ± {scores.gain_high - gain:.3f}"
-        if (scores.gain_low or 0) > 0:
+        if (scores.gain_low or 0) > 0 and scores.hidden_gain_low is not None and scores.hidden_gain_low <= 0:
+            lines.append(
+                f"At [MASK] the model has not beaten token frequencies beyond noise. Its loss is {figures}, but that "
+                "counts the tokens that masking leaves as they are, which it can copy."
+            )
+        elif (scores.gain_low or 0) > 0:
             lines.append(f"The model beats token frequencies: its loss is {figures}.")
         elif gain > 0:
             lines.append(f"The model has not beaten token frequencies beyond noise: its loss is {figures}.")
@@ -147,6 +156,7 @@ def weighted_mean(parts: Sequence[tuple[Scores, float]]) -> Scores:
 
     low, high = interval(lambda scores: (scores.masked_lm_loss_low, scores.masked_lm_loss_high))
     gain_low, gain_high = interval(lambda scores: (scores.gain_low, scores.gain_high))
+    hidden_low, hidden_high = interval(lambda scores: (scores.hidden_gain_low, scores.hidden_gain_high))
     return Scores(
         masked_lm_loss=mean("masked_lm_loss"),
         masked_lm_accuracy=mean("masked_lm_accuracy"),
@@ -160,4 +170,6 @@ def weighted_mean(parts: Sequence[tuple[Scores, float]]) -> Scores:
         gain_low=gain_low,
         gain_high=gain_high,
         num_documents=sum(scores.num_documents or 0 for scores, _ in parts) or None,
+        hidden_gain_low=hidden_low,
+        hidden_gain_high=hidden_high,
     )

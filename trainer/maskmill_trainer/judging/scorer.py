@@ -35,7 +35,8 @@ class Scorer:
         total = min(dataset.split(split).rows, most_rows or dataset.split(split).rows)
 
         frequencies = self._frequencies.setdefault(dataset, Frequencies(dataset, self.world, listener))
-        yardstick = Yardstick(dataset.split(split), frequencies.losses(self.model.config.vocab_size))
+        mask_id = dataset.known_tokenizer.special_ids.mask if dataset.known_tokenizer else None
+        yardstick = Yardstick(dataset.split(split), frequencies.losses(self.model.config.vocab_size), mask_id)
         totals = Totals(self.model, self._hardware)
         with self._evaluating():
             for done, examples in self._share(dataset, split, total):

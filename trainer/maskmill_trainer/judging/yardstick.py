@@ -67,20 +67,23 @@ class Frequencies:
 class Yardstick:
     """Collects a model's loss on each masked token of a split, beside that of token frequencies."""
 
-    def __init__(self, split: Split, frequency_losses: Array | None) -> None:
-        self._split, self._frequency_losses = split, frequency_losses
-        self._loss, self._gain = ExampleMoments(), ExampleMoments()
+    def __init__(self, split: Split, frequency_losses: Array | None, mask_id: int | None) -> None:
+        self._split, self._frequency_losses, self._mask_id = split, frequency_losses, mask_id
+        self._loss, self._gain, self._hidden_gain = ExampleMoments(), ExampleMoments(), ExampleMoments()
 
     def add(self, documents: Examples, losses: Array) -> None:
         """Take the `losses` [predictions] of examples that are not packed."""
         rows, counts = rows_of(documents.mask_offsets), lengths_of(documents.mask_offsets)
         self._loss.add(losses, rows, counts)
         if self._frequency_losses is not None:
-            self._gain.add(self._frequency_losses[documents.masked_lm_ids] - losses, rows, counts)
+            gains = self._frequency_losses[documents.masked_lm_ids] - losses
+            self._gain.add(gains, rows, counts)
+            hidden = documents.input_ids[documents.masked_indices] == self._mask_id
+            self._hidden_gain.add(gains[hidden], rows[hidden], np.bincount(rows[hidden], minlength=len(counts)))
 
     def added_to(self, scores: Scores, world: World) -> Scores:
         """Return the scores of all processes with their intervals and their yardstick."""
-        for moments in (self._loss, self._gain):
+        for moments in (self._loss, self._gain, self._hidden_gain):
             moments.sums = np.array(world.sum(moments.sums.tolist()))
         if scores.masked_lm_loss is None or not scores.is_finite:
             return scores
@@ -96,6 +99,9 @@ class Yardstick:
         if self._frequency_losses is None:
             return scores
         gain = self._gain.interval(per_document, documents)
+        if self._hidden_gain.examples > 1:
+            hidden = self._hidden_gain.interval(per_document, documents)
+            scores = dataclasses.replace(scores, hidden_gain_low=hidden.low, hidden_gain_high=hidden.high)
         return dataclasses.replace(
             scores, frequency_loss=loss.score + gain.score, gain_low=gain.low, gain_high=gain.high
         )
