@@ -8,7 +8,7 @@ from maskmill import specs
 from maskmill.events import Listener
 from maskmill.specs.cleaning import CleanSpec
 from maskmill.specs.data import AdoptSpec, VocabSpec
-from maskmill.specs.judging import CompareSpec, ProbeSpec
+from maskmill.specs.judging import CompareSpec, FillSpec, ProbeSpec
 from maskmill.specs.training import DoctorSpec, EvalSpec, ExportSpec
 from maskmill.specs.whole_run import RunSpec
 from maskmill_api.settings import ServerSetting, ServeSpec, StoreSettings, WorkerSpec
@@ -17,7 +17,7 @@ from maskmill_cli.data import commands as data_commands
 from maskmill_cli.doctor import doctor
 from maskmill_cli.end_to_end.commands import DemoSpec, demo, run
 from maskmill_cli.models import commands as model_commands
-from maskmill_cli.models import comparing, probing
+from maskmill_cli.models import comparing, filling, probing
 from maskmill_cli.reports import Report
 from maskmill_cli.service import commands as service_commands
 from maskmill_cli.service import job_specs
@@ -77,6 +77,7 @@ COMMANDS = {
     "eval": Command(model_commands.evaluate, EvalSpec, "Score a model on a dataset."),
     "compare": Command(comparing.command, CompareSpec, "Score several models on the same hidden words of raw text."),
     "probe": Command(probing.command, ProbeSpec, "Score models on a labelled task of yours, or fine-tune them."),
+    "fill": Command(filling.command, FillSpec, "Show a model's guesses for the masks of a sentence."),
     "export": Command(model_commands.export, ExportSpec, "Write a checkpoint of any format as a Hugging Face folder."),
     "doctor": Command(doctor, DoctorSpec, "Say what this machine will use and why, and try a step on it."),
     "serve": _running_jobs(service_commands.serve, ServeSpec, "Run the job service, with its dashboard and a worker."),

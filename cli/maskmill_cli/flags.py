@@ -25,6 +25,10 @@ _NAMED_PLACEHOLDERS = {
     **dict.fromkeys(("runner_options", "probe_options", "rules"), "NAME=VALUE"),
     "mask_shares": "A/B/C",
     "idempotency_key": "KEY",
+    "sentence": "TEXT",
+    **dict.fromkeys(("webhook", "allow_webhook"), "URL"),
+    "reads": "REF",
+    "set": "NAME=VALUE",
 }
 SpecType = TypeVar("SpecType", bound=Spec)
 

@@ -16,7 +16,7 @@ from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.system.display import progress_display, say
 from maskmill_cli.commands import COMMANDS, GROUPS, Command
 from maskmill_cli.compat import OldCommandLine
-from maskmill_cli.flags import add_flags, parse_spec
+from maskmill_cli.flags import add_flags, parse_spec, placeholder
 
 
 def _group_parser(group: list[str]) -> argparse.ArgumentParser:
@@ -35,7 +35,11 @@ def _command_parser(name: str, command: Command) -> argparse.ArgumentParser:
     required = [field for field, info in reversed(command.spec.model_fields.items()) if info.is_required()]
     several = {"inputs": "INPUT...", "checkpoints": "CHECKPOINT..."}
     words = [several.get(field, POSITIONAL[field]) for field in required if field in POSITIONAL]
-    words += [f"{flag_of(field)} PATH" for field in required if field not in POSITIONAL]
+    words += [
+        f"{flag_of(field)} {placeholder(field, command.spec.model_fields[field])}"
+        for field in required
+        if field not in POSITIONAL
+    ]
     usage = " ".join(["maskmill", name, *words, "[options]"])
     # Abbreviations are off: a later flag would break the scripts that used them.
     parser = argparse.ArgumentParser(f"maskmill {name}", usage, command.summary, allow_abbrev=False)

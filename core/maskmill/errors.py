@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from maskmill.phrases import Phrase, as_argument, joined, phrase_of, shortened, worded
 
 _LONGEST_TEXT = 4000
+FULL_DISK_FIX = Phrase("Free some space, or put {out} on another disk.")
 
 
 class MaskmillError(Exception):
@@ -39,6 +40,10 @@ class SettingError(InputError, ValueError):
     """What a spec's validators raise. It is a ValueError so that pydantic collects it with the other faults."""
 
 
+class MissingExtraError(InputError):
+    """This installation lacks one of our optional extras. Another may have it."""
+
+
 class StoppedError(MaskmillError):
     """A signal stopped the job before its end. The same command goes on with it."""
 
@@ -65,7 +70,7 @@ def is_installed(module: str) -> bool:
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse to go on without the modules that one of our optional extras installs."""
     if missing := [module for module in modules if not is_installed(module)]:
-        raise InputError(
+        raise MissingExtraError(
             f"This needs maskmill's {extra} extra ({missing[0]} is not installed).",
             f'In a clone of maskmill, run: pip install ".[{extra}]"',
         )
@@ -77,7 +82,7 @@ def explain(error: OSError | MemoryError) -> MaskmillError:
         return MaskmillError("Out of memory.", Phrase("Use fewer {workers} or a smaller {micro_batch_size}."))
     cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return MaskmillError(cause, Phrase("Free some space, or put {out} on another disk."))
+        return MaskmillError(cause, FULL_DISK_FIX)
     if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError | IsADirectoryError):
         return InputError(cause, "Check the path and its permissions.")
     return MaskmillError(cause)

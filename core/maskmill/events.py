@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 BUILDING = "Building"  # The stage of `prepare` that writes shards. Training can start once it has finished one.
+TRAINING = "Training"  # The stage that counts a run's steps.
 
 
 @dataclass(frozen=True)

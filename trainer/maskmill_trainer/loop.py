@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from maskmill.errors import InputError, MaskmillError, StoppedError, UnreachableError
-from maskmill.events import Listener, Notice, Progress
+from maskmill.events import TRAINING, Listener, Notice, Progress
 from maskmill.phrases import Phrase, joined
 from maskmill.tasks.task import Task
 from maskmill_trainer.budget.pacing import Pacer
@@ -216,7 +216,7 @@ class Loop:
         self.setup.mix.stop_waiting()
 
     def _report(self) -> None:
-        self.listener(Progress("Training", self.state.step, self.state.settings.steps, "steps", self.log.figures))
+        self.listener(Progress(TRAINING, self.state.step, self.state.settings.steps, "steps", self.log.figures))
 
     def _is_kept_for_good(self) -> bool:
         """Return whether this step's checkpoint is never pruned. A longer run branches from the last stable one."""

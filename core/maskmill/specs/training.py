@@ -26,6 +26,20 @@ from maskmill.specs.tasks import TaskSettings
 DEFAULT_STEPS = 1000
 USUAL_EVAL_EVERY = 1000
 Precision = Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase]
+# The starting weights, the order of the data and the optimizer's state rest on these, so a run cannot change them.
+FIXED_SETTINGS = (
+    "budget",
+    "initialisation",
+    "init_checkpoint",
+    "branch_from",
+    "grow_vocab",
+    "transplant_vocab",
+    "grow_positions",
+    "seed",
+    "batch_size",
+    "optimizer",
+    "bias_correction",
+)
 _RIVAL_LENGTHS = (
     ("budget", "steps", "epochs", "tokens"),
     ("warmup_steps", "warmup_tokens"),

@@ -12,8 +12,8 @@ from maskmill.specs.data import AlgorithmSetting, PipelineSettings
 from maskmill.specs.training import TrainingSettings
 
 
-class RunSpec(RunCleaningSettings, AlgorithmSetting, TrainingSettings, PipelineSettings, OutputSettings):
-    """What `run` does: make a vocabulary from `inputs` unless one is given, prepare them, and train, all in `out`."""
+class WholeRunSettings(RunCleaningSettings, AlgorithmSetting, TrainingSettings, PipelineSettings):
+    """All that `run` takes besides its folder, which the service chooses for a job."""
 
     tokenizer: Location | None = Field(
         None,
@@ -32,3 +32,7 @@ class RunSpec(RunCleaningSettings, AlgorithmSetting, TrainingSettings, PipelineS
             other = Setting("tokenizer" if self.tokenizer else "transplant_vocab")
             raise SettingError(Phrase("{extend_vocab} and {} both choose the vocabulary.", other), "Give one of them.")
         return self
+
+
+class RunSpec(WholeRunSettings, OutputSettings):
+    """What `run` does: make a vocabulary from `inputs` unless one is given, prepare them, and train, all in `out`."""

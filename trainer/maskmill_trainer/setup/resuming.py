@@ -10,27 +10,13 @@ from maskmill.model_files.architecture import Architecture
 from maskmill.phrases import Phrase, Setting, joined
 from maskmill.runs.mix import Mix
 from maskmill.runs.state import RunSettings, RunState
-from maskmill.specs.training import CardSettings, ExecutionSettings, TrainSpec
+from maskmill.specs.training import FIXED_SETTINGS, CardSettings, ExecutionSettings, TrainSpec
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
 from maskmill_trainer.optim.schedule import Schedule
 
 _NEW_RUN = Phrase(
     "To go on from its weights, give another {out} and this one as {init_checkpoint}; {overwrite} discards it.",
     overwrite=True,
-)
-# The starting weights, the order of the data and the optimizer's state rest on these.
-_FIXED = (
-    "budget",
-    "initialisation",
-    "init_checkpoint",
-    "branch_from",
-    "grow_vocab",
-    "transplant_vocab",
-    "grow_positions",
-    "seed",
-    "batch_size",
-    "optimizer",
-    "bias_correction",
 )
 # The dataset and the model are compared by content, lengths by their steps, and the rest belong to one command.
 _NOT_COMPARED = {
@@ -67,7 +53,7 @@ def require_same_run(state: RunState, mix: Mix, spec: TrainSpec) -> None:
             f"{SAMPLER_VERSION}.",
             "Resume with the maskmill that started it. " + _NEW_RUN,
         )
-    if fixed := _changes(state.settings, spec, _FIXED):
+    if fixed := _changes(state.settings, spec, FIXED_SETTINGS):
         raise InputError(Phrase("{} holds a run with other settings: {}. These cannot change.", out, fixed), _NEW_RUN)
 
 

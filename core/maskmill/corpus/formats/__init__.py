@@ -18,7 +18,7 @@ from maskmill.corpus.formats.plain import Fasta, PlainText
 from maskmill.corpus.formats.tables.reader import Csv, Tsv
 from maskmill.corpus.formats.warc import Warc
 from maskmill.corpus.formats.wiki import WikiExtractor
-from maskmill.errors import InputError, require_extra
+from maskmill.errors import InputError, MissingExtraError, require_extra
 from maskmill.phrases import Phrase
 
 # By the choices of `CorpusSettings.input_format`.
@@ -60,9 +60,9 @@ def format_of(file: CorpusFile) -> Format:
     found = _binary_format(file, stated) or _text_format(file, stated)
     try:
         _require_libraries(found)
-    except InputError as error:
+    except MissingExtraError as error:
         fix = Phrase("Leave such files out with {exclude}, or install it. {}", error.fix)
-        raise InputError(f"{file.name} is {found.title}. {error.cause}", fix) from None
+        raise MissingExtraError(f"{file.name} is {found.title}. {error.cause}", fix) from None
     found.check(file)
     return found
 

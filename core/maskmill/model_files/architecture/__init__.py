@@ -23,11 +23,11 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "modernbert": modernbert.ModernArchitecture,
     "esm": esm.EsmArchitecture,
 }
-_NAMED_SIZES = {name: values for kind in ARCHITECTURES.values() for name, values in kind.named_sizes.items()}
+NAMED_SIZES = {name: values for kind in ARCHITECTURES.values() for name, values in kind.named_sizes.items()}
 
 
 def is_named_size(model: str) -> bool:
-    return model.lower() in _NAMED_SIZES
+    return model.lower() in NAMED_SIZES
 
 
 def read_architecture(path: Path, is_tensorflow: bool = False, **defaults: Any) -> Architecture:
@@ -52,7 +52,7 @@ def read_architecture(path: Path, is_tensorflow: bool = False, **defaults: Any) 
 
 def named_architecture(model: str, vocab_size: int, length: int, pairs: bool, pad_id: int = 0) -> Architecture:
     """Return the shape of a named size or a config file, with this vocabulary and length by default."""
-    if values := _NAMED_SIZES.get(model.lower()):
+    if values := NAMED_SIZES.get(model.lower()):
         config = ARCHITECTURES[values["model_type"]].model_validate({**values, "vocab_size": vocab_size})
     elif (path := local_path(on_this_machine(model, (), lambda _: False))).is_file():
         config = read_architecture(path, vocab_size=vocab_size)
