@@ -26,9 +26,9 @@ from maskmill import __version__
 from maskmill.storage.http import connect, patiently
 from maskmill_api.settings import StoreSettings
 from maskmill_api.store.database import Database
-from maskmill_api.store.tables import jobs
+from maskmill_api.store.tables import jobs, turns
 
-SIZES = (10_000, 100_000)
+SIZES, OWNERS = (10_000, 100_000), 7
 SPEC = {"inputs": ["corpus.txt"], "size": 1000}
 OFFER = {"id": "0" * 12, "name": "bench", "version": __version__, "can": ["prepare", "train"], "gpus": [], "cores": 2}
 # State, kind, what it needs, processes and priority.
@@ -50,11 +50,12 @@ def fill(settings: StoreSettings, count: int) -> None:
     def row(number: int) -> dict[str, object]:
         state, kind, needs, processes, priority = MIX[number % len(MIX)]
         values = {"state": state, "kind": kind, "needs": needs, "processes": processes, "priority": priority}
-        values |= {"id": f"{number:012x}", "owner": f"user-{number % 7}", "spec": SPEC, "created_at": time.time()}
+        values |= {"id": f"{number:012x}", "owner": f"user-{number % OWNERS}", "spec": SPEC, "created_at": time.time()}
         return {**values, "waiting_for": [], "queue": needs if state == "queued" else None}
 
     with contextlib.closing(Database(settings)) as database, database.write() as connection:
         connection.execute(insert(jobs), [row(number) for number in range(count)])
+        connection.execute(insert(turns), [{"owner": f"user-{number}", "taken_at": 0} for number in range(OWNERS)])
         connection.exec_driver_sql("ANALYZE" if not database.is_sqlite else "SELECT 1")  # As autovacuum would have.
 
 

@@ -28,9 +28,10 @@ HEALTHCHECK --interval=10s --start-period=30s CMD ["sh", "-c", "find /work/alive
 CMD ["worker", "--can", "prepare"]
 
 # PyTorch's Linux wheel brings CUDA with it, and runs without a GPU too. torch.compile needs the compiler.
+# It has the pipeline too, as a `run` job prepares its own data.
 FROM base AS trainer
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
-RUN pip install --constraint requirements.lock ".[trainer,s3,gcp]"
+RUN pip install --constraint requirements.lock ".[trainer,pipeline,documents,s3,gcp]"
 USER maskmill
 WORKDIR /work
 HEALTHCHECK --interval=10s --start-period=60s CMD ["sh", "-c", "find /work/alive -mmin -2 | grep -q ."]

@@ -20,12 +20,14 @@ from maskmill.storage.http import connect, patiently
 from maskmill_api import Client
 from maskmill_api.protocol import new_id
 from maskmill_api.service.context import Context
+from maskmill_api.service.examiner import answer_to
 from maskmill_api.service.server import listening
 from maskmill_api.settings import ServeSpec, WorkerSpec
 from maskmill_api.store import tokens
+from maskmill_api.worker.job_process import run_in_child
 from maskmill_api.worker.loop import work
 from maskmill_cli.commands import COMMANDS
-from maskmill_cli.service.commands import child_functions
+from maskmill_cli.service.commands import child_functions, corpus_functions
 
 VOCAB_JOB = {"kind": "vocab", "spec": {"inputs": ["corpus.txt"]}}
 
@@ -39,10 +41,12 @@ def until(condition, seconds=120):
 
 
 class Service:
-    """In this process, on a real socket."""
+    """In this process, on a real socket. It looks into files here too, unless it is to be `isolated`."""
 
-    def __init__(self, stack, **settings):
-        self.context = Context(ServeSpec(**{"port": 0, **settings}))
+    def __init__(self, stack, isolated=False, **settings):
+        self.context = Context(ServeSpec(**{"port": 0, **settings}), corpus_functions())
+        if not isolated:
+            self.context.examiner._ask = answer_to
         self.url, self.data, self._stack = stack.enter_context(listening(self.context)), self.context.data.path, stack
         self.http, self.client = self.http_as(None), stack.enter_context(Client(self.url))
         (self.data / "corpus.txt").write_text("Some text.\n")
@@ -77,6 +81,8 @@ class Service:
 
 
 def _run_in_this_process(call, folder, environment, link, reporter, meanwhile):
+    if threading.current_thread() is not threading.main_thread():  # It runs beside another, and needs its own folder.
+        return run_in_child(call, folder, environment, link, reporter, meanwhile)
     with contextlib.chdir(folder), mock.patch.dict(os.environ, environment), contextlib.ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         stack.callback(meanwhile)
@@ -89,7 +95,7 @@ class Claimer:
     def __init__(self, http, **offer):
         self.http = http
         self.offer = {"id": new_id(), "name": "claimer", "version": __version__, "cores": 2, "gpus": []}
-        self.offer |= {"can": ["prepare", "train"], **offer}
+        self.offer |= {"can": ["prepare", "train", "run"], **offer}
 
     def claim(self):
         response = self.http.post("v1/claims", json=self.offer).raise_for_status()

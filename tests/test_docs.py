@@ -35,7 +35,9 @@ BLOCKS = {
     for path, text in PAGES.items()
     for number, found in enumerate(re.finditer(r"```(sh|python)\n(.*?)```", text, re.S), 1)
 }
-NEEDS_MORE = re.compile(r"^(make|docker|find|#SBATCH)|benchmarks|(s3|gs|tcp)://|maskmill (serve|worker)|\.ckpt", re.M)
+NEEDS_MORE = re.compile(
+    r"^(make|docker|find|#SBATCH)|benchmarks|(s3|gs|tcp)://|maskmill (serve|worker)|//service:|\.ckpt", re.M
+)
 NEEDS_SERVICE = re.compile(r"maskmill jobs|curl |maskmill_api")
 RUNNABLE = {name: block for name, block in BLOCKS.items() if not NEEDS_MORE.search(block[1])}
 LENGTHS = {"--budget", "--steps", "--epochs", "--tokens"}

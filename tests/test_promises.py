@@ -111,3 +111,13 @@ def test_a_stored_job_database_of_format_2_opens_whole(tmp_path):
         waiting, queued, remote = service.client.jobs()
         assert (remote.runner_job.id, remote.result) == ("2026-01-01_00_00_00-1", {"examples": 7})
         assert list(iter(Claimer(service.http).run, None)) == [queued.id, waiting.id]
+
+
+def test_a_stored_job_database_of_format_3_opens_whole(tmp_path):
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "jobs.db")) as connection:
+        connection.executescript((Path(__file__).parent / "stored/3/jobs.sql").read_text())
+    with contextlib.ExitStack() as stack:
+        service = Service(stack, data_dir=tmp_path, database_url=f"sqlite:///{path}")
+        waiting, queued, remote = service.client.jobs()
+        assert (remote.seconds_worked > 0, service.client.me().queued.used) == (True, 2)
+        assert list(iter(Claimer(service.http).run, None)) == [queued.id, waiting.id]

@@ -86,6 +86,13 @@ class Client:
         """Delete an upload and its files. This is refused while an unfinished job needs them."""
         self._request("DELETE", f"uploads/{_id(upload_id)}")
 
+    def preview(self, spec: Mapping[str, Any]) -> schemas.Preview:
+        """Return how a job would read `spec["inputs"]`, with their columns and the start of their text.
+
+        `spec` may have settings for reading too, such as `text_field`. If a job would be refused, `fault` says why.
+        """
+        return schemas.Preview.model_validate(self._request("POST", "previews", json={"spec": dict(spec)}))
+
     def submit(
         self,
         kind: KindName,
@@ -94,6 +101,7 @@ class Client:
         name: str | None = None,
         priority: int = 0,
         idempotency_key: str | None = None,
+        webhook: str | None = None,
     ) -> Job:
         """Queue a job and return it at once. `wait` follows it to its end.
 
@@ -103,21 +111,29 @@ class Client:
 
             client.submit("train", {"dataset": f"job:{data.id}", "steps": 5000}, name="first try")
 
-        A higher `priority`, from -1000 to 1000, runs first. The same `idempotency_key` gives the same job again, and
-        not a second one. A wrong spec raises ApiError, whose `field` names the key at fault.
+        Of your jobs, one with a higher `priority`, from -1000 to 1000, runs first. The same `idempotency_key` gives
+        the same job again, and not a second one. `webhook` is an address to tell when the job ends. A wrong spec
+        raises ApiError, whose `field` names the key at fault.
         """
         body = {"kind": kind, "spec": dict(spec), "name": name, "priority": priority}
+        body |= {"webhook": webhook} if webhook else {}
         headers = {"Idempotency-Key": (idempotency_key or uuid.uuid4().hex).encode()}
         return Job.model_validate(self._request("POST", "jobs", json=body, headers=headers))
 
     def jobs(
-        self, *, state: State | None = None, kind: KindName | None = None, owner: str | None = None
+        self,
+        *,
+        state: State | None = None,
+        kind: KindName | None = None,
+        owner: str | None = None,
+        reads: str | None = None,
     ) -> Iterator[Job]:
         """Yield your jobs, newest first, or only those of a `state` or a `kind`.
 
-        An admin gets everyone's, or those of one `owner`.
+        An admin gets everyone's, or those of one `owner`. `reads`, a `job:ID` or an `upload:ID`, picks the jobs that
+        have it as an input.
         """
-        return self._items(Job, "jobs", state=state, kind=kind, owner=owner)
+        return self._items(Job, "jobs", state=state, kind=kind, owner=owner, reads=reads)
 
     def job(self, job_id: str) -> Job:
         """Return a job as it stands now."""
@@ -134,19 +150,26 @@ class Client:
             job = self.job(job_id)
             if on_update:
                 on_update(job)
-            if job.state not in UNFINISHED:
+            if not _is_active(job):
                 return job
             if timeout is not None and time.monotonic() - started >= timeout:
                 raise TimeoutError(f"Job {job.id} is still {job.state} after {timeout:g} seconds")
             time.sleep(min(1, 0.05 + (time.monotonic() - started) / 20))
 
     def cancel(self, job_id: str) -> Job:
-        """End a queued or running job, and return it. Its checkpoints stay, and jobs that wait for it fail."""
+        """End a queued or running job, and return it. Jobs that wait for it fail.
+
+        A training run is then still `saving` a last checkpoint, which `wait` waits for.
+        """
         return Job.model_validate(self._request("POST", f"jobs/{_id(job_id)}/cancel"))
 
-    def retry(self, job_id: str) -> Job:
-        """Queue a failed or cancelled job again, and return it. Training goes on from its last checkpoint."""
-        return Job.model_validate(self._request("POST", f"jobs/{_id(job_id)}/retry"))
+    def retry(self, job_id: str, spec: Mapping[str, Any] | None = None) -> Job:
+        """Queue a failed or cancelled job again, and return it. Training goes on from its last checkpoint.
+
+        The settings in `spec` replace the job's own, and None takes one out.
+        """
+        body = {"spec": dict(spec)} if spec else None
+        return Job.model_validate(self._request("POST", f"jobs/{_id(job_id)}/retry", json=body))
 
     def delete(self, job_id: str) -> None:
         """Delete a job with its log, metrics and files. This is refused while it runs or another job needs it."""
@@ -173,7 +196,7 @@ class Client:
     def download(self, job_id: str, out: _PathLike, *, folder: str | None = None, overwrite: bool = False) -> Path:
         """Copy what a job made into the local folder `out`, and return that folder's path.
 
-        By default this is a train job's model, or another job's whole output, and the job must have succeeded.
+        By default this is a train or run job's model, or another job's whole output, and the job must have succeeded.
         `folder` picks a part of any job's output, such as "checkpoints", and "" picks all of it. `out` must be new or
         empty, unless you pass `overwrite=True`.
         """
@@ -208,13 +231,26 @@ class Client:
         return list(map(schemas.Example.model_validate, found))
 
     def lengths(self, dataset_id: str, split: str = "train") -> schemas.Histogram:
-        """Return a histogram of the lengths, in tokens, of a split's first 20,000 examples."""
+        """Return a histogram of the lengths, in tokens, of a split's first 100,000 examples."""
         found = self._request("GET", f"datasets/{_id(dataset_id)}/lengths", params={"split": split})
         return schemas.Histogram.model_validate(found)
 
     def workers(self) -> list[schemas.Worker]:
         """Return the service's workers, each with what it can do and whether it is idle, busy or lost."""
         return list(map(schemas.Worker.model_validate, self._request("GET", "workers")))
+
+    def me(self) -> schemas.Account:
+        """Return your name and role, and what you use of each quota."""
+        return schemas.Account.model_validate(self._request("GET", "me"))
+
+    def expired(self, days: float | None = None) -> schemas.Expired:
+        """Return your jobs and uploads that have been unused for `days`, by default those that the service keeps them.
+
+        An admin gets everyone's. This deletes nothing.
+        """
+        return schemas.Expired.model_validate(
+            self._request("GET", "expired", params={} if days is None else {"days": days})
+        )
 
     def _send(self, request: Callable[[], httpx2.Response]) -> httpx2.Response:
         """Make a request, and repeat it while the service is away."""
@@ -246,7 +282,7 @@ class Client:
     def _tail(self, model: type[_Model], job_id: str, name: str, follow: bool) -> Iterator[_Model]:
         cursor = "0"
         while True:
-            more_may_come = follow and self.job(job_id).state in UNFINISHED
+            more_may_come = follow and _is_active(self.job(job_id))
             tail = self._request("GET", f"jobs/{_id(job_id)}/{name}", params={"cursor": cursor})
             yield from map(model.model_validate, tail["items"])
             cursor = tail["next_cursor"]
@@ -254,6 +290,10 @@ class Client:
                 if not more_may_come:
                     return
                 time.sleep(0.5)
+
+
+def _is_active(job: Job) -> bool:
+    return job.state in UNFINISHED or job.saving
 
 
 def _id(text: str) -> str:

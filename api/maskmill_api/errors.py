@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from maskmill.errors import MaskmillError
 from maskmill.phrases import Phrase, Setting, as_key, phrase_of, worded
+from maskmill_api.advice import for_jobs
 
 
 class ApiError(MaskmillError):
@@ -27,8 +28,8 @@ class RefusalError(MaskmillError):
 
 
 def in_keys(message: str) -> str:
-    """Return a message with its settings spelled as the keys of a job's spec, which has none for its output."""
-    return worded(message, lambda setting: "output folder" if setting.name == "out" else as_key(setting))
+    """Return a message as a job's owner reads it, with its settings spelled as the keys of a spec."""
+    return worded(for_jobs(message), as_key)
 
 
 def without_paths(message: str, names: Mapping[str, str]) -> Phrase:

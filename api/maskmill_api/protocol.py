@@ -9,12 +9,14 @@ from maskmill.events import RunnerJob
 from maskmill_api import limits
 from maskmill_api.kinds import KindName
 from maskmill_api.schemas import Body, Figures, JobProgress
-from maskmill_api.settings import Ability
+from maskmill_api.settings import Need
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=0, le=limits.LARGEST_NUMBER)]
 Message = Annotated[str, Field(max_length=limits.LOG_LINE_CHARACTERS)]
 ID_PATTERN = r"^[0-9a-f]{12}$"
+# A trainer makes a second offer, for the jobs of a few seconds that it runs beside its own. That one is not listed.
+ASIDE: list[Need] = ["fill"]
 # These keep a report within the limit of a body.
 LOGS_IN_A_REPORT, METRICS_IN_A_REPORT = 50, 400
 
@@ -29,7 +31,7 @@ class Offer(Body):
     id: str = Field(pattern=ID_PATTERN)
     name: Label
     version: Label
-    can: list[Ability] = Field(max_length=16)
+    can: list[Need] = Field(max_length=16)
     gpus: list[Label] = Field(max_length=1024)
     cores: int = Field(ge=1, le=1 << 20)
     shared_disk: bool = False
@@ -78,9 +80,16 @@ class Report(Body):
 
     sequence: Count
     progress: JobProgress | None = None
+    run_progress: JobProgress | None = None
     runner_job: RunnerJob | None = None
     logs: list[NewLogLine] = Field([], max_length=LOGS_IN_A_REPORT)
     metrics: list[NewMetricLine] = Field([], max_length=METRICS_IN_A_REPORT)
+
+
+class Orders(BaseModel):
+    """The service's answer to a report."""
+
+    is_cancelled: bool  # The attempt is to save the run, and end.
 
 
 class Ending(Body):
@@ -93,3 +102,4 @@ class Ending(Body):
     outcome: Literal["succeeded", "failed", "returned", "interrupted"]
     result: dict[str, Any] | None = None
     error: Message | None = None
+    error_field: Label | None = None  # The first setting that the error names.

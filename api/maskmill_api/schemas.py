@@ -11,16 +11,19 @@ from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from maskmill.errors import SettingError
 from maskmill.events import RunnerJob
+from maskmill.model_files.architecture import NAMED_SIZES
 from maskmill.phrases import Setting, shortened
 from maskmill.specs import Spec
+from maskmill.specs.data import PROTEIN_TOKENIZER, CorpusSettings
 from maskmill_api.kinds import KINDS, JobKind, KindName
-from maskmill_api.settings import State
+from maskmill_api.settings import Role, State
 
 Figures = dict[str, int | float | None]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _BAD_PART = re.compile(r"\.{0,2}|.*[\x00-\x1f\x7f\\\ud800-\udfff].*", re.DOTALL)
 _DEEPEST = 8
+_BUILT_IN = {"config": list(NAMED_SIZES), "tokenizer": ["dna6", PROTEIN_TOKENIZER]}  # Names that need no files.
 
 
 def is_file_name(name: str) -> bool:
@@ -61,19 +64,21 @@ class Submission(Body):
     """A request for a job. Each kind has a subclass, which fixes `kind` and the type of `spec`."""
 
     name: str | None = Field(None, max_length=200, description="A name to know the job by.")
-    priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first; among equals, the older.")
+    priority: int = Field(0, ge=-1000, le=1000, description="Of one owner's jobs, higher runs first; then the older.")
+    webhook: str | None = Field(None, max_length=2000, description="An allowed address to tell when the job ends.")
     kind: str
     spec: Spec
 
 
 def _submission_of(name: str, kind: JobKind) -> type[Submission]:
     """Return the model of one kind's requests. Its schema has the kind's entry under `x-kind`, for the dashboard."""
-    shown = ("inputs", "delivery", "makes", "model_folder", "main_fields")
+    shown = ("inputs", "delivery", "makes", "model_folder", "dataset_folder", "main_fields", "recipes")
+    entry = {key: getattr(kind, key) for key in shown} | {"built_in": _BUILT_IN}
     fields: dict[str, Any] = {"kind": Literal[name], "spec": kind.spec}
     return create_model(
         f"{name.title()}Job",
         __base__=Submission,
-        __cls_kwargs__={"json_schema_extra": {"x-kind": {key: getattr(kind, key) for key in shown}}},
+        __cls_kwargs__={"json_schema_extra": {"x-kind": entry}},
         **fields,
     )
 
@@ -82,6 +87,16 @@ if TYPE_CHECKING:
     AnySubmission = Submission
 else:
     AnySubmission = Annotated[reduce(or_, map(_submission_of, KINDS, KINDS.values())), Field(discriminator="kind")]
+
+
+class Retry(Body):
+    """A request to queue a job again."""
+
+    spec: dict[str, Any] = Field({}, description="Settings in place of the job's own. A null takes one out.")
+
+
+class PreviewRequest(Body):
+    spec: CorpusSettings
 
 
 class JobProgress(BaseModel):
@@ -120,6 +135,13 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    error_field: str | None = Field(None, description="The first setting that its error names, as spec.NAME.")
+    seconds_worked: float = Field(0, description="The time that workers have spent on it, over all its attempts.")
+    run_progress: JobProgress | None = Field(None, description="The steps of its training, whatever it does now.")
+    saving: bool = Field(False, description="It was cancelled, and its worker is returning a last checkpoint.")
+    checkpoints: list[str] = Field([], description="Once it has ended, how a spec names each of its checkpoints.")
+    bytes: int = Field(0, description="The size of its output.")
+    webhook: str | None = None
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -225,6 +247,7 @@ class Example(BaseModel):
 class Histogram(BaseModel):
     bin_width: int = Field(description="Bin i counts lengths from i * bin_width + 1 to (i + 1) * bin_width.")
     counts: list[int]
+    examples: int = Field(0, description="In the whole split. If the counts add up to less, they are a sample.")
 
 
 class Worker(BaseModel):
@@ -235,7 +258,44 @@ class Worker(BaseModel):
     cores: int
     state: Literal["idle", "busy", "lost"]
     job: str | None = Field(description="The job that it runs, if the caller may see that job.")
-    seen_at: datetime
+    seen_at: datetime = Field(description="When it last reported, or asked for a job.")
+
+
+class Quota(BaseModel):
+    used: int
+    limit: int | None
+
+
+class Account(BaseModel):
+    """Who the caller is, and what the service allows them."""
+
+    name: str
+    role: Role
+    signed_in: bool = Field(description="False while the service has no tokens.")
+    disk: Quota = Field(description="Bytes of uploads and outputs.")
+    running: Quota
+    queued: Quota
+    max_upload: int
+    keep_days: float | None = Field(description="What has been unused for so long is deleted.")
+    hub: list[str] = Field(description="Patterns of the hub names that a job may use.")
+    webhooks: list[str] = Field(description="The addresses under which a job may name a webhook.")
+
+
+class Unused(BaseModel):
+    ref: str
+    name: str | None
+    owner: str
+    bytes: int
+    last_used_at: datetime
+
+
+class Expired(BaseModel):
+    """The jobs and uploads that have been unused for `days`."""
+
+    days: float
+    count: int
+    bytes: int
+    items: list[Unused] = Field(description="The longest unused, up to a page of them.")
 
 
 class Fault(BaseModel):
@@ -243,6 +303,29 @@ class Fault(BaseModel):
 
     field: str
     message: str
+
+
+class Column(BaseModel):
+    name: str
+    values: list[str] = Field(description="Its first few, cut short.")
+
+
+class InputPreview(BaseModel):
+    ref: str
+    files: int | None = Field(None, description="Null if the service cannot look into it.")
+    bytes: int | None = None
+    reading: list[str] = Field([], description="How each kind of file in it is read.")
+    columns: list[Column] = []
+    text_field: str | None = None
+    text: str = Field("", description="The start of its text.")
+
+
+class Preview(BaseModel):
+    """How some inputs will be read. With a `fault` a job would be refused, and only their columns are known."""
+
+    inputs: list[InputPreview]
+    notes: list[str]
+    fault: Fault | None
 
 
 class Problem(BaseModel):

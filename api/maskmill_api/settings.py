@@ -10,12 +10,15 @@ from maskmill.phrases import Phrase, Setting, joined
 from maskmill.specs import AnyCase, Location, Locations, Spec
 from maskmill.specs.runners import GOOGLE_SETTINGS, Runner, RunnerSettings
 from maskmill.system import environment
+from maskmill_api import limits
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Role = Literal["user", "worker", "admin"]
 Ability = Annotated[Literal["prepare", "train"], AnyCase]
-GPU_ABILITY: Ability = "train"  # The one whose jobs run on GPUs.
+# What a job needs of a worker. A trainer also takes `fill`, and `run` if the pipeline is installed.
+Need = Literal["prepare", "train", "run", "fill"]
+GPU_NEEDS: tuple[Need, ...] = ("train", "run")
 
 
 def server_address(given: str | None) -> str:
@@ -65,6 +68,15 @@ class ServeSpec(GpuSetting, RunnerSettings, StoreSettings):
     max_upload: ByteSize = Field(ByteSize(64 << 30), ge=1, description="Most bytes in an upload.")
     lease_seconds: float = Field(60, ge=1, le=86_400, description="A worker that is silent for so long is lost.")
     max_retries: int = Field(3, ge=0, le=1000, description="Times that a job is queued again after losing its worker.")
+    max_disk: ByteSize | None = Field(None, ge=1, description="Most bytes of each owner's uploads and outputs.")
+    max_running: int | None = Field(None, ge=1, description="Most jobs of each owner that run at once.")
+    max_queued: int | None = Field(None, ge=1, description="Most jobs of each owner that wait.")
+    keep_days: float | None = Field(
+        None, gt=0, le=limits.KEEP_DAYS, description="Delete jobs and uploads that have been unused for so long."
+    )
+    allow_webhook: list[Annotated[str, Field(pattern=r"^https?://[^/?#@]+(/[^?#]*)?$")]] = Field(
+        [], description="Addresses under which jobs may name a webhook, such as https://chat.corp/hooks."
+    )
 
     @model_validator(mode="after")
     def _check_offer(self) -> Self:
@@ -81,7 +93,7 @@ class WorkerSpec(GpuSetting, ServerSetting):
 
     name: str | None = Field(None, min_length=1, max_length=200, description="Default: this machine's name.")
     can: list[Ability] = Field(
-        [], description="prepare takes vocab jobs too, and train takes eval. Default: all that is installed."
+        [], description="prepare takes the jobs that make data, and train all others. Default: all that is installed."
     )
     work_dir: Location | None = Field(None, description="Folder for jobs' files and the cache. Default: the cache's.")
     cache_size: ByteSize | None = Field(None, ge=0, description="Most bytes of cached shards. Default: 10GiB.")

@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 from maskmill.phrases import POSITIONAL, flag_of
 from maskmill.specs import Spec
 from maskmill.specs.cleaning import CleanSpec
-from maskmill.specs.data import PrepareSpec
+from maskmill.specs.data import PrepareSpec, ReadingSettings
 from maskmill.specs.training import TrainSpec
 from maskmill.specs.whole_run import RunSpec
 from maskmill_api.settings import ServerSetting, StoreSettings
@@ -43,8 +43,10 @@ def _group(group: str, common: type[Spec]) -> list[str]:
     lines += ["| Command | Does | Settings |", "|---|---|---|"]
     for name, command in COMMANDS.items():
         if name.rpartition(" ")[0] == group:
-            own = [field for field in ordered_fields(command.spec) if field[0] not in common.model_fields]
+            shared = ReadingSettings.model_fields if issubclass(command.spec, ReadingSettings) else {}
+            own = [field for field in ordered_fields(command.spec) if field[0] not in {*common.model_fields, *shared}]
             settings = " ".join(f"`{_usage(*field)}`: {describe(field[1])}" for field in own)
+            settings += " It also takes `prepare`'s settings for reading files." if shared else ""
             lines.append(f"| `{name}` | {command.summary} | {settings} |")
     return [*lines, ""]
 

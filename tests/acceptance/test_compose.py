@@ -87,10 +87,10 @@ def test_the_compose_files_commands_make_a_model(compose, cluster, corpus, vocab
         text = text.replace("//service:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
         return re.sub(r"(?<![\w/])/(data|work)\b", lambda folder: f"{tmp_path}/{name}{folder[0]}", text)
 
-    processes, heavy = {}, {"service": "fastapi", "pipeline": "apache_beam", "trainer": "torch"}
+    processes, heavy = {}, {"service": {"fastapi"}, "pipeline": {"apache_beam"}, "trainer": {"apache_beam", "torch"}}
     for name, service in services.items():
         stage, venv = service["build"]["target"], tmp_path / name / "venv"
-        assert install(stage, venv) & set(heavy.values()) == {heavy[stage]}
+        assert install(stage, venv) & set().union(*heavy.values()) == heavy[stage]
         variables = dict(re.findall(r"(\w+)=(\S+)", STAGES["base"].splitlines()[0])) | service["environment"]
         environment = {key: here(value, name) for key, value in variables.items()} | {
             "PATH": f"{venv}/bin:/usr/bin:/bin"

@@ -74,6 +74,9 @@ def test_only_the_owner_or_an_admin_reads_or_changes_anything(service):
         assert counts == [1, 0, 1]
     for kind, stolen in (("prepare", spec), ("train", {"dataset": f"job:{job}"})):
         assert "of yours" in bob.post("v1/jobs", json={"kind": kind, "spec": stolen}).json()["detail"]
+    assert "of yours" in bob.post("v1/previews", json={"spec": {"inputs": [upload["ref"]]}}).json()["detail"]
+    for path in (f"v1/jobs?reads={upload['ref']}", "v1/expired?days=0"):
+        assert [bool(http.get(path).json()["items"]) for http in (alice, bob, admin)] == [True, False, True]
     assert admin.delete(f"v1/jobs/{job}").status_code == 204
 
 

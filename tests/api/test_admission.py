@@ -11,6 +11,7 @@ from maskmill_api.errors import in_keys, without_paths
 from maskmill_api.kinds import KINDS
 from tests.runs import edit_json, trained
 from tests.services import Claimer
+from tests.tasks import write_task
 
 PREPARE = {"inputs": ["corpus.txt"], "tokenizer": "vocab.txt"}
 
@@ -32,7 +33,7 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
     vocab = stocked.queue()
     no_eval = stocked.client.submit("prepare", {**PREPARE, "eval_fraction": 0, "max_seq_length": 64}).id
     cases = [
-        ("prepare", {**PREPARE, "max_seq_length": 2}, "max_seq_length", "greater than or equal to 5"),
+        ("prepare", {**PREPARE, "max_seq_length": 2}, "max_seq_length", "It must be at least 5."),
         ("prepare", {**PREPARE, "max_predictions": 200}, "max_predictions", "than max_seq_length: 128. Lower it"),
         ("prepare", {**PREPARE, "max_seq_len": 64}, "max_seq_len", "Did you mean max_seq_length?"),
         ("prepare", {**PREPARE, "out": "here"}, "out", "The service picks"),
@@ -43,7 +44,7 @@ def test_what_a_spec_or_its_files_show_to_be_wrong_is_refused_with_the_field_and
         ("prepare", {**PREPARE, "inputs": ["*.md"]}, "inputs", "Give it a plain one"),
         ("prepare", {**PREPARE, "inputs": ["upload:0123"]}, "inputs", "no upload 0123"),
         ("vocab", {"inputs": ["corpus.txt"], "algorithm": "bpe", "size": 100}, "size", "at least 261"),
-        ("train", {"dataset": f"job:{vocab}"}, "dataset", "Name a prepare job"),
+        ("train", {"dataset": f"job:{vocab}"}, "dataset", "Name a run or prepare job"),
         ("train", {"dataset": "cut"}, "dataset", "missing or has the wrong size"),
         ("train", {"dataset": "dataset", "model": "short.json"}, "model", "16 positions and the data has length 48"),
         ("train", {"dataset": f"job:{no_eval}", "model": "short.json"}, "model", "the data has length 64"),
@@ -167,6 +168,7 @@ def test_every_field_that_takes_free_text_is_a_checked_path_or_known_to_be_harml
 
     harmless = {"text_field", "separator", "split_by", "encoding", "eval_records", "runner_options"}
     harmless |= {"license", "language", "base_model", "probe_options", "exclude", "rules", "keep_fields"}
+    harmless |= {"label_field", "sentence"}
     for kind in KINDS.values():
         fields = kind.spec.model_json_schema()["properties"]
         assert {name for name, schema in fields.items() if is_free_text(schema)} - harmless == set(kind.inputs)
@@ -184,7 +186,7 @@ def test_a_request_is_read_as_people_save_it(service, encoding):
 def test_a_malformed_request_gets_a_sentence(service):
     cases = [
         ('{"kind": "vocab"', "not JSON"),
-        ('{"kind": "bake", "spec": {}}', "kind: Give one of clean, vocab"),
+        ('{"kind": "bake", "spec": {}}', "kind: Give one of run, clean, vocab"),
         ('{"kind": "vocab", "spec": {"inputs": ["\\u0000"]}}', "NUL"),
         ('{"kind": "vocab", "name": "\\ud800", "spec": {"inputs": ["corpus.txt"]}}', "surrogate"),
         ('{"kind": "vocab", "spec": {"inputs": ["corpus.txt"], "size": NaN}}', "not finite"),
@@ -209,7 +211,7 @@ def test_a_body_that_is_deep_or_long_gets_a_short_refusal(service):
 
 def test_a_probe_reads_no_file_outside_the_roots(stocked, tmp_path):
     (outside := tmp_path / "secret.csv").write_text("text,label")
-    spec = {"dataset": "dataset", "probe": "corpus.txt"}
+    spec = {"dataset": "dataset", "probe": write_task(stocked.data, "classification")[0].name}
     assert stocked.client.submit("train", spec)
     assert "outside the folders" in str(refusal(stocked, "train", {**spec, "probe": str(outside)}))
     assert "test is not a setting" in str(refusal(stocked, "train", {**spec, "probe_options": ["test=secret.csv"]}))

@@ -50,7 +50,7 @@ def test_a_corpus_and_a_name_with_html_go_from_the_form_to_curves_and_a_model(cl
     page.fill("[name=name]", HTML)
     page.fill("[name=max_seq_length]", "2")
     page.get_by_role("button", name="Submit").click()
-    expect(page.locator("[name=max_seq_length] + .fault")).to_contain_text("greater than or equal to 5")
+    expect(page.locator("[name=max_seq_length] + .fault")).to_contain_text("It must be at least 5.")
     expect(page.locator("[name=max_seq_length]")).to_have_attribute("aria-invalid", "true")
     page.fill("[name=max_seq_length]", "48")
     page.locator("[name=max_predictions]").evaluate("input => input.value = 99")  # It is folded away.

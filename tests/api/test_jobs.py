@@ -1,13 +1,19 @@
 import concurrent.futures
+import contextlib
 import shutil
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from alembic.autogenerate import compare_metadata
+from alembic.command import upgrade
 from alembic.runtime.migration import MigrationContext
+from sqlalchemy import MetaData, Table
 
 from maskmill_api import ApiError, limits
+from maskmill_api.settings import StoreSettings
+from maskmill_api.store.database import Database
 from maskmill_api.store.tables import metadata, workers
 from tests.refusals import refused
 from tests.services import VOCAB_JOB, Claimer, until
@@ -223,15 +229,45 @@ def test_the_migrations_make_the_tables(store):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+def test_a_database_of_the_last_release_is_brought_up_to_date_with_its_queue(start, database_url, tmp_path):
+    with mock.patch("alembic.command.upgrade", lambda config, _: upgrade(config, "2")):
+        database = Database(StoreSettings(data_dir=tmp_path / "data", database_url=database_url))
+    with contextlib.closing(database), database.write() as connection:
+        old = Table("jobs", MetaData(), autoload_with=connection)
+        common = dict.fromkeys(("priority", "attempt", "losses", "last_report", "log_lines", "metric_lines"), 0)
+        common |= {**VOCAB_JOB, "needs": "prepare", "processes": 1, "waiting_for": [], "created_at": 1}
+        for own in (
+            {"id": "a" * 12, "owner": "ann", "state": "failed", "started_at": 2, "finished_at": 9},
+            {"id": "b" * 12, "owner": "ann", "state": "queued", "queue": "prepare"},
+            {
+                "id": "c" * 12,
+                "owner": "bob",
+                "state": "running",
+                "started_at": 2,
+                "worker_id": "d" * 12,
+                "lease_ends": 3,
+            },
+        ):
+            connection.execute(old.insert().values(**common, **own))
+    service = start(database_url=database_url, lease_seconds=1)
+    until(lambda: service.client.job("c" * 12).state == "queued")
+    assert list(iter(Claimer(service.http).run, None)) == ["b" * 12, "c" * 12]
+    assert service.client.job("a" * 12).seconds_worked == 7
+
+
 def test_a_stored_database_opens_whole_and_a_newer_one_is_refused(start, tmp_path):
     with sqlite3.connect(path := tmp_path / "jobs.db") as connection:
         connection.executescript((Path(__file__).parents[1] / "stored/1/jobs.sql").read_text())
+    (oldest,) = connection.execute("SELECT id FROM jobs ORDER BY number").fetchone()
+    (output := tmp_path / "data/.maskmill/jobs" / oldest).mkdir(parents=True)
+    (output / "vocab.txt").write_text("[PAD]")
     service = start(database_url=f"sqlite:///{path}")
     admin = service.http_as("mm_a-token-for-the-stored-database")
     train, prepare, vocab = admin.get("v1/jobs").json()["items"]
     assert (vocab["state"], vocab["result"], train["waiting_for"]) == ("succeeded", {"vocab_size": 7}, [prepare["id"]])
     assert len(admin.get(f"v1/jobs/{vocab['id']}/logs").json()["items"]) == 2
     assert admin.get(f"v1/jobs/{vocab['id']}/metrics").json()["items"][0]["figures"] == {"masked_lm_loss": 2.5}
+    assert (vocab["bytes"], vocab["seconds_worked"] > 0) == (5, True)
     assert list(iter(Claimer(admin).run, None)) == [prepare["id"], train["id"]]
     with connection:
         connection.execute("UPDATE alembic_version SET version_num = '999'")

@@ -1,4 +1,5 @@
 import io
+import socket
 import tarfile
 
 import pytest
@@ -9,7 +10,7 @@ from maskmill.errors import UnreachableError
 from maskmill_api import ApiError
 from tests.refusals import refused
 from tests.samples import files_of, plain, whole_split
-from tests.services import Claimer
+from tests.services import Claimer, until
 
 
 def published(service, dataset):
@@ -18,7 +19,12 @@ def published(service, dataset):
 
 
 def test_a_folder_is_uploaded_whole_whatever_its_names_and_bytes(service, tmp_path):
-    content = {'a "b"; <i>.txt': b"\r\n--\r\n", "sub/данные.txt": bytes(range(256)) * 9000, "empty": b""}
+    content = {
+        'a "b"; <i>.txt': b"\r\n--\r\n",
+        "sub/данные.txt": b"x" * 2_300_000,
+        "all.bin": bytes(range(256)) * 9,
+        "empty": b"",
+    }
     for name, data in {**content, ".hidden": b"x"}.items():
         (tmp_path / "up" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "up" / name).write_bytes(data)
@@ -59,7 +65,7 @@ def test_a_dataset_gives_its_manifest_shards_examples_and_lengths(service, datas
     examples = whole_split(dataset)
     assert [len(example.tokens) for example in service.client.examples(job, count=3)] == examples.lengths[:3].tolist()
     histogram = service.client.lengths(job)
-    assert (histogram.bin_width, sum(histogram.counts)) == (2, train.rows)
+    assert (histogram.bin_width, sum(histogram.counts), histogram.examples) == (2, train.rows, train.rows)
     assert histogram.counts[-1] == (examples.lengths >= 47).sum()
     assert files_of(service.client.download(job, tmp_path / "copy")) == files_of(dataset.folder.path)
 
@@ -104,8 +110,6 @@ def test_a_fetched_shard_is_checked_and_the_token_goes_only_to_its_server(servic
 
 
 def test_a_server_that_is_not_there_is_named(cli, monkeypatch):
-    import socket
-
     monkeypatch.setenv("MASKMILL_RETRY_SECONDS", "0.1")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
@@ -114,3 +118,27 @@ def test_a_server_that_is_not_there_is_named(cli, monkeypatch):
             Dataset(url)
         outcome = cli("jobs", "list", "--server", url)
     assert (outcome.status, outcome.err.startswith(f"Error: {url} does not answer")) == (1, True)
+
+
+def test_lengths_that_are_a_sample_say_of_how_many(service, dataset, monkeypatch):
+    monkeypatch.setattr("maskmill_api.service.routes.datasets._HISTOGRAM_ROWS", 50)
+    histogram = service.client.lengths(published(service, dataset))
+    assert (sum(histogram.counts), histogram.examples) == (50, dataset.split("train").rows)
+
+
+def test_what_a_killed_service_was_receiving_goes_at_start_up_and_a_live_replicas_stays(cluster, start):
+    def half_sent(port, name):
+        sender = cluster.enter_context(socket.create_connection(("127.0.0.1", port)))
+        sender.sendall(f"POST /v1/uploads?name={name} HTTP/1.1\r\nHost: localhost\r\n".encode())
+        sender.sendall(b"Content-Length: 8\r\n\r\nhalf")
+        until(lambda: list(cluster.data.rglob(name)))
+        return sender
+
+    killed, replica = cluster.serve("--no-worker"), start(data_dir=cluster.data)
+    half_sent(cluster.port, "lost.txt")
+    sender = half_sent(int(replica.url.rpartition(":")[2]), "kept.txt")
+    killed.kill(), killed.wait()
+    start(data_dir=cluster.data)
+    assert not list(cluster.data.rglob("lost.txt"))
+    sender.sendall(b"more")
+    assert sender.recv(12) == b"HTTP/1.1 201"

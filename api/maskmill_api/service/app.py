@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 
 from maskmill import __version__
 from maskmill_api.service.context import Context
-from maskmill_api.service.routes import attempts, datasets, jobs, operations, uploads
+from maskmill_api.service.routes import accounts, attempts, datasets, jobs, operations, previews, uploads
 from maskmill_api.service.web import problems
 from maskmill_api.service.web.guard import Guard
 
@@ -31,7 +31,7 @@ def create_app(service: Context) -> FastAPI:
     app.state.registry.register(operations.StoreCollector(service))
     app.add_middleware(Guard, max_upload=service.spec.max_upload, registry=app.state.registry)
     problems.install(app)
-    for routes in (jobs, uploads, datasets, operations, attempts):
+    for routes in (jobs, uploads, previews, datasets, accounts, operations, attempts):
         app.include_router(routes.router)
     app.mount("/dashboard", StaticFiles(directory=_DASHBOARD))
 

@@ -5,7 +5,7 @@ import fnmatch
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from maskmill.data.manifest import MANIFEST
 from maskmill.errors import InputError, MaskmillError
 from maskmill.model_files.architecture import is_named_size
 from maskmill.model_files.checkpoint import FINDERS
+from maskmill.phrases import Phrase
+from maskmill.runs.checkpoint_store import CHECKPOINTS, STATE
 from maskmill.specs.data import is_built_in
 from maskmill.storage.locations import is_hub_name
 from maskmill.storage.object_store import plain_url
@@ -30,6 +32,7 @@ from maskmill_api.store.pages import AnyRow, find
 from maskmill_api.store.tables import jobs, uploads
 from maskmill_api.store.tokens import Caller
 
+_CHECKPOINT = re.compile(rf"{CHECKPOINTS}/step-\d+")
 _STORED = re.compile(r"(upload|job):([^/]*)(?:/(.*))?", re.DOTALL)
 # Stands for the owner of a job whose inputs were checked at submission.
 ADMITTED = Caller("", "admin")
@@ -46,11 +49,17 @@ class Reference:
     maker: AnyRow | None = None  # The job whose output it is.
     is_hub: bool = False
     url: str | None = None  # Set instead of `place` for what lies in a bucket.
+    is_saved: bool = False  # It lies in a whole checkpoint, which may be read whatever the state of its maker.
 
     @property
     def is_pending(self) -> bool:
         """Whether it is the output of a job that has not succeeded yet."""
-        return self.maker is not None and self.maker.state != "succeeded"
+        return self.maker is not None and self.maker.state != "succeeded" and not self.is_saved
+
+    @property
+    def is_here(self) -> bool:
+        """Whether the service can open it now, without the network."""
+        return not (self.is_pending or self.is_hub or self.url)
 
     @property
     def location(self) -> str:
@@ -96,9 +105,9 @@ class References:
 
     @property
     def stored(self) -> set[str]:
-        """The uploads and the jobs that the spec refers to, as `upload:ID` and `job:ID`."""
-        makers = {f"job:{reference.maker.id}" for reference in self.all if reference.maker}
-        return makers | (self.mounts.keys() - self._service.roots.mounts.keys())
+        """The uploads and the jobs that the spec refers to, as the table of jobs' inputs names them."""
+        made = {f"{lifecycle.SAVED if each.is_saved else 'job'}:{each.maker.id}" for each in self.all if each.maker}
+        return made | {mount for mount in self.mounts if mount.startswith("upload:")}
 
     def staged_spec(self) -> dict[str, Any]:
         """Return the spec with each input under the name that it has in the job's folder."""
@@ -108,17 +117,21 @@ class References:
             spec[field] = shaped_like(spec[field], names)
         return spec
 
+    def for_users(self, message: str) -> Phrase:
+        """Return a message that names each input as the spec does, and no path of the service's."""
+        return without_paths(message, {str(folder): mount for mount, folder in self.mounts.items()})
+
     @contextlib.contextmanager
-    def blaming(self, field: str) -> Iterator[None]:
-        """Turn an error in the block into a 422 that names this field, and no path of the service's."""
+    def blaming(self, field: str, or_any_of: Container[str] = ()) -> Iterator[None]:
+        """Turn an error in the block into a 422 that names this field, unless the error names one of those others."""
         try:
             yield
         except OSError as error:
             raise RefusalError(422, f"It cannot be read: {error.strerror}.", field=f"spec.{field}") from None
         except MaskmillError as error:
-            names = {str(folder): mount for mount, folder in self.mounts.items()}
-            cause, fix = without_paths(error.cause, names), without_paths(error.fix, names)
-            raise RefusalError(422, cause, fix, field=f"spec.{field}") from None
+            at_fault = error.field if error.field and error.field in or_any_of else field
+            cause, fix = self.for_users(error.cause), self.for_users(error.fix)
+            raise RefusalError(422, cause, fix, field=f"spec.{at_fault}") from None
 
     def _resolve(self, given: Reference) -> Reference:
         """Return a reference with what its text turns out to name filled in."""
@@ -163,11 +176,18 @@ class References:
             makers = kinds_that_make(given.role)
             fix = f"Name a {' or '.join(makers)} job." if makers else "Name an upload or a path."
             raise InputError(f"job:{row_id} is a {row.kind} job, which makes no {given.role}.", fix)
+        folder, checkpoint = data.of_job(row_id), _CHECKPOINT.match(inside)
+        if checkpoint and (folder / checkpoint[0] / STATE).exists():
+            return replace(given.at(Place(f"job:{row_id}", folder, Path(inside))), maker=row, is_saved=True)
         if row.state in ("failed", "cancelled") and self._caller is not ADMITTED:
-            raise InputError(lifecycle.describe_loss_of(row), "Retry that job first.")
+            saved = data.checkpoints_of(row_id) if given.role != "dataset" else []
+            other = f", or name one of its checkpoints, such as {saved[-1]}" if saved else ""
+            raise InputError(lifecycle.describe_loss_of(row), f"Retry that job first{other}.")
+        if given.role == "dataset" and not inside and not row.location:
+            inside = KINDS[row.kind].dataset_folder or ""
         if row.location:
             return replace(given, maker=row, url=f"{row.location}/{inside}".rstrip("/"))
-        return replace(given.at(Place(f"job:{row_id}", data.of_job(row_id), Path(inside))), maker=row)
+        return replace(given.at(Place(f"job:{row_id}", folder, Path(inside))), maker=row)
 
     def files(self) -> dict[str, dict[str, Path]]:
         """Return, for each role, the job's files by their names in its folder. All lie inside the roots."""
@@ -175,8 +195,7 @@ class References:
         for reference in self.all:
             if reference.place and not reference.is_pending:
                 with self.blaming(reference.field):
-                    places = self._files_of(reference.role, reference.place)
-                    own = {place.name: place.path for place in itertools.islice(places, limits.FILES_IN_A_JOB + 1)}
+                    own = self.files_of(reference)
                     if not own:
                         raise InputError(f"{reference.text} holds no {reference.role}, or is not there.", "Check it.")
                     if odd := next((name for name in own if not is_file_name(name.partition("/")[2])), None):
@@ -185,6 +204,11 @@ class References:
                     if sum(map(len, found.values())) > limits.FILES_IN_A_JOB:
                         raise InputError(f"A job reads at most {limits.FILES_IN_A_JOB:,} files.", "Join some.")
         return found
+
+    def files_of(self, reference: Reference) -> dict[str, Path]:
+        """Return one input's files by their names in the job's folder, or one more than a job may have."""
+        places = self._files_of(reference.role, reference.place) if reference.place else iter(())
+        return {place.name: place.path for place in itertools.islice(places, limits.FILES_IN_A_JOB + 1)}
 
     def _files_of(self, role: str, place: Place) -> Iterator[Place]:
         roots = self._service.roots

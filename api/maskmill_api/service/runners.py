@@ -84,8 +84,8 @@ def settle(service: Context) -> None:
                 (_settle_dataflow if job.dataflow else _settle_elsewhere)(service, job)
 
 
-def settle_deleted(service: Context, job: AnyRow) -> None:
-    """Try once more to end the part on a runner, as `settle` no longer finds the job."""
+def settle_at_once(service: Context, job: AnyRow) -> None:
+    """Try once more to end the part on a runner, for a job that was deleted or moved, which `settle` cannot find."""
     if job.needs_settling:
         with contextlib.suppress(MaskmillError):
             _stop_workers(service, job)

@@ -5,18 +5,21 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import uvicorn
 
 from maskmill.errors import InputError, MaskmillError
-from maskmill.events import Listener, Notice
+from maskmill.events import Listener, Notice, ignore
 from maskmill.phrases import Phrase
 from maskmill.storage.http import is_loopback
 from maskmill.system import environment
 from maskmill_api.service import runners
 from maskmill_api.service.app import create_app
 from maskmill_api.service.context import Context
+from maskmill_api.service.examiner import CorpusFunctions
+from maskmill_api.service.upkeep import disk, webhooks
 from maskmill_api.settings import Role, ServeSpec, WorkerSpec
 from maskmill_api.store import leases, tokens
 from maskmill_api.store.database import UNAVAILABLE
@@ -26,10 +29,12 @@ from maskmill_api.worker.loop import ChildFunctions, work
 _GIVEN_TOKENS: dict[Role, str] = {"admin": environment.ADMIN_TOKEN, "worker": environment.WORKER_TOKEN}
 
 
-def serve(spec: ServeSpec, functions: ChildFunctions, stop: threading.Event, listener: Listener) -> None:
+def serve(
+    spec: ServeSpec, functions: ChildFunctions, looks: CorpusFunctions, stop: threading.Event, listener: Listener
+) -> None:
     """Run the service, and its built-in worker if it is to have one, until `stop` is set."""
-    service = Context(spec)
-    with listening(service) as url:
+    service = Context(spec, looks)
+    with listening(service, listener) as url:
         listener(Notice(f"Serving on {url}, with data in {service.data.path}."))
         if spec.worker and installed_abilities():
             # The worker ends first, so that it can hand its job back.
@@ -42,10 +47,12 @@ def serve(spec: ServeSpec, functions: ChildFunctions, stop: threading.Event, lis
 
 
 @contextlib.contextmanager
-def listening(service: Context) -> Iterator[str]:
+def listening(service: Context, listener: Listener = ignore) -> Iterator[str]:
     """Run the service in threads, and yield the address at which this machine reaches it."""
-    with contextlib.closing(service.database):
+    with contextlib.closing(service.database), contextlib.closing(service.examiner), service.data.receiving():
         _set_up_tokens(service)
+        service.data.sweep()
+        disk.measure_older_jobs(service)
         bound = _bind(service.spec.host, service.spec.port)
         config = uvicorn.Config(
             create_app(service), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
@@ -55,6 +62,8 @@ def listening(service: Context) -> Iterator[str]:
             threading.Thread(target=server.run, args=[[bound]]),
             threading.Thread(target=_keep_house, args=[service, done]),
             threading.Thread(target=_settle_runners, args=[service, done]),
+            threading.Thread(target=_repeat, args=[partial(webhooks.announce, service), 1, done]),
+            threading.Thread(target=_repeat, args=[partial(disk.delete_expired, service, listener), 600, done]),
         ]
         host, port = bound.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -116,6 +125,14 @@ def _keep_house(service: Context, done: threading.Event) -> None:
             present_since = time.monotonic()
         with contextlib.suppress(OSError):
             service.data.sweep()
+
+
+def _repeat(chore: Callable[[], None], seconds: float, done: threading.Event) -> None:
+    """Do a chore now and after each pause, until `done` is set. One that fails is left for the next time."""
+    while not done.is_set():
+        with contextlib.suppress(*UNAVAILABLE, OSError):
+            chore()
+        done.wait(seconds)
 
 
 def _settle_runners(service: Context, done: threading.Event) -> None:

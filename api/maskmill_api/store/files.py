@@ -1,14 +1,18 @@
 """The data folder. What the service keeps is in a hidden folder of it, which no path in a spec may reach."""
 
 import contextlib
+import fcntl
 import shutil
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from maskmill.runs.checkpoint_store import CheckpointStore
 from maskmill.storage.folder import local_path
-from maskmill.storage.local_folder import sync_folder
+from maskmill.storage.listing import files_under
+from maskmill.storage.local_folder import LocalFolder, sync_folder
+from maskmill.system.locks import Lock, locking
 from maskmill_api.errors import RefusalError
 from maskmill_api.schemas import is_file_name
 
@@ -30,6 +34,11 @@ def remove(path: Path) -> None:
             path.unlink()
 
 
+def size_of(path: Path) -> int:
+    """Return the bytes of a file or of a folder's files, or 0 if there is neither."""
+    return path.stat().st_size if path.is_file() else sum((path / name).stat().st_size for name in files_under(path))
+
+
 class DataFolder:
     """The service's files. `path` is the folder that jobs may read from, and `own` the hidden one inside it."""
 
@@ -38,8 +47,9 @@ class DataFolder:
         self.own = self.path / ".maskmill"
         self.path.mkdir(parents=True, exist_ok=True)
         self.own.mkdir(mode=0o700, exist_ok=True)
-        for name in ("uploads", "jobs", "incoming"):
+        for name in ("uploads", "jobs", "incoming", "receivers"):
             (self.own / name).mkdir(exist_ok=True)
+        self._receiver = uuid.uuid4().hex  # It starts the names of what this process receives.
 
     def of_job(self, job_id: str) -> Path:
         return self.own / "jobs" / job_id
@@ -47,10 +57,25 @@ class DataFolder:
     def of_upload(self, upload_id: str) -> Path:
         return self.own / "uploads" / upload_id
 
+    def checkpoints_of(self, job_id: str) -> list[str]:
+        """Return how a spec names each of a job's whole checkpoints, oldest first."""
+        store = CheckpointStore(LocalFolder(folder := self.of_job(job_id)))
+        return [f"job:{job_id}/{Path(str(store.at(step))).relative_to(folder)}" for step in store.steps()]
+
+    @contextlib.contextmanager
+    def receiving(self) -> Iterator[None]:
+        """Hold a lock for as long as this process may receive files, by which other replicas know that it lives."""
+        path = self.own / "receivers" / self._receiver
+        with locking(path, fcntl.LOCK_EX, create=True):
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+
     @contextlib.contextmanager
     def incoming(self) -> Iterator[Path]:
         """Yield a new path for bytes that do not count until `place` moves them. What is left there is removed."""
-        path = self.own / "incoming" / uuid.uuid4().hex
+        path = self.own / "incoming" / f"{self._receiver}-{uuid.uuid4().hex}"
         try:
             yield path
         finally:
@@ -64,9 +89,20 @@ class DataFolder:
             sync_folder(self.own / parent)
 
     def sweep(self) -> None:
-        """Remove what a killed service was receiving."""
+        """Remove what a killed service was receiving: at once, or after a day on a file system without locks."""
         for path in (self.own / "incoming").iterdir():
             with contextlib.suppress(FileNotFoundError):
-                touched = max(entry.stat().st_mtime for entry in (path, *path.rglob("*")))
-                if time.time() - touched > _ABANDONED_SECONDS:
+                if self._is_abandoned(path):
                     remove(path)
+
+    def _is_abandoned(self, path: Path) -> bool:
+        if path.name.startswith(self._receiver):
+            return False
+        if not (receiver := self.own / "receivers" / path.name.partition("-")[0]).exists():
+            return True
+        with locking(receiver, create=True) as lock:
+            if lock is Lock.HELD:
+                receiver.unlink()
+            if lock is not Lock.UNSUPPORTED:
+                return lock is Lock.HELD
+        return time.time() - max(entry.stat().st_mtime for entry in (path, *path.rglob("*"))) > _ABANDONED_SECONDS

@@ -7,19 +7,21 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from maskmill_api.errors import RefusalError
 from maskmill_api.kinds import KINDS
 from maskmill_api.protocol import new_id
 from maskmill_api.schemas import UNFINISHED, Submission
 from maskmill_api.settings import State
-from maskmill_api.store import records
+from maskmill_api.store import records, turns
 from maskmill_api.store.database import now
 from maskmill_api.store.pages import AnyRow
 from maskmill_api.store.tables import job_inputs, jobs, uploads
 
-_NOT_RUNNING = {"queue": None, "worker_id": None, "lease_ends": None, "has_shards": None}
+SAVED = "checkpoints"  # A job whose input is `checkpoints:ID` reads some that are whole, and so waits for nothing.
+_NOT_RUNNING = {"queue": None, "has_shards": None}
+_NO_LEASE = {"worker_id": None, "lease_ends": None}
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> AnyRow:
@@ -43,7 +45,7 @@ def submit(
 ) -> AnyRow:
     """Queue a new job. `refs` name the uploads and the jobs that it reads."""
     spec = request.spec.model_dump(mode="json", exclude_unset=True)
-    needs = spec["device"] if spec.get("device") in ("cpu", "cuda") else KINDS[request.kind].needs
+    placing = turns.placing_of(KINDS[request.kind], spec)
     waiting_for = _unfinished_among(connection, refs)
     values = {
         **request.model_dump(exclude={"spec"}),
@@ -53,16 +55,35 @@ def submit(
         "spec": spec,
         "idempotency_key": key,
         "request_digest": digest if key else None,
-        "needs": needs,
-        "processes": spec.get("processes") or 1,
+        **placing,
         "waiting_for": waiting_for,
-        "queue": needs if _can_start(connection, request.kind, spec, waiting_for) else None,
+        "queue": placing["needs"] if _can_start(connection, request.kind, spec, waiting_for) else None,
         "created_at": now(connection),
     }
     job = connection.execute(insert(jobs).returning(jobs), values).one()
-    if refs:
-        connection.execute(insert(job_inputs), [{"job_id": job.id, "ref": ref} for ref in refs])
+    _add_inputs(connection, job.id, refs)
+    turns.enter(connection, owner)
     return job
+
+
+def _add_inputs(connection: Connection, job_id: str, refs: Collection[str]) -> None:
+    if refs:
+        connection.execute(insert(job_inputs), [{"job_id": job_id, "ref": ref} for ref in refs])
+
+
+def respecify(
+    connection: Connection, job: AnyRow, spec: dict[str, Any], refs: Collection[str], **values: Any
+) -> AnyRow:
+    """Give a job that has stopped another spec, which reads `refs`."""
+    require_settled(job)
+    connection.execute(delete(job_inputs).where(job_inputs.c.job_id == job.id))
+    _add_inputs(connection, job.id, refs)
+    return change(connection, job.id, spec=spec, **turns.placing_of(KINDS[job.kind], spec), **values)
+
+
+def is_saving(job: AnyRow) -> bool:
+    """Return whether a job was cancelled, and its worker still holds it in order to return a last checkpoint."""
+    return bool(job.worker_id) and job.state != "running"
 
 
 def _can_start(connection: Connection, kind: str, spec: Mapping[str, Any], waiting_for: Sequence[str]) -> bool:
@@ -80,7 +101,7 @@ def _update_readers(connection: Connection, maker: str, has_succeeded: bool = Fa
     """Decide again which of the jobs that read the output of the job `maker` can be claimed."""
     for reader in unfinished_readers(connection, f"job:{maker}"):
         waiting_for = [other for other in reader.waiting_for if other != maker or not has_succeeded]
-        is_ready = reader.state == "queued" and _can_start(connection, reader.kind, reader.spec, waiting_for)
+        is_ready = not reader.worker_id and _can_start(connection, reader.kind, reader.spec, waiting_for)
         change(connection, reader.id, waiting_for=waiting_for, queue=reader.needs if is_ready else None)
 
 
@@ -95,10 +116,13 @@ def _unfinished_among(connection: Connection, refs: Collection[str]) -> list[str
     waiting_for = []
     for ref in sorted(refs):
         source, _, row_id = ref.partition(":")
-        table = jobs if source == "job" else uploads
+        table = uploads if source == "upload" else jobs
         row = connection.execute(select(table).where(table.c.id == row_id)).first()
         if row is None:
-            raise RefusalError(409, f"Its input {ref} has been deleted.", "Submit a new job.")
+            name = ref if source == "upload" else f"job:{row_id}"
+            raise RefusalError(
+                409, f"Its input {name} has been deleted.", "Retry it with another, or submit a new job."
+            )
         if source == "job" and row.state in ("failed", "cancelled"):
             raise RefusalError(409, describe_loss_of(row), "Retry that job first.")
         if source == "job" and row.state != "succeeded":
@@ -113,13 +137,24 @@ def describe_loss_of(needed: AnyRow) -> str:
 
 
 def end(
-    connection: Connection, job: AnyRow, state: State, result: dict[str, Any] | None = None, error: str | None = None
+    connection: Connection,
+    job: AnyRow,
+    state: State,
+    result: dict[str, Any] | None = None,
+    error: str | None = None,
+    error_field: str | None = None,
+    saves: bool = False,
 ) -> AnyRow:
-    """Put a job in a final state. The queued jobs that read its output may then start, or else they fail too."""
-    outcome = {"state": state, "result": result, "error": error, "finished_at": now(connection)}
+    """Put a job in a final state. The queued jobs that read its output may then start, or else they fail too.
+
+    If it `saves`, its worker keeps the lease until `release`.
+    """
+    time = now(connection)
+    outcome = {"state": state, "result": result, "error": error, "error_field": error_field, "finished_at": time}
     is_settled = state == "succeeded" and (not job.dataflow or (job.runner_job or {}).get("state") == "succeeded")
-    needs_settling = bool(job.location and job.attempt and not is_settled) or None
-    ended = change(connection, job.id, **outcome, **_NOT_RUNNING, needs_settling=needs_settling)
+    outcome |= {"needs_settling": bool(job.location and job.attempt and not is_settled) or None}
+    outcome |= {"webhook_due": time if job.webhook else None, "webhook_tries": 0}
+    ended = change(connection, job.id, **outcome, **_NOT_RUNNING, **({} if saves or is_saving(job) else _NO_LEASE))
     records.note(connection, job.id, error or f"{state.capitalize()}.", "error" if error else "info")
     if state == "succeeded":
         _update_readers(connection, job.id, has_succeeded=True)
@@ -135,47 +170,90 @@ def queue_again(connection: Connection, job: AnyRow, reason: str, **values: Any)
     refs = connection.scalars(select(job_inputs.c.ref).where(job_inputs.c.job_id == job.id)).all()
     waiting_for = _unfinished_among(connection, refs)
     records.note(connection, job.id, reason, "warning")
-    queue = job.needs if _can_start(connection, job.kind, job.spec, waiting_for) else None
-    queued = {**_NOT_RUNNING, "state": "queued", "queue": queue, "progress": None, "needs_settling": None}
+    queued: dict[str, Any] = {**_NOT_RUNNING, "state": "queued", "needs_settling": None, "webhook_due": None}
+    queued |= {"progress": None, "run_progress": job.run_progress and {**job.run_progress, "seconds_left": None}}
+    if not is_saving(job):  # Else it waits for its own last checkpoint.
+        queued |= _NO_LEASE
+        queued["queue"] = job.needs if _can_start(connection, job.kind, job.spec, waiting_for) else None
     changed = change(connection, job.id, waiting_for=waiting_for, **queued, **values)
     _update_readers(connection, job.id)
     return changed
 
 
 def cancel(connection: Connection, job: AnyRow) -> AnyRow:
-    """Cancel a job. That ends its lease, which its worker learns at its next report."""
+    """Cancel a job, which its worker learns at its next report. A run that has begun to train is then saved."""
     if job.state in ("succeeded", "failed"):
         raise RefusalError(409, f"Job {job.id} has {job.state} already, so there is nothing to cancel.")
-    return job if job.state == "cancelled" else end(connection, job, "cancelled")
+    saves = job.state == "running" and bool(job.run_progress and job.last_report)
+    return job if job.state == "cancelled" else end(connection, job, "cancelled", saves=saves)
 
 
-def retry(connection: Connection, job: AnyRow) -> AnyRow:
+def release(connection: Connection, job: AnyRow, note: str) -> None:
+    """End the lease of a job that was being saved. If it has been retried meanwhile, it may now start."""
+    is_ready = job.state == "queued" and _can_start(connection, job.kind, job.spec, job.waiting_for)
+    change(connection, job.id, **_NO_LEASE, queue=job.needs if is_ready else None)
+    records.note(connection, job.id, note)
+
+
+def require_stopped(job: AnyRow) -> None:
     if job.state not in ("failed", "cancelled"):
         raise RefusalError(
             409, f"Job {job.id} is in the state {job.state}.", "Only a failed or cancelled job is retried."
         )
-    return queue_again(connection, job, "Queued again on request.", losses=0, error=None, finished_at=None)
+
+
+def retry(connection: Connection, job: AnyRow, reason: str) -> AnyRow:
+    return queue_again(connection, job, reason, losses=0, error=None, error_field=None, finished_at=None)
+
+
+def require_settled(job: AnyRow) -> None:
+    if job.needs_settling and job.dataflow:
+        raise RefusalError(
+            409, f"The service is making sure that job {job.id} has ended on Dataflow.", "Try in a minute."
+        )
 
 
 def remove_job(connection: Connection, job: AnyRow) -> None:
     if job.state == "running":
         raise RefusalError(409, f"Job {job.id} is running.", "Cancel it first.")
-    if job.needs_settling and job.dataflow:
-        raise RefusalError(
-            409, f"The service is making sure that job {job.id} has ended on Dataflow.", "Try in a minute."
-        )
-    require_unread(connection, f"job:{job.id}")
+    require_settled(job)
+    _require_unread(connection, f"job:{job.id}")
     connection.execute(delete(jobs).where(jobs.c.id == job.id))
 
 
-def require_unread(connection: Connection, ref: str) -> None:
+def remove_upload(connection: Connection, upload_id: str) -> None:
+    _require_unread(connection, f"upload:{upload_id}")
+    connection.execute(delete(uploads).where(uploads.c.id == upload_id))
+
+
+def _require_unread(connection: Connection, ref: str) -> None:
     """Refuse to delete an upload or a job that an unfinished job reads."""
-    if readers := unfinished_readers(connection, ref):
+    if readers := unfinished_readers(connection, *_with_checkpoints(ref)):
         raise RefusalError(409, f"Job {readers[0].id} still needs {ref}.", "Wait for that job, or cancel it.")
 
 
-def unfinished_readers(connection: Connection, ref: str) -> Sequence[AnyRow]:
+def _with_checkpoints(ref: str) -> list[str]:
+    source, _, row_id = ref.partition(":")
+    return [ref, f"{SAVED}:{row_id}"] if source == "job" else [ref]
+
+
+def _reads_any(*refs: str) -> ColumnElement[bool]:
+    return jobs.c.id.in_(select(job_inputs.c.job_id).where(job_inputs.c.ref.in_(refs)))
+
+
+def reads(ref: str) -> ColumnElement[bool]:
+    """Return the condition that a job reads an upload, or anything of another job's."""
+    return _reads_any(*_with_checkpoints(ref))
+
+
+def is_named_by_a_reader(connection: Connection, job_id: str, path: str) -> bool:
+    """Return whether an unfinished job reads this checkpoint of a job."""
+    readers = connection.execute(select(jobs.c.state, jobs.c.spec).where(_reads_any(f"{SAVED}:{job_id}")))
+    return any(state in UNFINISHED and f"job:{job_id}/{path}" in json.dumps(spec) for state, spec in readers)
+
+
+def unfinished_readers(connection: Connection, *refs: str) -> Sequence[AnyRow]:
+    """Return and lock the queued and running jobs that have one of these inputs."""
+    readers = connection.execute(select(jobs).where(_reads_any(*refs)).with_for_update())
     # The state is checked here, as a query planner would otherwise walk the whole queue to find them.
-    """Return and lock the queued and running jobs that read an upload or a job."""
-    readers = select(jobs).where(jobs.c.id.in_(select(job_inputs.c.job_id).where(job_inputs.c.ref == ref)))
-    return [job for job in connection.execute(readers.with_for_update()) if job.state in UNFINISHED]
+    return [job for job in readers if job.state in UNFINISHED]

@@ -34,13 +34,13 @@ jobs = Table(
     Column("spec", _Json, nullable=False),
     Column("idempotency_key", Text),
     Column("request_digest", Text),
-    Column("needs", Text, nullable=False),  # What a worker must offer: prepare, train, or a trainer's cpu or cuda.
+    Column("needs", Text, nullable=False),  # Its queue: what a worker must offer, and any device.
     Column("processes", Integer, nullable=False),
     Column("waiting_for", _Json, nullable=False),
     Column("queue", Text),  # `needs` while it can be claimed, else null.
     Column("attempt", Integer, nullable=False, default=0),
     Column("losses", Integer, nullable=False, default=0),
-    Column("worker_id", Text),  # Set only while it runs.
+    Column("worker_id", Text),  # Set only while it runs, or is saved after a cancel.
     Column("worker", Text),
     Column("lease_ends", Double),
     Column("last_report", BigInteger, nullable=False, default=0),
@@ -57,6 +57,15 @@ jobs = Table(
     Column("runner_job", _Json),
     Column("dataflow", _Json),  # How to find its job on Dataflow.
     Column("needs_settling", Boolean),  # It has ended, and its part on a remote runner may not have.
+    Column("error_field", Text),
+    Column("run_progress", _Json),
+    Column("seconds_worked", Double, nullable=False, server_default="0"),
+    Column("reported_at", Double),  # Up to when `seconds_worked` has been counted.
+    Column("bytes", BigInteger, default=0),  # Of its output. Null for an earlier release's job, until it is measured.
+    Column("webhook", Text),
+    Column("webhook_due", Double),  # When to tell that address next that the job has ended.
+    Column("webhook_tries", Integer, nullable=False, server_default="0"),
+    Index("jobs_to_announce", "webhook_due"),
     Index("jobs_to_settle", "needs_settling"),
     Index("jobs_by_key", "owner", "idempotency_key", unique=True),
     Index("jobs_by_worker", "worker_id"),
@@ -68,7 +77,15 @@ jobs = Table(
     ),
     sqlite_autoincrement=True,
 )
-Index("jobs_by_turn", jobs.c.queue, jobs.c.processes, jobs.c.priority.desc(), jobs.c.number)
+Index("jobs_by_turn", jobs.c.owner, jobs.c.queue, jobs.c.processes, jobs.c.priority.desc(), jobs.c.number)
+
+# A row for everyone who has submitted a job.
+turns = Table(
+    "turns",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("taken_at", Double, nullable=False),  # When a worker last took a job of theirs.
+)
 
 
 def _of_a_job() -> Column[str]:
@@ -79,7 +96,7 @@ job_inputs = Table(
     "job_inputs",
     metadata,
     _of_a_job(),
-    Column("ref", Text, primary_key=True),  # upload:ID or job:ID
+    Column("ref", Text, primary_key=True),  # upload:ID, job:ID, or checkpoints:ID for some that it has saved.
     Index("job_inputs_by_ref", "ref"),
 )
 

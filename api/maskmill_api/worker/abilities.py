@@ -14,7 +14,7 @@ from maskmill.system.children import Child, ChildFailedError, Parent
 from maskmill.system.gpus import VISIBLE_GPUS, installed_gpus
 from maskmill.system.machine import usable_cores
 from maskmill_api.protocol import Offer, new_id
-from maskmill_api.settings import GPU_ABILITY, Ability, WorkerSpec
+from maskmill_api.settings import Ability, Need, WorkerSpec
 
 GpuNames = Callable[[Parent], list[str]]
 # The extra that each ability needs, and a module that shows it to be installed.
@@ -30,15 +30,18 @@ def gpu_environment(spec: WorkerSpec) -> dict[str, str]:
 
 
 def offer_of(spec: WorkerSpec, gpu_names: GpuNames) -> Offer:
-    can = sorted(set(spec.can or installed_abilities() or _EXTRAS))
-    for ability in can:
+    abilities = sorted(set(spec.can or installed_abilities() or _EXTRAS))
+    for ability in abilities:
         require_extra(*_EXTRAS[ability])
+    can: list[Need] = [*abilities]
+    if "train" in can and "prepare" in installed_abilities():
+        can.append("run")
     return Offer(
         id=new_id(),
         name=spec.name or socket.gethostname(),
         version=__version__,
         can=can,
-        gpus=_usable_gpus(spec, gpu_names) if GPU_ABILITY in can and spec.gpus != "none" else [],
+        gpus=_usable_gpus(spec, gpu_names) if "train" in can and spec.gpus != "none" else [],
         cores=usable_cores(),
         shared_disk=spec.shared_disk,
     )

@@ -1,6 +1,7 @@
 """One attempt at a job: fetch its inputs, run it, return its output, and say how it ended."""
 
 import contextlib
+import json
 import time
 import traceback
 from collections.abc import Mapping
@@ -10,8 +11,11 @@ from typing import Any
 from urllib.parse import quote
 
 from maskmill.errors import MaskmillError, StoppedError, explain
+from maskmill.phrases import Phrase, Setting
 from maskmill.runs.run_folder import METRICS
+from maskmill.system.children import ChildFailedError
 from maskmill_api import limits
+from maskmill_api.advice import for_jobs
 from maskmill_api.errors import ApiError, in_keys, without_paths
 from maskmill_api.kinds import KINDS, shaped_like
 from maskmill_api.protocol import Assignment, Ending, Inputs
@@ -23,6 +27,7 @@ from maskmill_api.worker.outputs import DELIVERIES
 from maskmill_api.worker.reporter import Reporter
 
 _RETURNED = Ending(outcome="returned")
+_MEMORY_SETTINGS = ("micro_batch_size", "workers", "batch_size", "sample_size")  # A kind's first saves the most.
 
 
 class Attempt:
@@ -46,9 +51,12 @@ class Attempt:
             except StoppedError as error:
                 time.sleep(0.2)  # A signal to all processes at once may reach us a moment after the job.
                 interrupted = Ending(outcome="interrupted", error=self._for_users(error.cause))
-                ending = _RETURNED if self._link.stop.is_set() else interrupted
+                ending = _RETURNED if self._link.is_stopping else interrupted
             except OSError as error:
                 ending = self._failed("On the worker: " + explain(error).message)
+            except ChildFailedError as error:
+                fix = self._memory_fix() if error.was_killed else "See the job's log."
+                ending = self._failed(f"{error.cause} " + fix)
             except MaskmillError as error:
                 ending = self._failed(error.message)
             except Exception as error:  # A fault of ours must not take the worker, or the service around it, down.
@@ -68,11 +76,14 @@ class Attempt:
         call = partial(function, self._spec_of(inputs))
         result = run_in_child(call, self._folder, environment, self._link, self._reporter, self._outputs.keep_up)
         self._outputs.return_the_rest()
-        return result
+        named: dict[str, Any] = json.loads(json.dumps(result).replace(self._inputs_url, ""))  # As the spec has them.
+        return named
 
     def _spec_of(self, inputs: Inputs) -> dict[str, Any]:
         """Return the spec that the job gets, with its output folder, and a URL for each dataset that it streams."""
-        spec = {"out": self._out, **inputs.spec} if self._kind.delivery else dict(inputs.spec)
+        spec = dict(inputs.spec)
+        if self._kind.delivery and self._kind.takes_out(spec):
+            spec["out"] = self._out
         urls = {name: self._inputs_url + quote(name, safe="/:") for name in inputs.streamed}
         for field, role, names in self._kind.inputs_of(inputs.spec):
             if role == "dataset":
@@ -80,7 +91,13 @@ class Attempt:
         return spec
 
     def _failed(self, message: str) -> Ending:
-        return Ending(outcome="failed", error=self._for_users(message))
+        field = next((name for name in for_jobs(message).settings if name in self._kind.spec.model_fields), None)
+        return Ending(outcome="failed", error=self._for_users(message), error_field=field)
+
+    def _memory_fix(self) -> Phrase:
+        if names := [Setting(name) for name in _MEMORY_SETTINGS if name in self._kind.spec.model_fields]:
+            return Phrase("Lower {}, or use a worker with more memory.", names[0])
+        return Phrase("Use a worker with more memory.")
 
     def _for_users(self, message: str) -> str:
         """Return a message as the service stores it: with keys for settings, and with no path of this machine's."""

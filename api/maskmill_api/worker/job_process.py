@@ -13,10 +13,8 @@ from typing import Any
 
 import psutil
 
-from maskmill.errors import MaskmillError
-from maskmill.phrases import Phrase
 from maskmill.specs.runners import RUNNERS
-from maskmill.system.children import Child, ChildFailedError, Parent
+from maskmill.system.children import Child, Parent
 from maskmill_api.worker.link import Link
 from maskmill_api.worker.reporter import Reporter
 
@@ -55,11 +53,7 @@ def run_in_child(
     log_reader.join(10)
     link.check()
     meanwhile()
-    try:
-        return outcome.result()
-    except ChildFailedError as error:
-        lower = Phrase("Lower {micro_batch_size} or {workers}, or use a worker with more memory.")
-        raise MaskmillError(error.cause, lower if error.was_killed else "See the job's log.") from None
+    return outcome.result()
 
 
 def _pass_on_log(descriptor: int, reporter: Reporter) -> None:
@@ -75,7 +69,7 @@ def _seconds_to_cancel(call: "partial[dict[str, Any]]") -> float:
 
 
 def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures.Future[Any], grace: float) -> None:
-    """Ask the job to save and end when the worker is to stop, and kill it once the attempt is over."""
+    """Ask the job to save and end at a stop or a cancel, and kill it once the attempt is over."""
     has_asked = False
     while not futures.wait([outcome], 0.1).done:
         if link.is_over:
@@ -83,7 +77,7 @@ def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures
                 process.terminate()
                 futures.wait([outcome], grace)
             _kill_tree(process)
-        elif link.stop.is_set() and not has_asked:
+        elif link.is_stopping and not has_asked:
             has_asked = True
             process.terminate()
 

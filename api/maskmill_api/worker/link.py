@@ -26,19 +26,23 @@ class AbandonedError(Exception):
 
 
 class Link:
-    """The calls of one attempt. `lost` is set once the job is no longer ours, and `stop` when the worker is to end.
+    """The calls of one attempt. `lost` is set once the job is no longer ours.
 
-    After `stop`, the attempt has `grace` seconds to save the job and hand it back.
+    Once the worker is to `stop`, or the job is `cancelled`, the attempt has `grace` seconds to save it and end.
     """
 
     def __init__(self, http: httpx2.Client, assignment: Assignment, stop: threading.Event, grace: float) -> None:
         self._http, self._grace, self._deadline = http, grace, math.inf
         self.path = f"v1/attempts/{assignment.job}/{assignment.attempt}"
-        self.stop, self.lost = stop, threading.Event()
+        self._stop, self.cancelled, self.lost = stop, threading.Event(), threading.Event()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stop.is_set() or self.cancelled.is_set()
 
     @property
     def is_over(self) -> bool:
-        if self.stop.is_set():
+        if self.is_stopping:
             self._deadline = min(self._deadline, time.monotonic() + self._grace)
         return self.lost.is_set() or time.monotonic() > self._deadline
 
@@ -47,7 +51,9 @@ class Link:
         if self.is_over:
             raise AbandonedError
 
-    def _call(self, request: Callable[[], httpx2.Response], on_failure: Callable[[], None] | None = None) -> Any:
+    def _call(
+        self, request: Callable[[], httpx2.Response], on_failure: Callable[[], None] | None = None
+    ) -> httpx2.Response:
         """Make a request, and repeat it while the service is away. A refusal of our lease ends the attempt."""
         try:
             return checked(patiently(lambda: require_present(request()), "", math.inf, on_failure or self.check))
@@ -60,14 +66,14 @@ class Link:
     def get(self, name: str) -> Any:
         return self._call(lambda: self._http.get(f"{self.path}/{name}")).json()
 
-    def post(self, name: str, body: Body | None = None) -> None:
-        self._call(lambda: self._http.post(f"{self.path}/{name}", json=body and body.model_dump(mode="json")))
+    def post(self, name: str, body: Body | None = None) -> httpx2.Response:
+        return self._call(lambda: self._http.post(f"{self.path}/{name}", json=body and body.model_dump(mode="json")))
 
     def download(self, name: str, target: Path, on_bytes: Callable[[int], object] = lambda _: None) -> None:
         """Copy a file from the service. A worker that is stopping has no use for it, and gives up at once."""
 
         def go_on(count: int = 0) -> None:
-            if self.is_over or self.stop.is_set():
+            if self.is_over or self.is_stopping:
                 raise AbandonedError
             on_bytes(count)
 

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from maskmill.events import BUILDING, Event, Notice, Progress, RunnerJob
+from maskmill.events import BUILDING, TRAINING, Event, Notice, Progress, RunnerJob
+from maskmill.phrases import shortened
 from maskmill_api import limits
 from maskmill_api.errors import ApiError
-from maskmill_api.protocol import LOGS_IN_A_REPORT, METRICS_IN_A_REPORT, NewLogLine, NewMetricLine, Report
+from maskmill_api.protocol import LOGS_IN_A_REPORT, METRICS_IN_A_REPORT, NewLogLine, NewMetricLine, Orders, Report
 from maskmill_api.schemas import JobProgress
 from maskmill_api.worker.link import AbandonedError, Link
 
@@ -25,6 +26,7 @@ class Reporter:
         self._link, self._metrics_file, self._for_users = link, metrics_file, for_users
         self._lines: deque[NewLogLine] = deque(maxlen=limits.LOG_LINES)
         self._progress: JobProgress | None = None
+        self._run_progress: JobProgress | None = None
         self._runner_job: RunnerJob | None = None
         self.has_built = False  # Whether the job has built a shard yet.
         self._stage_starts: dict[str, tuple[float, int]] = {}
@@ -38,6 +40,8 @@ class Reporter:
         else:
             self.has_built |= event.stage == BUILDING and event.done > 0
             self._progress = self._with_time_left(event)
+            if event.stage == TRAINING:
+                self._run_progress = self._progress
 
     def log(self, text: str, level: Literal["info", "warning"] = "info") -> None:
         self._lines.append(NewLogLine(level=level, message=self._for_users(text)))
@@ -50,7 +54,9 @@ class Reporter:
         gained, left = event.done - done_before, max(0, event.total - event.done)
         metrics = {name: value for name, value in event.metrics.items() if math.isfinite(value)}
         seconds_left = left * (now - started) / gained if gained > 0 else None
-        return JobProgress(**{**vars(event), "metrics": metrics}, seconds_left=seconds_left)
+        return JobProgress(
+            **{**vars(event), "stage": shortened(event.stage, 100), "metrics": metrics}, seconds_left=seconds_left
+        )
 
     @contextlib.contextmanager
     def reporting_every(self, seconds: float) -> Iterator[None]:
@@ -77,11 +83,13 @@ class Reporter:
                 report = Report(
                     sequence=self._sequence,
                     progress=self._progress,
+                    run_progress=self._run_progress,
                     runner_job=self._runner_job,
                     logs=lines,
                     metrics=self._metrics(),
                 )
-                self._link.post("reports", report)
+                if Orders.model_validate_json(self._link.post("reports", report).content).is_cancelled:
+                    self._link.cancelled.set()
                 if len(lines) < LOGS_IN_A_REPORT and len(report.metrics) < METRICS_IN_A_REPORT:
                     return
 
@@ -93,5 +101,7 @@ class Reporter:
             while len(found) < METRICS_IN_A_REPORT and (line := file.readline()).endswith(b"\n"):
                 self._metrics_read += len(line)
                 figures = json.loads(line)
-                found.append(NewMetricLine(step=figures.pop("step"), split=figures.pop("split"), figures=figures))
+                step, split = figures.pop("step"), self._for_users(figures.pop("split"))
+                named = {self._for_users(name): value for name, value in figures.items()}  # They may hold a dataset's.
+                found.append(NewMetricLine(step=step, split=shortened(split), figures=named))
         return found

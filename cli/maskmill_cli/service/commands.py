@@ -21,6 +21,7 @@ from maskmill_cli.reports import Report, listing
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from maskmill_api.service.examiner import CorpusFunctions
     from maskmill_api.worker.loop import ChildFunctions
 
 # The table of commands, each with its function, its spec and its summary. It is passed in because it imports us.
@@ -66,11 +67,18 @@ def child_functions(commands: _Commands) -> "ChildFunctions":
     return ChildFunctions({kind: partial(run_job, *commands[kind][:2]) for kind in KINDS}, gpu_names)
 
 
+def corpus_functions() -> "CorpusFunctions":
+    from maskmill_api.service.examiner import CorpusFunctions
+    from maskmill_cli.service.job import check_corpus, preview_corpus
+
+    return CorpusFunctions(check_corpus, preview_corpus)
+
+
 def serve(spec: ServeSpec, listener: Listener, commands: _Commands) -> Report:
     from maskmill_api.service import server
 
     with _until_signalled() as stop:
-        server.serve(spec, child_functions(commands), stop, listener)
+        server.serve(spec, child_functions(commands), corpus_functions(), stop, listener)
     return Report({}, "The service has stopped.")
 
 

@@ -1,14 +1,16 @@
-"""The functions that a worker calls in its child processes, so that it never loads PyTorch or Beam itself."""
+"""The functions that a worker and the service call in child processes, so that neither loads PyTorch or Beam."""
 
 import json
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from maskmill.errors import HandOver, MaskmillError, StoppedError, UnreachableError
+from maskmill.corpus.previews import InputPreview
+from maskmill.errors import HandOver, InputError, MaskmillError, StoppedError, UnreachableError
 from maskmill.events import Listener
 from maskmill.phrases import Phrase
 from maskmill.specs import Spec
+from maskmill.specs.data import CorpusSettings
 from maskmill.system.children import Parent
 from maskmill.system.machine import usable_cores
 from maskmill_cli.reports import Report
@@ -38,8 +40,8 @@ def run_job(
         raise MaskmillError(error.cause, error.fix) from None
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # All that is left is to tell the worker.
-    if result.get("ended_by") == "max_time":
-        cause = Phrase("{max_time} was up at step {:,}.", result["steps"])
+    if (training := result.get("training", result)).get("ended_by") == "max_time":
+        cause = Phrase("{max_time} was up at step {:,}.", training["steps"])
         raise MaskmillError(cause, "The run is saved: retry the job to go on.")
     return result
 
@@ -50,3 +52,15 @@ def gpu_names(parent: Parent) -> list[str]:
 
     cpu_instead = Phrase("To use the CPU instead, pass {gpus}.", gpus="none")
     return [gpu.name for gpu in usable_gpus("auto", cpu_instead)]
+
+
+def check_corpus(settings: CorpusSettings, needed: Mapping[str, Sequence[str]]) -> None:
+    from maskmill_pipeline.for_previews import check
+
+    check(settings, needed)
+
+
+def preview_corpus(settings: CorpusSettings) -> tuple[list[InputPreview], list[str], InputError | None]:
+    from maskmill_pipeline.for_previews import preview
+
+    return preview(settings)

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, create_model
 
 from maskmill.specs import AnyCase, Locations, OutputSettings, Spec, SplitName
+from maskmill.specs.data import CorpusSettings
 from maskmill_api.kinds import KINDS, KindName
 from maskmill_api.settings import ServerSetting, State
 
@@ -13,7 +14,8 @@ class SubmitSettings(ServerSetting):
     """What `jobs submit` takes besides the settings of the job itself."""
 
     name: str | None = Field(None, description="A name to know the job by.")
-    priority: int = Field(0, description="Higher runs first, from -1000 to 1000.")
+    priority: int = Field(0, description="Of your jobs, higher runs first; from -1000 to 1000.")
+    webhook: str | None = Field(None, description="An allowed address to tell when the job ends.")
     idempotency_key: str | None = Field(None, description="The same key gives the same job again, not a second one.")
     upload: bool = Field(False, description="Paths are this machine's: upload them first.")
     wait: bool = Field(False, description="Follow the job to its end.")
@@ -38,12 +40,29 @@ class JobListing(Listing):
     state: Annotated[State | None, AnyCase] = Field(None, description="Only jobs in this state.")
     kind: Annotated[KindName | None, AnyCase] = Field(None, description="Only jobs of this kind.")
     owner: str | None = Field(None, description="Only this owner's.")
+    reads: str | None = Field(None, description="Only jobs that have this job:ID or upload:ID as an input.")
 
 
 class OneJob(ServerSetting):
     """The settings of a command about one job."""
 
     job: str = Field(description="Its id.")
+
+
+class Retry(OneJob):
+    """The settings of `jobs retry`."""
+
+    set: Locations = Field([], description="Settings to change, such as learning_rate=1e-4. NAME= takes one out.")
+
+
+class Preview(ServerSetting, CorpusSettings):
+    """The settings of `jobs preview`."""
+
+
+class Expired(ServerSetting):
+    """The settings of `jobs expired`."""
+
+    days: float | None = Field(None, ge=0, description="Unused for so long. Default: the service's --keep-days.")
 
 
 class Tail(OneJob):

@@ -16,7 +16,7 @@ from maskmill.storage.heartbeat import Beat
 from maskmill.storage.listing import files_under
 from maskmill_api.errors import RefusalError
 from maskmill_api.kinds import KINDS
-from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Report
+from maskmill_api.protocol import Assignment, Ending, InputFile, Inputs, Offer, Orders, Report
 from maskmill_api.schemas import is_file_name
 from maskmill_api.service.context import Context, Service
 from maskmill_api.service.references import ADMITTED, References
@@ -25,7 +25,7 @@ from maskmill_api.service.routes import Id
 from maskmill_api.service.runners import remote_settings
 from maskmill_api.service.web.access import AWorker
 from maskmill_api.service.web.transfers import BINARY, FILE_RESPONSES, receive_file, send_file
-from maskmill_api.store import files, leases, lifecycle
+from maskmill_api.store import files, leases, lifecycle, quotas
 from maskmill_api.store.pages import AnyRow
 
 router = APIRouter(prefix="/v1", tags=["for workers alone"])
@@ -54,7 +54,7 @@ def claim_job(offer: Offer, caller: AWorker, service: Service) -> Assignment | R
         )
     lease_seconds = service.spec.lease_seconds
     with service.database.write() as connection:
-        job = leases.claim(connection, offer, caller, lease_seconds, time.monotonic() - service.started)
+        job = leases.claim(connection, offer, caller, service.spec, time.monotonic() - service.started)
     if not job:
         return Response(status_code=204)
     return Assignment(job=job.id, attempt=job.attempt, kind=job.kind, lease_seconds=lease_seconds)
@@ -66,11 +66,12 @@ def sign_off(worker_id: Id, caller: AWorker, service: Service) -> None:
         leases.sign_off(connection, worker_id, caller)
 
 
-@router.post(f"{_ATTEMPT}/reports", status_code=204)
-def report(job_id: Id, attempt: _Attempt, report: Report, caller: AWorker, service: Service) -> None:
+@router.post(f"{_ATTEMPT}/reports")
+def report(job_id: Id, attempt: _Attempt, report: Report, caller: AWorker, service: Service) -> Orders:
     with service.database.write() as connection:
         job = leases.held(connection, job_id, attempt, caller)
         leases.take_report(connection, job, report, service.spec.lease_seconds)
+    return Orders(is_cancelled=lifecycle.is_saving(job))
 
 
 @router.post(f"{_ATTEMPT}/ending", status_code=204)
@@ -157,7 +158,10 @@ async def put_output(
 
     def register(incoming: FilePath) -> None:
         with service.database.write() as connection:
-            leases.held(connection, job.id, job.attempt, caller)
+            held = leases.held(connection, job.id, job.attempt, caller)
+            more = incoming.stat().st_size - (target.stat().st_size if target.is_file() else 0)
+            quotas.require_room(connection, job.owner, service.spec.max_disk, more)
+            lifecycle.change(connection, job.id, bytes=max(0, held.bytes + more))
             try:
                 service.data.place(incoming, target)
             except (FileExistsError, NotADirectoryError, IsADirectoryError):
@@ -171,8 +175,10 @@ async def put_output(
 
 @router.delete(f"{_ATTEMPT}/files/{{path:path}}", status_code=204)
 def delete_output(job_id: Id, attempt: _Attempt, path: str, caller: AWorker, service: Service) -> None:
-    """Delete a file of output, or a folder all at once."""
+    """Delete a file of output, or a folder all at once. A checkpoint that another job is to read stays."""
     with service.data.incoming() as discarded, service.database.write() as connection:
         job = leases.held(connection, job_id, attempt, caller)
-        if (target := service.data.of_job(job.id) / files.require_file_name(path, "path")).exists():
+        target = service.data.of_job(job.id) / files.require_file_name(path, "path")
+        if target.exists() and not lifecycle.is_named_by_a_reader(connection, job.id, path):
+            lifecycle.change(connection, job.id, bytes=max(0, job.bytes - files.size_of(target)))
             target.replace(discarded)

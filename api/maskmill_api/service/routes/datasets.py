@@ -1,4 +1,4 @@
-"""The datasets that prepare jobs made. A dataset's URL is one that `maskmill train` takes."""
+"""The datasets that jobs made. A dataset's URL is one that `maskmill train` takes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -30,18 +30,19 @@ if TYPE_CHECKING:
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 _Split = Literal["train", "eval"]
-_HISTOGRAM_ROWS, _HISTOGRAM_BINS = 20_000, 32
+_HISTOGRAM_ROWS, _HISTOGRAM_BINS = 100_000, 32
 
 
 def _shown(job: AnyRow) -> DatasetSummary:
+    summary = job.result.get("dataset", {}) if KINDS[job.kind].trains else job.result
     return DatasetSummary(
-        id=job.id, ref=f"job:{job.id}", name=job.name, owner=job.owner, created_at=job.finished_at, summary=job.result
+        id=job.id, ref=f"job:{job.id}", name=job.name, owner=job.owner, created_at=job.finished_at, summary=summary
     )
 
 
 def _location(service: Context, dataset_id: str, caller: Caller) -> str:
     job = _maker(service, dataset_id, caller)
-    return str(job.location or service.data.of_job(job.id))
+    return str(job.location or service.data.of_job(job.id) / (KINDS[job.kind].dataset_folder or ""))
 
 
 def _maker(service: Context, dataset_id: str, caller: Caller) -> AnyRow:
@@ -105,12 +106,12 @@ def dataset_examples(
 
 @router.get("/{dataset_id}/lengths")
 def dataset_lengths(dataset_id: Id, caller: AUser, service: Service, split: _Split = "train") -> Histogram:
-    """Count the lengths of the first 20,000 examples, which are a fair sample as they are stored shuffled."""
+    """Count the lengths of the first 100,000 examples, which are a fair sample as they are stored shuffled."""
     from maskmill.data.inspection.decoding import length_histogram
 
     with _opened(service, dataset_id, caller) as dataset:
         width, counts = length_histogram(dataset, split, _HISTOGRAM_ROWS, _HISTOGRAM_BINS)
-    return Histogram(bin_width=width, counts=counts)
+        return Histogram(bin_width=width, counts=counts, examples=dataset.split(split).rows)
 
 
 @router.get("/{dataset_id}/{path:path}", response_class=FileResponse, responses=FILE_RESPONSES)

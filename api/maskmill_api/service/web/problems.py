@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from maskmill.errors import InputError, MaskmillError, SettingError
 from maskmill.phrases import Phrase, Setting, joined, phrase_of, shortened
 from maskmill.specs import OutputSettings, unknown_key
+from maskmill_api.advice import for_jobs
 from maskmill_api.errors import RefusalError, in_keys
 from maskmill_api.kinds import KINDS
 from maskmill_api.schemas import Problem
@@ -21,25 +22,44 @@ from maskmill_api.store.database import UNAVAILABLE
 _MEANINGS = {
     400: "The request cannot be read.",
     401: "A token is needed.",
-    403: "The caller may not do this.",
+    403: "The caller may not do this, or has used up a quota.",
     404: "There is no such thing, or it is another user's.",
     409: "Its state does not allow this now.",
     413: "The body is over its limit.",
     422: "A value is wrong.",
     503: "The database is away. Try again.",
+    507: "The service's disk is full.",
 }
 RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": meaning} for status, meaning in _MEANINGS.items()
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_FAULTS = 20
+# Pydantic's faults in plain words, by their types.
+_PLAIN = {
+    **dict.fromkeys(("int_parsing", "int_from_float", "int_type"), "Give a whole number."),
+    **dict.fromkeys(("float_parsing", "float_type", "finite_number"), "Give a number, such as 0.5."),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "Give true or false."),
+    **dict.fromkeys(("byte_size", "byte_size_unit"), "Give a size, such as 16MiB."),
+    "greater_than": "It must be more than {gt}.",
+    "greater_than_equal": "It must be at least {ge}.",
+    "less_than": "It must be less than {lt}.",
+    "less_than_equal": "It must be at most {le}.",
+    "too_short": "Give at least {min_length}.",
+    "too_long": "Give at most {max_length}.",
+    "string_type": "Give text.",
+    "string_too_short": "It is empty.",
+    "string_too_long": "Give at most {max_length} characters.",
+    "string_pattern_mismatch": "It does not have the form that its description shows.",
+    "literal_error": "Give {expected}.",
+}
 
 
 def reply(status: int, message: str = "", faults: Sequence[tuple[str, Phrase]] = (), headers: Any = None) -> Response:
     """Return a Problem that has one message, or else one for each field at fault."""
     errors = [{"field": field, "message": in_keys(text)} for field, text in faults]
     detail = in_keys(message) or " ".join("{field}: {message}".format(**error) for error in errors)
-    whole = phrase_of(message) or joined(" ", (_with_subject(field, text) for field, text in faults))
+    whole = for_jobs(phrase_of(message) or joined(" ", (_with_subject(field, text) for field, text in faults)))
     parts = [(part.name, _as_text(part.value)) if isinstance(part, Setting) else part for part in whole.parts if part]
     content = {"detail": detail, "errors": errors, "parts": parts}
     # It goes as ASCII, since it may quote text that has no UTF-8 form.
@@ -48,7 +68,7 @@ def reply(status: int, message: str = "", faults: Sequence[tuple[str, Phrase]] =
 
 def _with_subject(field: str, message: Phrase) -> Phrase:
     """Return a message that starts with the setting that it is about, unless it names that setting anyway."""
-    if not field.startswith(("spec.", "name", "priority")):
+    if not field.startswith(("spec.", "name", "priority", "webhook")):
         return message
     name = field.removeprefix("spec.").partition(".")[0]
     return message if name in message.settings else Phrase("{}: {}", Setting(name), message)
@@ -80,6 +100,8 @@ def _fault(fault: Any) -> tuple[str, Phrase]:
         error = own
         if path == ["spec"] and error.field:
             path.append(error.field)
+    elif fault["type"] in _PLAIN:
+        error = InputError(_PLAIN[fault["type"]].format(**fault.get("ctx", {})))
     else:
         error = InputError(f"{shortened(fault['msg'], 400)}.")
     return (".".join(path) or source)[:200], error.message

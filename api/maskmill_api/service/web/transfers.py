@@ -7,7 +7,7 @@ import shutil
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -32,20 +32,40 @@ FILE_RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def _pump(request: Request, write: Callable[[bytes], object], beside: Path) -> None:
+class Room(NamedTuple):
+    """The most bytes that a body may have, and the refusal of one that has more."""
+
+    bytes: float
+    refusal: RefusalError
+
+
+async def _pump(request: Request, write: Callable[[bytes], object], beside: Path, room: Room | None) -> None:
     """Pass a request's body to `write`, in a thread and a chunk at a time. A slow sender holds no thread.
 
-    A body that would not fit on the disk of `beside` is refused before it is read.
+    A body that would not fit, in `room` or on the disk of `beside`, is refused as soon as that shows.
     """
-    if int(request.headers.get("content-length", 0)) > shutil.disk_usage(beside).free:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    received = 0
+
+    def require_room(more: int) -> None:
+        if room and received + more > room.bytes:
+            raise room.refusal
+        if more > shutil.disk_usage(beside).free - limits.RESERVED_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def store(chunk: bytes) -> None:
+        nonlocal received
+        require_room(len(chunk))
+        write(chunk)
+        received += len(chunk)
+
+    require_room(int(request.headers.get("content-length", 0)))
     pending = bytearray()
     async for chunk in request.stream():
         pending += chunk
         if len(pending) >= _CHUNK:
-            await run_in_threadpool(write, bytes(pending))
+            await run_in_threadpool(store, bytes(pending))
             pending.clear()
-    await run_in_threadpool(write, bytes(pending))
+    await run_in_threadpool(store, bytes(pending))
 
 
 def _make_durable(file: BinaryIO) -> None:
@@ -55,7 +75,7 @@ def _make_durable(file: BinaryIO) -> None:
     sync_folder(Path(file.name).parent)
 
 
-async def receive_file(request: Request, path: Path) -> str:
+async def receive_file(request: Request, path: Path, room: Room | None = None) -> str:
     """Write a request's body to `path`, and return its SHA-256."""
     digest = hashlib.sha256()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +85,7 @@ async def receive_file(request: Request, path: Path) -> str:
             digest.update(chunk)
             file.write(chunk)
 
-        await _pump(request, write, path.parent)
+        await _pump(request, write, path.parent, room)
         await run_in_threadpool(_make_durable, file)
     return digest.hexdigest()
 
@@ -116,13 +136,13 @@ class _Form:
         self.is_whole = True
 
 
-async def receive_form(request: Request, folder: Path) -> None:
+async def receive_form(request: Request, folder: Path, room: Room) -> None:
     """Write the files of a multipart/form-data body into `folder`."""
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
     form = _Form(folder)
     callbacks: Any = {name: getattr(form, name) for name in vars(_Form) if name.startswith("on_")}
     try:
-        await _pump(request, MultipartParser(boundary, callbacks).write, folder.parent)
+        await _pump(request, MultipartParser(boundary, callbacks).write, folder.parent, room)
     except FormParserError:
         form.is_whole = False
     finally:

@@ -1,7 +1,4 @@
-"""Refusing at submission what a spec, a manifest or a tokenizer file shows to be wrong.
-
-The service never calls the hub, and cannot see what an unfinished job will make. The job's first phase checks those.
-"""
+"""Refusing a job whose tokenizer, datasets and models do not fit each other."""
 
 from typing import TYPE_CHECKING
 
@@ -13,38 +10,53 @@ from maskmill.model_files.architecture import named_architecture
 from maskmill.model_files.checkpoint import Checkpoint, refuse_named_size
 from maskmill.phrases import Phrase
 from maskmill.runs.checkpoint_store import checkpoint_to_branch
-from maskmill.specs import Spec
 from maskmill.specs.data import PrepareSettings
-from maskmill.specs.runners import RunnerSettings
 from maskmill.specs.training import EvalSpec, TrainSettings
+from maskmill.specs.whole_run import WholeRunSettings
 from maskmill.tokenizer.base import Tokenizer
 from maskmill.tokenizer.loading import load_tokenizer
 from maskmill_api.errors import RefusalError
 from maskmill_api.kinds import KINDS
 from maskmill_api.service.references import Reference, References
-from maskmill_api.service.runners import admit_runner
-from maskmill_api.settings import ServeSpec
 from maskmill_api.store.pages import AnyRow
 
 if TYPE_CHECKING:
     from maskmill.data.dataset import Dataset
 
 
-def admit(spec: Spec, references: References, offered: ServeSpec) -> None:
-    """Refuse a job whose inputs are missing or outside the roots. For the specs below, look into the files too."""
-    references.files()  # This comes first: nothing is opened until it is known to lie inside the roots.
-    if isinstance(spec, RunnerSettings):
-        admit_runner(spec, references, offered)
-    if isinstance(spec, PrepareSettings):
+def admit_preparing(spec: PrepareSettings, references: References) -> None:
+    with references.blaming("tokenizer"):
+        _fitted(spec, references)
+
+
+def admit_whole_run(spec: WholeRunSettings, references: References) -> None:
+    if (tokenizer := references.of("tokenizer")) and tokenizer.is_here:
         with references.blaming("tokenizer"):
-            _fitted(spec, references)
-    elif isinstance(spec, TrainSettings):
-        _admit_training(spec, references)
-    elif isinstance(spec, EvalSpec):
-        _admit_scoring(spec, references)
+            load_tokenizer(tokenizer.location, spec.lowercase, spec.strip_accents, for_preparing=True)
+    for field in ("init_checkpoint", "branch_from"):
+        if references.of(field):
+            _checkpoint(references, field)
 
 
-def _admit_scoring(spec: EvalSpec, references: References) -> None:
+def admit_readers_of_text(references: References, field: str) -> None:
+    """Refuse those of the models in a field that are here, and are no models or have no tokenizer."""
+    for reference in references.each_of(field):
+        if reference.is_here:
+            with references.blaming(field):
+                checkpoint = Checkpoint(reference.location)
+                if not (checkpoint.weights and checkpoint.tokenizer):
+                    raise InputError(f"{reference.text} has no tokenizer.", "Upload the model with its own.")
+
+
+def _awaits_a_run(references: References) -> bool:
+    """Return whether a dataset is yet to be made by a run, whose settings do not tell its shape."""
+    datasets = (each for each in references.all if each.role == "dataset" and each.is_pending)
+    return any(each.maker and KINDS[each.maker.kind].trains for each in datasets)
+
+
+def admit_scoring(spec: EvalSpec, references: References) -> None:
+    if _awaits_a_run(references):
+        return
     (reference,) = references.each_of("dataset")
     data = _shape(reference, references)
     with references.blaming("split"):
@@ -54,9 +66,11 @@ def _admit_scoring(spec: EvalSpec, references: References) -> None:
     _require_fitting_checkpoint(references, "checkpoint", data)
 
 
-def _admit_training(spec: TrainSettings, references: References) -> None:
+def admit_training(spec: TrainSettings, references: References) -> None:
     from maskmill.runs.mix import Mix
 
+    if _awaits_a_run(references):
+        return
     trained, scored = references.each_of("dataset"), references.each_of("eval_datasets")
     shapes = [_shape(reference, references) for reference in trained]
     with references.blaming("dataset"):
@@ -79,20 +93,15 @@ def _admit_training(spec: TrainSettings, references: References) -> None:
     if spec.first_weights:
         field = "branch_from" if spec.branch_from else "init_checkpoint"
         _require_fitting_checkpoint(references, field, data, spec)
-    elif (model := references.of("model")) and _is_here(model):
+    elif (model := references.of("model")) and model.is_here:
         with references.blaming("model"):
             named_architecture(model.location, data.vocab_size, data.length, data.pairs, data.pad_id)
-
-
-def _is_here(reference: Reference) -> bool:
-    """Return whether the service can open an input now, without the network."""
-    return not (reference.is_pending or reference.is_hub or reference.url)
 
 
 def _fitted(spec: PrepareSettings, references: References) -> tuple[PrepareSettings, Tokenizer | None]:
     """Return the spec and the tokenizer as `prepare` will use them. The tokenizer is None unless it is here."""
     reference = references.of("tokenizer")
-    if not (reference and _is_here(reference)):
+    if not (reference and reference.is_here):
         return spec, None
     tokenizer = load_tokenizer(reference.location, spec.lowercase, spec.strip_accents, for_preparing=True)
     spec = fit.with_recipe_for(spec, tokenizer)
@@ -129,14 +138,21 @@ def _require_fitting_checkpoint(
     references: References, field: str, data: DataShape, changes: TrainSettings | None = None
 ) -> None:
     """Refuse the checkpoint in `field` if it is here, and cannot take data of this shape."""
+    if checkpoint := _checkpoint(references, field):
+        with references.blaming(field):
+            checkpoint.fitted(data, ignore, changes)
+
+
+def _checkpoint(references: References, field: str) -> Checkpoint | None:
+    """Return the checkpoint in `field` if it is here, or refuse what is none."""
     reference, config = references.of(field), references.of("model")
     if config:
         with references.blaming("model"):
             refuse_named_size(config.text)
-    if not (reference and _is_here(reference)) or (config and not _is_here(config)):
-        return
+    if not (reference and reference.is_here) or (config and not config.is_here):
+        return None
     with references.blaming(field):
         name = str(checkpoint_to_branch(reference.location)) if field == "branch_from" else reference.location
         checkpoint = Checkpoint(name, config.location if config else None)
         _ = checkpoint.weights  # Looking for them refuses a folder that has none.
-        checkpoint.fitted(data, ignore, changes)
+    return checkpoint

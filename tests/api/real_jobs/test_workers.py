@@ -17,7 +17,7 @@ from tests.runs import SHAPE
 from tests.samples import numbered_documents, write_corpus
 from tests.services import have_ended, tree_of, until
 
-ENDLESS = {"steps": 10**6, "batch_size": 4, "save_every": 20, "eval_every": 10**6}
+ENDLESS = {"steps": 10**6, "batch_size": 4, "save_every": 10**6, "eval_every": 10**6}
 
 
 @pytest.fixture
@@ -139,13 +139,17 @@ def test_serve_alone_is_a_working_system_for_the_jobs_commands(cluster, cli, cor
     assert "Traceback" not in cluster.log_of("service")
 
 
-def test_cancel_ends_the_whole_tree_and_a_kill_for_memory_is_named(stocked):
+def test_cancel_saves_the_run_and_ends_the_whole_tree_and_a_kill_for_memory_is_named(stocked):
     stocked.serve_in_this_process()
     worker, job = stocked.worker("worker"), train(stocked, **ENDLESS, processes=2)
-    until(lambda: stocked.has_checkpoint(job) and stocked.client.job(job).progress.seconds_left)
+    step = until(
+        lambda: (progress := stocked.client.job(job).run_progress) and progress.seconds_left and progress.done
+    )
     tree = tree_of(worker)
     assert len(tree) >= 3
-    stocked.client.cancel(job)
+    assert (stocked.client.cancel(job).saving, stocked.client.job(job).state) == (True, "cancelled")
+    (checkpoint,) = stocked.client.wait(job, 60).checkpoints
+    assert int(checkpoint.rpartition("-")[2]) >= step
     until(lambda: have_ended(tree), 10)
 
     job = train(stocked, **ENDLESS)
