@@ -80,9 +80,9 @@ class Service:
             work(spec, child_functions(COMMANDS), None, stop, ignore)
 
 
-def _run_in_this_process(call, folder, environment, link, reporter, meanwhile):
+def _run_in_this_process(call, folder, environment, link, reporter, meanwhile, seconds_to_cancel):
     if threading.current_thread() is not threading.main_thread():  # It runs beside another, and needs its own folder.
-        return run_in_child(call, folder, environment, link, reporter, meanwhile)
+        return run_in_child(call, folder, environment, link, reporter, meanwhile, seconds_to_cancel)
     with contextlib.chdir(folder), mock.patch.dict(os.environ, environment), contextlib.ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         stack.callback(meanwhile)

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from maskmill.errors import MaskmillError, StoppedError, explain
 from maskmill.phrases import Phrase, Setting
 from maskmill.runs.run_folder import METRICS
+from maskmill.specs.runners import RUNNERS
 from maskmill.system.children import ChildFailedError
 from maskmill_api import limits
 from maskmill_api.advice import for_jobs
@@ -27,6 +28,7 @@ from maskmill_api.worker.outputs import DELIVERIES
 from maskmill_api.worker.reporter import Reporter
 
 _RETURNED = Ending(outcome="returned")
+_SECONDS_TO_TELL_A_RUNNER = 30  # A cancelled job on Flink or Spark must tell its job server.
 _MEMORY_SETTINGS = ("micro_batch_size", "workers", "batch_size", "sample_size")  # A kind's first saves the most.
 
 
@@ -73,8 +75,9 @@ class Attempt:
         self._outputs.restore()
         if not inputs.uses_hub:
             environment = {**environment, "HF_HUB_OFFLINE": "1"}
-        call = partial(function, self._spec_of(inputs))
-        result = run_in_child(call, self._folder, environment, self._link, self._reporter, self._outputs.keep_up)
+        call, keep_up = partial(function, self._spec_of(inputs)), self._outputs.keep_up
+        grace = _SECONDS_TO_TELL_A_RUNNER if RUNNERS[inputs.spec.get("runner", "DirectRunner")].is_distributed else 0
+        result = run_in_child(call, self._folder, environment, self._link, self._reporter, keep_up, grace)
         self._outputs.return_the_rest()
         named: dict[str, Any] = json.loads(json.dumps(result).replace(self._inputs_url, ""))  # As the spec has them.
         return named

@@ -13,7 +13,6 @@ from typing import Any
 
 import psutil
 
-from maskmill.specs.runners import RUNNERS
 from maskmill.system.children import Child, Parent
 from maskmill_api.worker.link import Link
 from maskmill_api.worker.reporter import Reporter
@@ -30,10 +29,12 @@ def run_in_child(
     link: Link,
     reporter: Reporter,
     meanwhile: Callable[[], None],
+    seconds_to_cancel: float,
 ) -> dict[str, Any]:
     """Return a job's result, or raise its error. `meanwhile` is called again and again, and once more at the end.
 
     Threads do the rest, so that a cancel or a stop reaches the job while `meanwhile` is busy with a transfer.
+    A job that is no longer ours gets `seconds_to_cancel` before it is killed.
     """
     reading, writing = os.pipe()
     log_reader = threading.Thread(target=_pass_on_log, args=[reading, reporter], daemon=True)
@@ -45,7 +46,7 @@ def run_in_child(
     with child, futures.ThreadPoolExecutor() as threads:
         try:
             outcome = threads.submit(child.result, reporter)
-            threads.submit(_pass_on_stop, child.process, link, outcome, _seconds_to_cancel(call))
+            threads.submit(_pass_on_stop, child.process, link, outcome, seconds_to_cancel)
             while not futures.wait([outcome], 0.25).done and child.process.poll() is None:
                 meanwhile()
         finally:
@@ -61,11 +62,6 @@ def _pass_on_log(descriptor: int, reporter: Reporter) -> None:
         while line := lines.readline(1 << 16):
             if text := line.decode(errors="replace").rstrip():
                 reporter.log(text)
-
-
-def _seconds_to_cancel(call: "partial[dict[str, Any]]") -> float:
-    """Return the time that a job gets before it is killed. One on Flink or Spark must tell its job server."""
-    return 30 if RUNNERS[call.args[0].get("runner", "DirectRunner")].is_distributed else 0
 
 
 def _pass_on_stop(process: subprocess.Popen[bytes], link: Link, outcome: futures.Future[Any], grace: float) -> None:
