@@ -58,6 +58,8 @@ bench: $(READY) peers
 	$(BIN)/python -m benchmarks.start_up "$(CORPUS)"
 	$(BIN)/python -m benchmarks.cores "$(CORPUS)"
 	$(BIN)/python -m benchmarks.scaling "$(CORPUS)"
+	$(BIN)/python -m benchmarks.on_dask "$(CORPUS)"
+	$(BIN)/python -m benchmarks.terabyte
 	$(BIN)/python -m benchmarks.wordpiece "$(CORPUS)"
 	$(BIN)/python -m benchmarks.vocabulary "$(CORPUS)"
 	$(BIN)/python -m benchmarks.unigram "$(CORPUS)" $(wildcard $(MASKMILL_TEST_DATA)/text/handbook-*.txt)

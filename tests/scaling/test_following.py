@@ -32,11 +32,16 @@ FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items
 
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=12), st.integers(1, 9), st.integers(1, 5), st.data())
 def test_later_shards_change_no_example_that_is_called_settled(rows, block_rows, lanes, data):
-    first = Sampler(rows[: data.draw(st.integers(1, len(rows)))], block_rows, lanes, 0)
+    rest = (block_rows, lanes, 0, data.draw(st.integers(1, 3), "tracks"))
+    first = Sampler(rows[: data.draw(st.integers(1, len(rows)))], *rest)
     settled = [stop for stop in range(1, sum(rows) + 2) if first.is_settled_before(stop)]
     assert settled == list(range(1, len(settled) + 1))
     if settled:
-        assert np.array_equal(first.take(0, settled[-1]), Sampler(rows, block_rows, lanes, 0).take(0, settled[-1]))
+        assert np.array_equal(first.take(0, settled[-1]), Sampler(rows, *rest).take(0, settled[-1]))
+
+
+def test_many_tracks_start_once_each_has_a_shard():
+    assert [Sampler([100] * count, 10, 4, 0, tracks=4).is_settled_before(400) for count in (3, 4)] == [False, True]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import pytest
 
 from benchmarks.postgresql import free_port
 from maskmill import InputError, PrepareSpec
-from maskmill.errors import UnreachableError
+from maskmill.errors import MaskmillError, UnreachableError
 from maskmill.phrases import Phrase
 from maskmill.specs.runners import RUNNERS
 from maskmill.storage import folder_at
@@ -33,11 +33,13 @@ from tests.services import until
 from tests.stages import calling, in_hops, running_on
 from tests.stores import objects_of, running, upload
 
-# A worker that meets the file `trap` takes it, and dies after building a shard.
+# A worker that meets the file `trap` takes it, and dies after building a shard. With `endless`, it recurses.
 PRELOAD = """
 import contextlib, os, maskmill_pipeline.stages.steps as stages
 from maskmill_pipeline.stages.build import build_shards as real
 def build_shards(*arguments):
+    if os.path.exists("endless"):
+        yield from build_shards(*arguments)
     for receipt in real(*arguments):
         with contextlib.suppress(FileNotFoundError):
             os.rename("trap", "sprung")
@@ -65,7 +67,7 @@ def dask(tmp_path):
 
 
 @pytest.mark.servers
-def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corpus, tmp_path):
+def test_dask_outlives_a_killed_worker_and_names_bad_input_and_a_bug(dask, reference, corpus, tmp_path):
     address, workers = dask
     settings = {**reference.settings, "runner": "dask", "runner_options": [f"dask_client_address={address}"]}
     (tmp_path / "trap").touch()
@@ -78,6 +80,11 @@ def test_dask_outlives_a_killed_worker_and_names_bad_input(dask, reference, corp
     (tmp_path / "bad.txt").write_bytes(corpus.read_bytes() * 100 + b"\xff")
     with refused(r"bad.txt, line [\d,]+ \(byte [\d,]+\): not valid UTF-8"):
         prepare(PrepareSpec(inputs=[tmp_path / "bad.txt"], out=tmp_path / "no", **settings | {"split_size": "4MB"}))
+
+    (tmp_path / "endless").touch()  # Its traceback is too deep for Dask to carry.
+    with pytest.raises(MaskmillError, match="failed with RecursionError"):
+        prepare(PrepareSpec(inputs=[corpus], out=tmp_path / "bug", **settings))
+    assert "in build_shards" in (tmp_path / "bug/.maskmill-work/pipeline.log").read_text()
 
 
 @pytest.mark.acceptance

@@ -1,6 +1,7 @@
 """The public loader."""
 
 import itertools
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from maskmill.data.examples import Examples
 from maskmill_trainer import Batches
-from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.data.loader import Feed, Loader
 from tests.peers import transformers_inputs
 from tests.refusals import refused
 from tests.runs import EXAMPLES, SHAPE, scored
@@ -26,6 +27,17 @@ def test_they_are_the_trainers_batches_from_any_step_and_for_any_rank(dynamic):
     loader = Loader.of(dynamic, 6, seed=12345)
     found = first(Batches(dynamic.folder.path, 6, start_step=1000, rank=1, world_size=2), 3)
     torch.testing.assert_close(found, [transformers_inputs(loader.batch(step, 1, 2)) for step in (1000, 1001, 1002)])
+
+
+def test_they_take_the_trainers_tracks_when_asked_and_else_keep_their_order(dataset):
+    def drawn(**options):
+        return first(Batches(dataset.folder.path, 128, rank=1, world_size=2, **options), 3)
+
+    in_one_track = Loader([Feed(dataset, 12345, 32)], [Fraction(1)], 128)
+    for found, loader in ((drawn(tracks=None), Loader.of(dataset, 128, seed=12345)), (drawn(), in_one_track)):
+        torch.testing.assert_close(found, [transformers_inputs(loader.batch(step, 1, 2)) for step in range(3)])
+    with refused("3 tracks cannot share a batch of 128"):
+        drawn(tracks=3)
 
 
 def test_steps_that_are_drawn_together_are_those_drawn_alone_and_workers_share_them(dynamic, monkeypatch):

@@ -1,5 +1,7 @@
+import hashlib
 import itertools
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -8,14 +10,14 @@ from hypothesis import strategies as st
 
 from maskmill.data.dataset import Dataset
 from maskmill.data.examples import Examples
-from maskmill_trainer.data.loader import Loader
+from maskmill_trainer.data.loader import Feed, Loader, usual_tracks
 from maskmill_trainer.data.sampler import Sampler
 from tests.samples import plain, ragged, whole_split
 
 
 class Steps(Sampler):
-    def __init__(self, shard_rows, block_rows, batch_size, lanes, seed):
-        super().__init__(shard_rows, block_rows, lanes, seed)
+    def __init__(self, shard_rows, block_rows, batch_size, lanes, seed, tracks=1):
+        super().__init__(shard_rows, block_rows, lanes, seed, tracks)
         self.batch = lambda step: self.take(step * batch_size, (step + 1) * batch_size)
 
 
@@ -28,16 +30,56 @@ def sequence(sampler, steps):
     st.integers(1, 8),
     st.integers(1, 40),
     st.integers(1, 5),
+    st.integers(1, 4),
 )
-def test_each_example_appears_once_an_epoch_and_any_step_can_be_sought(shard_rows, block_rows, batch_size, lanes):
+def test_each_example_appears_once_an_epoch_and_any_step_can_be_sought(
+    shard_rows, block_rows, batch_size, lanes, tracks
+):
     total = sum(shard_rows)
     steps = range(-(-3 * total // batch_size))
-    drawn = sequence(Steps(shard_rows, block_rows, batch_size, lanes, seed=1), steps)
+    drawn = sequence(Steps(shard_rows, block_rows, batch_size, lanes, 1, tracks), steps)
     assert len(drawn) == len(steps) * batch_size
     everything = [(shard, *divmod(row, block_rows)) for shard, rows in enumerate(shard_rows) for row in range(rows)]
     for epoch in range(3):
         assert sorted(drawn[epoch * total : (epoch + 1) * total]) == everything
-    assert sequence(Steps(shard_rows, block_rows, batch_size, lanes, seed=1), steps[-1:]) == drawn[-batch_size:]
+    assert sequence(Steps(shard_rows, block_rows, batch_size, lanes, 1, tracks), steps[-1:]) == drawn[-batch_size:]
+
+
+@pytest.mark.parametrize(("tracks", "digest"), [(1, "b6c487d4b604"), (4, "90502f25381e")])
+def test_each_version_keeps_its_order(tracks, digest):
+    """One track is version 1. Stored runs depend on these, so no expected value may change."""
+    drawn = Sampler([50, 0, 33, 71, 8, 64, 19], 8, 5, 12345, tracks).take(0, 1000)
+    assert hashlib.sha256(drawn.astype("<i8").tobytes()).hexdigest()[:12] == digest
+
+
+def test_a_batch_of_many_tracks_has_as_many_shards_and_new_company_in_each_epoch():
+    sampler = Steps([640] * 64, 64, 512, 32, seed=1, tracks=8)
+    batches = [[set(sequence(sampler, [80 * epoch + step])) for step in range(80)] for epoch in (0, 1)]
+    assert min(len({example[0] for example in batch}) for epoch in batches for batch in epoch) >= 8
+    assert max(len(first & second) for first, second in itertools.product(*batches)) < 512 / 5
+
+
+def test_tracks_divide_the_batch_and_leave_a_small_one_whole():
+    assert list(map(usual_tracks, [1, 127, 128, 256, 1000, 4099, 8192, 65536])) == [1, 1, 2, 4, 10, 1, 64, 64]
+
+
+@pytest.mark.parametrize("world_size", [2, 3, 8])
+def test_in_a_mix_of_tracks_the_ranks_make_up_one_batch_and_keep_to_their_tracks(dataset, dynamic, world_size):
+    def rows(*batches):
+        return sorted(row for batch in batches for row in ragged(batch.input_ids, batch.token_offsets))
+
+    feeds, tracks = [Feed(each, 1, 4, start=3, tracks=4) for each in (dataset, dynamic)], set()
+    loader = Loader(feeds, [Fraction(7), Fraction(3)], 24)
+    for step in range(0, 400, 23):
+        assert rows(*(loader.batch(step, rank, world_size) for rank in range(world_size))) == rows(loader.batch(step))
+    assert loader.positions(1000) == [3 + 16_800, 3 + 7200]
+    for feed in feeds:
+        feed.examples = lambda start, stop, own, *_, feed=feed: tracks.update(
+            feed.ordered(start, stop, stop - start)[0][own] % 4
+        )
+    for step in range(50):
+        loader.parts(step, rank=1, world_size=world_size)
+    assert tracks == {2: {2, 3}, 3: {1, 2}, 8: {0}}[world_size]
 
 
 def test_epochs_and_seeds_give_other_orders():

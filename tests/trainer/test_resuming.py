@@ -208,6 +208,28 @@ def test_the_newest_whole_checkpoint_is_used(dynamic, unbroken, stopped, damage)
     assert losses(stopped) == losses(unbroken)
 
 
+def test_a_run_of_the_first_sampler_keeps_its_one_track_and_a_newer_sampler_is_refused(dynamic, tmp_path, monkeypatch):
+    def state_of(name, step):
+        return tmp_path / f"{name}/checkpoints/step-{step:08}/state.json"
+
+    run = {"steps": 4, "batch_size": 128}
+    with monkeypatch.context() as patch:
+        patch.setattr("maskmill_trainer.setup.run_setup.usual_tracks", lambda _: 1)
+        trained(dynamic, tmp_path / "unbroken", **run)
+        stop_at(2, dynamic, tmp_path / "old", **run)
+    edit_json(state_of("old", 2), sampler={"version": 3, "lanes": 32})
+    with refused("by sampler version 3, and this maskmill has 2"):
+        trained(dynamic, tmp_path / "old", **run)
+    edit_json(state_of("old", 2), sampler={"version": 1, "lanes": 32})
+    trained(dynamic, tmp_path / "branch", branch_from=state_of("old", 2).parent, **run)
+    trained(dynamic, tmp_path / "old", **run)
+    trained(dynamic, tmp_path / "new", **run)
+    assert_same_weights(tmp_path / "old", tmp_path / "unbroken")
+    assert losses(tmp_path / "new") != losses(tmp_path / "unbroken")
+    tracks = [json.loads(state_of(name, 4).read_text())["sampler"]["tracks"] for name in ("old", "branch", "new")]
+    assert tracks == [1, 1, 2]
+
+
 def test_a_newer_format_and_a_run_with_no_whole_checkpoint_are_left_alone(dynamic, stopped):
     state = stopped / "checkpoints/step-00000008/state.json"
     assert json.loads(state.read_text())["format_version"] == 3

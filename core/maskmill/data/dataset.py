@@ -1,6 +1,6 @@
 """A dataset, opened for reading."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
@@ -117,10 +117,11 @@ class Dataset:
         with self._remote.holding(shard, split) if self._remote else nullcontext(self.folder) as folder:
             return read_block(folder, shard, split, block)
 
-    def prefetch(self, shard: Shard, split: Split) -> None:
-        """Start fetching a shard that will soon be read, if the dataset is on another machine."""
+    def expect(self, current: Sequence[Shard], following: Sequence[Shard], split: Split) -> None:
+        """If the dataset is on another machine, keep the `current` shards here and start fetching the `following`."""
         if self._remote:
-            self._remote.prefetch(shard, split)
+            self._remote.keep(current, split)
+            self._remote.prefetch(following, split)
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:

@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, Protocol
 
 from maskmill.data.manifest import MANIFEST, RESTORE, Layout, Shard
@@ -16,6 +17,7 @@ from maskmill.storage.shard_cache import ShardCache
 from maskmill.system.scratch import scratch_folder
 
 _TRIES = 3
+_FETCHERS = 4
 
 
 class Origin(Protocol):
@@ -37,7 +39,8 @@ class RemoteFiles:
     def __init__(self, url: str) -> None:
         self._origin = _origin_at(url.removesuffix(f"/{MANIFEST}"))
         self._cache = ShardCache.of_this_machine()
-        self._prefetched: Shard | None = None
+        self._kept: dict[Shard, contextlib.ExitStack] = {}
+        self._prefetched: set[Shard] = set()
 
     def __str__(self) -> str:
         return str(self._origin)
@@ -74,18 +77,37 @@ class RemoteFiles:
         key = hashlib.sha256(f"{shard.sha256}/{shard.path}".encode()).hexdigest()
         return self._cache.holding(key, max(0, shard.bytes), fill)
 
-    def prefetch(self, shard: Shard, layout: Layout) -> None:
-        """Fetch a shard into the cache in the background."""
+    def keep(self, shards: Sequence[Shard], layout: Layout) -> None:
+        """Fetch these shards, and hold them until the next call.
 
-        def fetch() -> None:
-            # The reader that needs the shard will meet the same failure, and report it.
-            with contextlib.suppress(MaskmillError, OSError), self.holding(shard, layout):
-                pass
+        They are read by turns, so a cache that evicted one for another would fetch a whole shard for every block.
+        """
 
-        # In a cache with room for fewer than three, it could evict the shard that is being read.
-        if shard != self._prefetched and 3 * shard.bytes <= self._cache.limit:
-            self._prefetched = shard
-            threading.Thread(target=fetch, daemon=True).start()
+        def hold(shard: Shard) -> None:
+            stack = contextlib.ExitStack()
+            stack.enter_context(self.holding(shard, layout))
+            self._kept[shard] = stack
+
+        for shard in self._kept.keys() - shards:
+            self._kept.pop(shard).close()
+        if new := [shard for shard in dict.fromkeys(shards) if shard not in self._kept]:
+            with ThreadPoolExecutor(_FETCHERS) as pool:
+                list(pool.map(hold, new))
+
+    def prefetch(self, shards: Sequence[Shard], layout: Layout) -> None:
+        """Fetch shards into the cache in the background, unless the last call has asked for them."""
+
+        def fetch(new: list[Shard]) -> None:
+            for shard in new:
+                # The reader that needs the shard will meet the same failure, and report it.
+                with contextlib.suppress(MaskmillError, OSError), self.holding(shard, layout):
+                    pass
+
+        new = [shard for shard in shards if shard not in self._prefetched]
+        self._prefetched = set(shards)
+        # In a smaller cache, they could be evicted before they are read.
+        if new and 3 * sum(shard.bytes for shard in self._prefetched) <= self._cache.limit:
+            threading.Thread(target=fetch, name="maskmill-fetch", args=[new], daemon=True).start()
 
     def _copy(self, name: str, folder: Folder) -> None:
         with folder.writer(name) as file:

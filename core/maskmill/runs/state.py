@@ -47,6 +47,7 @@ class DataPosition(BaseModel):
 class SamplerState(BaseModel):
     version: int
     lanes: int = Field(ge=1)
+    tracks: int = Field(1, ge=1)
 
 
 class Evaluation(BaseModel):

@@ -14,7 +14,7 @@ from maskmill.data.examples import Examples
 from maskmill.errors import InputError
 from maskmill.numeric.arrays import Array, rows_of
 from maskmill.specs import SeedSetting
-from maskmill_trainer.data.loader import Feed, share_of, usual_lanes
+from maskmill_trainer.data.loader import Feed, share_of, usual_lanes, usual_tracks
 
 _NOT_PREDICTED = -100
 # Drawing a small batch costs more in calls than in work, so several are drawn at once, up to these limits.
@@ -22,7 +22,7 @@ _MOST_STEPS, _MOST_TOKENS = 64, 1 << 18
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
-    """The batches that `train` draws with this seed and batch size, as the padded tensors that `transformers` takes.
+    """Batches as `train` draws them with this seed and batch size, as the padded tensors that `transformers` takes.
 
     Each is a dict of `input_ids`, `attention_mask` and `labels`, and for sentence pairs also `token_type_ids` and the
     pair's label. Each document of a packed row comes as a row of its own. The workers of a DataLoader take batches in
@@ -37,6 +37,8 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         rank: Which of the `world_size` processes this is. Each gets its share of every batch.
         world_size: The number of processes.
         sentence_label: The key of the pair's label, or None to leave it out.
+        tracks: How many runs of shards a batch is drawn from. A machine fetches only those of its ranks. None takes
+            the number that a new `train` does, which is 1 for a batch of under 128.
     """
 
     def __init__(
@@ -50,12 +52,18 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         rank: int = 0,
         world_size: int = 1,
         sentence_label: str | None = "next_sentence_label",
+        tracks: int | None = 1,
     ) -> None:
         if not 0 <= rank < world_size <= batch_size or start_step < 0:
             raise InputError(
                 f"Batches needs 0 <= rank < world_size <= batch_size and start_step >= 0, and has {rank}, "
                 f"{world_size}, {batch_size} and {start_step}.",
                 "Give values in that order.",
+            )
+        self._tracks = usual_tracks(batch_size) if tracks is None else tracks
+        if self._tracks < 1 or batch_size % self._tracks:
+            raise InputError(
+                f"{tracks} tracks cannot share a batch of {batch_size}.", "Give a divisor of it, or None."
             )
         self._location = os.fspath(dataset)
         opened = Dataset(self._location)  # Not kept: a DataLoader may send us to a spawned worker.
@@ -84,7 +92,8 @@ class Batches(IterableDataset[dict[str, Tensor]]):
 
     def _drawn(self, dataset: Dataset, first: int, stride: int) -> Iterator[Examples]:
         size = self._batch_size
-        feed, share = Feed(dataset, self._seed, usual_lanes(size)), share_of(size, self._rank, self._world_size)
+        feed = Feed(dataset, self._seed, usual_lanes(size), tracks=self._tracks)
+        share = share_of(size, self._rank, self._world_size)
         steps = max(1, min(_MOST_STEPS, _MOST_TOKENS // (size * self._length)))
         own = np.zeros(((steps - 1) * stride + 1, size), bool)
         own[::stride, share] = True

@@ -18,11 +18,20 @@ from maskmill_trainer.data.ramps import Ramps, cropped
 from maskmill_trainer.data.sampler import Sampler
 
 _MOST_LANES = 32
+# One machine that has all tracks of a dataset from elsewhere keeps a shard for each.
+_MOST_TRACKS = 64
+_FEWEST_EXAMPLES_A_TRACK = 64  # Of a batch. A machine with several GPUs seldom has fewer.
 _LEVEL = Ramps()
 
 
 def usual_lanes(batch_size: int) -> int:
     return min(batch_size, _MOST_LANES)
+
+
+def usual_tracks(batch_size: int) -> int:
+    """Return a number of tracks that divides the batch, so that each has the same place in every batch."""
+    most = max(1, min(batch_size // _FEWEST_EXAMPLES_A_TRACK, _MOST_TRACKS))
+    return next(count for count in range(most, 0, -1) if batch_size % count == 0)
 
 
 def share_of(size: int, rank: int, world_size: int) -> slice:
@@ -50,6 +59,7 @@ class Feed:
         start: int = 0,
         rate: float | None = None,
         shares: str | None = None,
+        tracks: int = 1,
     ) -> None:
         """Read from position `start` on. `rate` and `shares` are `mask_prob` and `mask_shares`, for dynamic masks."""
         self._dataset, self._seed, self.start = dataset, seed, start
@@ -57,20 +67,28 @@ class Feed:
         self._masker = (
             Masker(dataset.tokenizer, split, parse_shares(shares or "80/10/10")) if split.masking.dynamic else None
         )
-        self._lanes = lanes
+        self._lanes, self.tracks = lanes, tracks
         self._take_in_shards()
         # Twice the lanes, as a batch at the end of a window also reads the next.
-        self._block = functools.lru_cache(maxsize=2 * lanes)(self._read_block)
+        self._block = functools.lru_cache(maxsize=2 * self._sampler.open_blocks)(self._read_block)
+
+    def ordered(self, start: int, stop: int, batch_size: int) -> tuple[Array, Array]:
+        """Return these positions, and `Sampler.take` of them, with each batch ordered by track and then by block.
+
+        In that order, one process's share of a batch needs only a share of its shards and blocks.
+        """
+        chosen, positions = self._sampler_up_to(stop).take(start, stop), np.arange(start, stop)
+        order = np.lexsort((*chosen[:, 2::-1].T, positions % self.tracks, (positions - start) // batch_size))
+        return positions[order], chosen[order]
 
     def examples(self, start: int, stop: int, own: Array, ramps: Ramps = _LEVEL, step: int = 0) -> Examples:
-        """Order the examples at these positions by block, and return those that `own` marks.
+        """Order the examples at these positions, and return those that `own` marks.
 
-        In that order, one process's share of a batch needs only a share of its blocks.
         `own` is bool [positions], or [batches, batch size] for several batches, each of which is ordered alone.
         """
-        chosen = self._sampler_up_to(stop).take(start, stop)
-        batch_numbers = np.arange(len(chosen)) // own.shape[-1]
-        chosen = chosen[np.lexsort((*chosen[:, 2::-1].T, batch_numbers))[own.ravel()]]
+        positions, chosen = (each[own.ravel()] for each in self.ordered(start, stop, own.shape[-1]))
+        if not self._dataset.is_local:
+            self._announce(positions, chosen[:, 1])
         (blocks, places), rows = places_of_equal_rows(chosen[:, :3]), chosen[:, 3]
         examples = Examples.gather([self._block(shard, block) for _, shard, block in blocks], places, rows)
         if self._masker:
@@ -80,12 +98,23 @@ class Feed:
             if (length := ramps.length(step, self.split.max_seq_length)) < self.split.max_seq_length:
                 examples = cropped(examples, length, keys)
             examples = self._masker.mask(examples, keys)
-        self._dataset.prefetch(self._shards[self._sampler.next_shard(stop - 1)], self.split)
         return self._weighted(examples)
+
+    def _announce(self, positions: Array, shards: Array) -> None:
+        """Tell the dataset which shard each of this process's tracks is in, and which it will reach next."""
+        tracks = (positions % self.tracks).tolist()
+        current = dict(zip(tracks, shards.tolist(), strict=True))
+        following = []
+        for track, position in dict(zip(tracks, positions.tolist(), strict=True)).items():
+            shard = self._sampler.next_shard(position)
+            if not self._is_partial or shard % self.tracks == track:  # Else it only stands in for one to come.
+                following.append(self._shards[shard])
+        self._dataset.expect([self._shards[shard] for shard in current.values()], following, self.split)
 
     def _take_in_shards(self) -> None:
         self._is_partial, self._shards = self._dataset.is_growing, self._dataset.split("train").shards
-        self._sampler = Sampler([shard.rows for shard in self._shards], self.split.block_rows, self._lanes, self._seed)
+        rows = [shard.rows for shard in self._shards]
+        self._sampler = Sampler(rows, self.split.block_rows, self._lanes, self._seed, self.tracks)
 
     def _sampler_up_to(self, stop: int) -> Sampler:
         while self._is_partial and not self._sampler.is_settled_before(stop):
@@ -110,15 +139,18 @@ class Loader:
     def __init__(self, feeds: Sequence[Feed], shares: Sequence[Fraction], batch_size: int) -> None:
         """Give each feed its share of the examples."""
         self.feeds, self._shares, self._batch_size = feeds, shares, batch_size
+        # Datasets are drawn in rounds of one example from each track, so that every track has the same mix.
+        self._round = math.gcd(batch_size, *(feed.tracks for feed in feeds))
 
     @staticmethod
     def of(dataset: Dataset, batch_size: int, seed: int, lanes: int | None = None) -> "Loader":
-        return Loader([Feed(dataset, seed, lanes or usual_lanes(batch_size))], [Fraction(1)], batch_size)
+        feed = Feed(dataset, seed, lanes or usual_lanes(batch_size), tracks=usual_tracks(batch_size))
+        return Loader([feed], [Fraction(1)], batch_size)
 
     def positions(self, step: int) -> list[int]:
         """Return how many examples of each dataset come before this step."""
-        counts = apportion(step * self._batch_size, self._shares)
-        return [feed.start + count for feed, count in zip(self.feeds, counts, strict=True)]
+        rounds = apportion(step * self._batch_size // self._round, self._shares)
+        return [feed.start + count * self._round for feed, count in zip(self.feeds, rounds, strict=True)]
 
     def parts(self, step: int, rank: int = 0, world_size: int = 1, ramps: Ramps = _LEVEL) -> dict[int, Examples]:
         """Return one process's share, by dataset. All get about the same mix, so none has all the long examples."""

@@ -47,7 +47,7 @@ def require_same_run(state: RunState, mix: Mix, spec: TrainSpec) -> None:
     if (weights := [data.weight for data in state.data]) != mix.weights:
         before, now = (" ".join(f"{weight:.4g}" for weight in each) for each in (weights, mix.weights))
         raise InputError(f"{out} mixes its datasets by the weights {before}, and not {now}.", _NEW_RUN)
-    if state.sampler.version != SAMPLER_VERSION:
+    if state.sampler.version > SAMPLER_VERSION:
         raise InputError(
             f"{out} draws its batches by sampler version {state.sampler.version}, and this maskmill has "
             f"{SAMPLER_VERSION}.",

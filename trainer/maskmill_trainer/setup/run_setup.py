@@ -27,7 +27,7 @@ from maskmill_trainer.checkpoint.provenance import about, origin_of
 from maskmill_trainer.checkpoint.weights import load_weights
 from maskmill_trainer.data.candidates import CandidateSampler
 from maskmill_trainer.data.counting import TokenSample
-from maskmill_trainer.data.loader import Feed, Loader, usual_lanes
+from maskmill_trainer.data.loader import Feed, Loader, usual_lanes, usual_tracks
 from maskmill_trainer.data.ramps import Ramps
 from maskmill_trainer.data.sampler import SAMPLER_VERSION
 from maskmill_trainer.distributed.gpus import Gpu
@@ -128,7 +128,8 @@ def new_run(spec: TrainSpec, mix: Mix, hardware: Hardware, world: World, listene
             DataPosition(fingerprint=fingerprint, weight=weight, position=start, start=start, about=about(dataset))
         )
     lanes = parent.sampler.lanes if parent else usual_lanes(spec.batch_size)
-    sampler = SamplerState(version=SAMPLER_VERSION, lanes=lanes)
+    tracks = parent.sampler.tracks if parent else usual_tracks(spec.batch_size)
+    sampler = SamplerState(version=SAMPLER_VERSION, lanes=lanes, tracks=tracks)
     state = RunState(settings=_resolved(spec, mix, model, hardware, world), data=data, sampler=sampler)
     state.random_head = any(name.startswith("heads.masked_lm.") for name in new_weights)
     state.new_weights, state.vocabulary = new_weights, vocabulary
@@ -209,9 +210,9 @@ def _set_up(
     at_most: int | None = None,
 ) -> RunSetup:
     """Put the model on its device. With `find_size`, lower the micro-batch's size until it fits there."""
-    settings = state.settings
+    settings, lanes, tracks = state.settings, state.sampler.lanes, state.sampler.tracks
     feeds = [
-        Feed(dataset, settings.seed, state.sampler.lanes, data.start, settings.mask_prob, settings.mask_shares)
+        Feed(dataset, settings.seed, lanes, data.start, settings.mask_prob, settings.mask_shares, tracks)
         for dataset, data in zip(mix.datasets, state.data, strict=True)
     ]
     model.to(hardware.device).encoder.recompute_layers = settings.activation_checkpointing

@@ -6,9 +6,11 @@ terabyte, keeps the tokens on workers that may be lost, and gives no step more t
 
 import contextlib
 import pickle
+import sys
+import traceback
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, NamedTuple
 
 from dask.distributed import Client, KilledWorker, LocalCluster, as_completed
 
@@ -16,6 +18,7 @@ from maskmill.errors import MaskmillError, UnreachableError
 from maskmill.events import Event
 from maskmill.specs.runners import RunnerSettings, parse_options
 from maskmill.storage.folder import Folder
+from maskmill.system.children import for_parent
 from maskmill_pipeline.execution.runners.base import Runner
 from maskmill_pipeline.execution.runners.stored_shuffle import Item, Outputs, group_by_key, store
 
@@ -29,6 +32,13 @@ _CLIENT_OPTIONS: dict[str, tuple[str, type]] = {
     "dask_connection_timeout": ("timeout", str),
     "dask_connection_limit": ("connection_limit", int),
 }
+
+
+class _Failure(NamedTuple):
+    """A task's error, as its result. Dask's client would wait for ever for an error that it cannot unpickle."""
+
+    error: MaskmillError
+    traceback: str
 
 
 class Dask(Runner):
@@ -62,19 +72,25 @@ class Dask(Runner):
         futures = client.map(_run_item, [work] * len(items), list(map(pickle.dumps, items)), key=name, pure=False)
         with _explaining(name):
             for done in as_completed(futures).batches():
-                for outputs, events in map(pickle.loads, client.gather(done)):
+                for outcome, events in map(pickle.loads, client.gather(done)):
                     for event in events:
                         self.channel.send(event)
-                    yield outputs
+                    if isinstance(outcome, _Failure):
+                        print(outcome.traceback, file=sys.stderr, flush=True)
+                        raise outcome.error
+                    yield outcome
                 for future in done:
                     future.release()  # Or Dask would run it again if its worker were lost.
 
 
 def _run_item(work: bytes, pickled_item: bytes) -> bytes:
-    """Be a task, and return its outputs and its events."""
+    """Be a task, and return its outputs or its failure, and its events."""
     (step, settings, source, target), item = pickle.loads(work), pickle.loads(pickled_item)
     events: list[Event] = []
-    return pickle.dumps((store(target, step(settings, events.append, item.key, item.read(source))), events))
+    try:
+        return pickle.dumps((store(target, step(settings, events.append, item.key, item.read(source))), events))
+    except Exception as error:
+        return pickle.dumps((_Failure(for_parent(error), traceback.format_exc()), events))
 
 
 @contextlib.contextmanager

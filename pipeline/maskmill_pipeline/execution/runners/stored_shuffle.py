@@ -81,12 +81,7 @@ def _read_range(folder: Folder, number: int, start: int, end: int) -> bytes:
         with folder.open(_name(number)) as file:
             file.seek(start)
             return file.read(end - start)
-    from maskmill.storage.object_store import call  # Opening the object would take a second request, and read ahead.
+    from maskmill.storage.object_store import read_range
 
-    def whole_range(filesystem: Any, path: str) -> bytes:
-        block: bytes = filesystem.cat_file(path, start=start, end=end)
-        if len(block) != end - start:
-            raise OSError(f"{len(block):,} bytes came where {end - start:,} were asked for")
-        return block
-
-    return call(folder.shown(_name(number)), whole_range)
+    # Opening the object would take a second request, and read ahead.
+    return read_range(folder.shown(_name(number)), start, end)
