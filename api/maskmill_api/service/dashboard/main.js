@@ -1,63 +1,46 @@
-// Picks the page for the address, and keeps it fresh. A page fills `root`, and returns how to refresh it.
+// Picks the page for the address. A page fills `root`, and returns a function that refreshes it.
 
-import { token } from "./api.js";
-import { announce, h } from "./dom.js";
+import { curvesPage } from "./pages/curves.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
-import { submitPage } from "./pages/submit.js";
+import { newJobPage } from "./pages/new_job.js";
+import { uploadsPage } from "./pages/uploads.js";
 import { workersPage } from "./pages/workers.js";
+import { api } from "./service/api.js";
+import { signOut } from "./service/sign_in.js";
+import { forgetRefusals, ignoreRepeatedPresses } from "./view/actions.js";
+import { currentAddress, keepInHistory } from "./view/address.js";
+import { h, show } from "./view/dom.js";
+import { keepFresh } from "./view/refreshing.js";
 
-const PAGES = { jobs: jobPage, new: submitPage, workers: workersPage };
-const signOut = document.getElementById("sign-out");
+const PAGES = { jobs: jobPage, new: newJobPage, curves: curvesPage, uploads: uploadsPage, workers: workersPage };
 
-function signIn(root, message) {
-  const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autofocus: true });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(input.value.trim());
-    open();
-  };
-  root.replaceChildren(
-    h("form", { class: "card sign-in", onsubmit },
-      token.get() && h("p", { class: "error" }, message.split(". ")[0], "."),
-      h("div", { class: "fields" }, h("label", {}, "Token", input, h("small", {}, "From maskmill tokens create."))),
-      h("button", { class: "primary" }, "Sign in")));
-}
-
-async function open() {
-  const [, name, argument] = location.hash.split("/");
+function open() {
+  const { page, argument, query } = currentAddress();
   const root = h("div");
   document.querySelector("main").replaceChildren(root);
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === (name === "workers" ? "#/workers" : "#/") ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${page === "jobs" ? "" : page}` ? "page" : null;
   }
-  signOut.hidden = !token.get();
-  announce("");
-  const refresh = (Object.hasOwn(PAGES, name) ? PAGES[name] : jobsPage)(root, encodeURIComponent(argument ?? ""));
-  for (let failed = false; root.isConnected; await pause(root)) {
-    try {
-      await refresh();
-      if (failed) announce("");
-      failed = false;
-    } catch (error) {
-      if (error.status === 401) return signIn(root, error.message);
-      if (root.isConnected) announce(error.message);
-      failed = true;
-    }
-  }
+  forgetRefusals();
+  const top = history.state?.top ?? 0;
+  const refresh = (Object.hasOwn(PAGES, page) ? PAGES[page] : jobsPage)(root, query, argument);
+  keepFresh(root, refresh, () => scrollTo(0, top));
 }
 
-// A "change" event in the page ends the pause early.
-function pause(root) {
-  return new Promise((resolve) => {
-    setTimeout(resolve, document.hidden ? 10000 : 1000);
-    root.onchange = resolve;
-  });
+async function showAccount() {
+  const { name, role, signed_in: isSignedIn } = await api("me");
+  show(document.getElementById("account"), isSignedIn && [
+    h("bdi", { title: `Signed in as ${name} (${role})` }, name),
+    h("button", { class: "plain", onclick: signOut }, "Sign out"),
+  ]);
 }
 
-signOut.onclick = () => {
-  token.set(null);
-  open();
-};
+// A page is empty until the service has answered, which is too late for the browser to restore its place.
+history.scrollRestoration = "manual";
+addEventListener("scrollend", () => keepInHistory({ top: scrollY }));
 addEventListener("hashchange", open);
+addEventListener("signedin", showAccount);
+ignoreRepeatedPresses();
 open();
+showAccount();

@@ -1,53 +1,56 @@
 // The list of jobs.
 
-import { api, KINDS } from "../api.js";
-import { badge, h, show, table } from "../dom.js";
-import { moment } from "../format.js";
-import { cancelOrRetry, status, title } from "../status.js";
+import { api } from "../service/api.js";
+import { KINDS } from "../service/kinds.js";
+import { jobName, learnNames, named, rememberJob } from "../service/names.js";
+import { refusalOf } from "../view/actions.js";
+import { cursorOf, listQuery, pager, replaceAddress } from "../view/address.js";
+import { badge, buttonLink, card, empty, h, heading, labelled, show, table, time } from "../view/dom.js";
+import { refreshSoon } from "../view/refreshing.js";
+import { cancelOrRetry, status } from "../view/status.js";
 
-const FILTERS = {
-  state: ["queued", "running", "succeeded", "failed", "cancelled"],
-  kind: Object.keys(KINDS),
-};
+const FILTERS = { State: ["queued", "running", "succeeded", "failed", "cancelled"], Kind: Object.keys(KINDS) };
+const HEADINGS = ["Job", "Kind", "State", "Progress", "Owner", "Submitted", ""];
+const ROWS = 50;
 
-function row(job) {
-  return h("tr", { "data-job": job.id },
-    h("td", {}, h("a", { class: "clip", href: `#/jobs/${job.id}` }, title(job))),
-    h("td", {}, job.kind),
-    h("td", {}, badge(job.state)),
-    h("td", { class: "wide" }, status(job)),
-    h("td", { class: "quiet" }, job.owner),
-    h("td", { class: "quiet" }, moment(job.created_at)),
-    h("td", { class: "end" }, cancelOrRetry(job)));
-}
+const row = (job) => ({
+  key: job.id,
+  cells: [
+    h("a", { href: `#/jobs/${job.id}`, dir: "auto" }, jobName(job)),
+    job.kind,
+    badge(job.state),
+    [job.error ? h("div", { class: "quiet" }, named(job.error)) : status(job), refusalOf(job.id)],
+    job.owner,
+    time(job.created_at),
+    cancelOrRetry(job),
+  ],
+});
 
-export function jobsPage(root) {
-  let cursors = [];
-  let next = null;
-  const filters = Object.entries(FILTERS).map(([name, choices]) =>
-    h("select", { name, "aria-label": name, onchange: () => (cursors = []) },
-      h("option", { value: "" }, `Any ${name}`),
-      choices.map((choice) => h("option", {}, choice))));
-  const turn = (label, move) => {
-    const onclick = () => {
-      move();
-      root.dispatchEvent(new Event("change"));
+const welcome = () =>
+  empty(h("h2", {}, "No jobs yet"),
+    h("p", {}, "Drop some files, say how long training may take, and get a model of your text."),
+    buttonLink("Train a model", "#/new", "primary"));
+
+export function jobsPage(root, query) {
+  function filter([label, choices]) {
+    const name = label.toLowerCase();
+    const onchange = ({ target }) => {
+      query = { state: query.state, kind: query.kind, [name]: target.value };
+      replaceAddress("", query);
+      refreshSoon();
     };
-    return h("button", { hidden: true, onclick }, label);
-  };
-  const [newer, older] = [turn("Newer", () => cursors.pop()), turn("Older", () => next && cursors.push(next))];
+    const options = choices.map((choice) => h("option", { selected: choice === query[name] }, choice));
+    return labelled(label, h("select", { onchange }, h("option", { value: "" }, "any"), options));
+  }
   const list = h("div");
-  root.append(
-    h("div", { class: "bar" }, h("h1", {}, "Jobs"), h("div", { class: "rest" }, filters)),
-    list,
-    h("div", { class: "bar" }, newer, older));
+  root.append(heading("Jobs", h("div", { class: "rest" }, Object.entries(FILTERS).map(filter))), list);
 
   return async () => {
-    const query = [...filters.map(({ name, value }) => [name, value]), ["cursor", cursors.at(-1)], ["limit", 50]];
-    const page = await api(`jobs?${new URLSearchParams(query.filter(([, value]) => value))}`);
-    next = page.next_cursor;
-    [newer.hidden, older.hidden] = [!cursors.length, !next];
-    const headings = ["Job", "Kind", "State", "Progress", "Owner", "Submitted", ""];
-    show(list, table(headings, page.items.map(row), "No jobs here. Start one with New job."));
+    const filters = { state: query.state, kind: query.kind, cursor: cursorOf(query) };
+    const { items: jobs, next_cursor: next } = await api(`jobs?${listQuery({ ...filters, limit: ROWS })}`);
+    jobs.forEach(rememberJob);
+    await learnNames(jobs.map((job) => [job.error, job.waiting_for.map((id) => `job:${id}`)]));
+    const whenNone = Object.values(filters).some(Boolean) ? empty("No jobs match.") : welcome();
+    show(list, jobs.length ? card(null, table(HEADINGS, jobs.map(row), "jobs")) : whenNone, pager("", query, next));
   };
 }

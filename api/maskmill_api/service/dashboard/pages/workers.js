@@ -1,22 +1,23 @@
 // The list of workers.
 
-import { api } from "../api.js";
-import { badge, h, show, table } from "../dom.js";
-import { moment } from "../format.js";
-import { jobLink } from "../status.js";
+import { api } from "../service/api.js";
+import { learnNames, named } from "../service/names.js";
+import { badge, card, empty, h, heading, show, table, time } from "../view/dom.js";
 
-function row(worker) {
-  const cells = [
-    worker.name, badge(worker.state), worker.job && jobLink(worker.job), worker.can.join(", "),
-    worker.cores, worker.gpus.join(", ") || "none", moment(worker.seen_at),
-  ];
-  return h("tr", {}, cells.map((cell) => h("td", {}, cell)));
-}
+const HEADINGS = ["Worker", "State", "Job", "Can", "Cores", "GPUs", "Last report"];
+
+const row = (worker) => [
+  h("bdi", {}, worker.name), badge(worker.state), worker.job && named(`job:${worker.job}`), worker.can.join(", "),
+  worker.cores, worker.gpus.join(", ") || "none", time(worker.seen_at),
+];
 
 export function workersPage(root) {
   const list = h("div");
-  const headings = ["Worker", "State", "Job", "Can", "Cores", "GPUs", "Last seen"];
-  const advice = `No workers. Start one: maskmill worker --server ${location.origin}`;
-  root.append(h("div", { class: "bar" }, h("h1", {}, "Workers")), list);
-  return async () => show(list, table(headings, (await api("workers")).map(row), advice));
+  root.append(heading("Workers"), list);
+  return async () => {
+    const workers = await api("workers");
+    await learnNames(workers.map(({ job }) => `job:${job}`));
+    const advice = ["No workers. Start one with ", h("code", {}, `maskmill worker --server ${location.origin}`)];
+    show(list, workers.length ? card(null, table(HEADINGS, workers.map(row))) : empty(advice));
+  };
 }
