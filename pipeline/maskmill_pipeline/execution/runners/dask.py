@@ -5,6 +5,7 @@ terabyte, keeps the tokens on workers that may be lost, and gives no step more t
 """
 
 import contextlib
+import os
 import pickle
 import sys
 import traceback
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
+import dask
 from dask.distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from maskmill.errors import MaskmillError, UnreachableError
@@ -31,6 +33,13 @@ _CLIENT_OPTIONS: dict[str, tuple[str, type]] = {
     "dask_client_name": ("name", str),
     "dask_connection_timeout": ("timeout", str),
     "dask_connection_limit": ("connection_limit", int),
+}
+# Dask measures itself for a dashboard, which a cluster of our own does not have, on the cores that do the work.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 
@@ -57,7 +66,7 @@ class Dask(Runner):
     def _connect(self) -> Any:
         options = _client_options(self.workload.runner)
         if not options.keys() & {"address", "scheduler_file"}:
-            self._cluster = LocalCluster(n_workers=self.workload.workers, threads_per_worker=1, dashboard_address=None)
+            self._cluster = _own_cluster(self.workload.workers)
             options["address"] = self._cluster.scheduler_address
         try:
             return Client(**options)
@@ -81,6 +90,15 @@ class Dask(Runner):
                     yield outcome
                 for future in done:
                     future.release()  # Or Dask would run it again if its worker were lost.
+
+
+def _own_cluster(workers: int) -> Any:
+    # Dask's own threshold would have the workers give back, and fault in again, the memory of nearly every array.
+    allocator = {name: value for name, value in os.environ.items() if name.startswith("MALLOC_")}
+    environment = dask.config.get("distributed.nanny.pre-spawn-environ") | allocator
+    dask.config.set({**_UNWATCHED, "distributed.nanny.pre-spawn-environ": environment})
+    # The workers hold nothing that Dask could spill, so a limit on their memory would only pause or kill them.
+    return LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, dashboard_address=None)
 
 
 def _run_item(work: bytes, pickled_item: bytes) -> bytes:
