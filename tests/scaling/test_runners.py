@@ -29,8 +29,8 @@ from maskmill_pipeline.stages.folders import FAILURE, UNITS, Folders
 from maskmill_pipeline.stages.reporting import AlreadyPreparedError, raise_stored_failure, store_failure
 from tests.refusals import refused
 from tests.samples import files_of
-from tests.services import until
-from tests.stages import calling, in_hops, running_on
+from tests.services import Service, until
+from tests.stages import calling, in_hops, running_on, this_process
 from tests.stores import objects_of, running, upload
 
 # A worker that meets the file `trap` takes it, and dies after building a shard. With `endless`, it recurses.
@@ -103,6 +103,17 @@ def test_dask_is_given_beams_options_for_its_client_and_no_unknown_one(corpus, v
         run("dask_client_adress=tcp://127.0.0.1:9")
     with pytest.raises(UnreachableError, match=r"Dask does not answer .* after 1 s"):
         run(f"dask_client_address=tcp://127.0.0.1:{free_port()}", "dask_connection_timeout=1", "dask_npartitions=4")
+
+
+def test_the_services_job_on_a_remote_runner_writes_to_the_bucket(gs, reference, corpus, vocab, tmp_path):
+    text = upload({"corpus.txt": corpus.read_bytes()}, f"{gs}/text")
+    with contextlib.ExitStack() as stack, running_on(this_process):
+        service = Service(stack, data_dir=tmp_path, allow_url=[text], runner="DaskRunner", runner_out=f"{gs}/made")
+        spec = {**reference.settings, "inputs": [text], "tokenizer": service.client.upload(vocab).ref}
+        job = service.client.submit("prepare", {**spec, "runner": "DaskRunner"}).id
+        service.work_until(lambda: service.client.job(job).state in ("succeeded", "failed"))
+        assert service.client.job(job).state == "succeeded", service.log(job)
+    reference.assert_same(objects_of(f"{gs}/made/{job}"))
 
 
 def test_a_stored_shuffle_brings_each_key_its_values_and_its_blocks(bucket):

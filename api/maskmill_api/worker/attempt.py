@@ -86,7 +86,7 @@ class Attempt:
         """Return the spec that the job gets, with its output folder, and a URL for each dataset that it streams."""
         spec = dict(inputs.spec)
         if self._kind.delivery and self._kind.takes_out(spec):
-            spec["out"] = self._out
+            spec.setdefault("out", self._out)  # The service gives a job on a remote runner a folder in a bucket.
         urls = {name: self._inputs_url + quote(name, safe="/:") for name in inputs.streamed}
         for field, role, names in self._kind.inputs_of(inputs.spec):
             if role == "dataset":
