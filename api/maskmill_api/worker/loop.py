@@ -70,7 +70,7 @@ def work(
     ):
         http.event_hooks["response"].append(functools.partial(_note_answer, home / _ALIVE))
         gpus = f", on {', '.join(offer.gpus)}" if offer.gpus else ""
-        listener(Notice(f"Worker {offer.name} takes {' and '.join(offer.can)} jobs from {server}{gpus}."))
+        listener(Notice(f"Worker {offer.name} takes jobs from {server}{gpus}. It can {', '.join(offer.can)}."))
         take_jobs(http, offer, stop, listener)
 
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from maskmill_api.store import tokens
-from tests.api.dashboard.steps import opened_job, press, type_input
+from tests.api.dashboard.steps import PHONE, opened_job, press, type_input
 
 pytestmark = pytest.mark.servers
 
@@ -20,12 +20,14 @@ def sign_in(page, token):
 
 def test_a_revoked_token_asks_for_a_sign_in_and_the_form_is_kept(service, page):
     first = service.token("alice")
+    page.set_viewport_size(PHONE)
     page.goto(f"{service.url}/#/new/vocab")
     for token, words in {"wrong": "unknown", service.token("node", "worker"): "a worker's token"}.items():
         sign_in(page, token)
         expect(page.locator("dialog .fault")).to_contain_text(words)
     sign_in(page, first)
     expect(page.locator("#account")).to_contain_text("alice")
+    assert page.locator("#account bdi").evaluate("name => name.scrollWidth <= name.clientWidth")
     type_input(page, "inputs", "corpus.txt")
     expect(page.locator(".preview")).to_contain_text("Some text.")
     page.get_by_label("Name", exact=True).fill("Kept")

@@ -146,6 +146,7 @@ def test_every_kind_has_a_form_with_labels_and_without_the_shells_words(service,
         assert not re.findall(r"--[a-z]+|maskmill \w+", page.locator("form").text_content())
 
 
+@pytest.mark.acceptance
 def test_inputs_are_picked_by_name_from_beyond_the_first_page(service, page):
     oldest = service.queue(name=HTML)
     for _ in range(3):

@@ -138,6 +138,7 @@ def test_an_upload_shows_its_progress_and_deleting_it_warns_of_a_stopped_job(ser
     expect(page.locator("main")).to_contain_text("No uploads here.")
 
 
+@pytest.mark.acceptance
 def test_a_file_that_is_too_large_is_refused_before_it_is_sent(start, database_url, page):
     service = start(database_url=database_url, max_upload=2000)
     page.goto(f"{service.url}/#/uploads")
@@ -147,6 +148,7 @@ def test_a_file_that_is_too_large_is_refused_before_it_is_sent(start, database_u
     expect(page.locator("tbody")).to_contain_text("small.txt")
 
 
+@pytest.mark.acceptance
 def test_what_will_soon_be_deleted_is_listed(start, database_url, page):
     service = start(database_url=database_url, keep_days=30)
     for name in ("old.txt", "new.txt"):

@@ -1,5 +1,6 @@
 """A job's page: its progress, what it made, and the steps that follow it."""
 
+import dataclasses
 import re
 import time
 
@@ -8,6 +9,7 @@ import tokenizers
 from playwright.sync_api import expect
 
 from maskmill.events import ignore
+from maskmill.runs.scores import Scores, verdict_on
 from maskmill_api.kinds import KINDS
 from maskmill_cli.service.uploading import upload_inputs
 from tests.api.dashboard.steps import (
@@ -66,6 +68,7 @@ def test_files_become_a_model_that_is_tried_compared_and_probed(service, page):
         press(page, "Download model")
     assert download.value.path().stat().st_size > 1e5
 
+    expect(page.get_by_label("A sentence")).to_have_value(re.compile(r"^[^[]*\[MASK][^[]*$"))
     page.get_by_label("A sentence").fill("red cat")
     press(page, "Guess")
     expect(card(page, "Try it").get_by_role("alert")).to_contain_text("[MASK]")
@@ -92,6 +95,17 @@ def test_files_become_a_model_that_is_tried_compared_and_probed(service, page):
     expect(card(page, "Frozen probe").locator("tbody tr")).to_contain_text(shown)
 
 
+def test_the_verdict_is_that_of_the_command_line(service, page):
+    page.goto(service.url)
+    script = """async (scores) => (await import("/dashboard/results/scores.js"))
+        .heldOutCard("", scores).querySelector(".verdict").textContent"""
+    for loss, hidden_low in [(5.0, 0.1), (5.0, -0.1), (5.0, None), (5.9, -0.1), (7.0, -2.0)]:
+        gains = {"gain_low": 5.8 - loss, "gain_high": 6.2 - loss, "hidden_gain_low": hidden_low}
+        scores = Scores(loss, 0.1, 1000, None, None, 100, frequency_loss=6.0, num_documents=50, **gains)
+        assert page.evaluate(script, dataclasses.asdict(scores)) == verdict_on(scores, with_advice=False)[0]
+
+
+@pytest.mark.acceptance
 def test_each_finished_job_offers_the_next(service, page):
     page.goto(f"{service.url}/#/new/clean")
     choose_file(
@@ -109,6 +123,7 @@ def test_each_finished_job_offers_the_next(service, page):
     assert service.client.job(submit(page)).spec == {"dataset": f"job:{dataset.id}"}
 
 
+@pytest.mark.acceptance
 def test_examples_are_shown_as_their_text(service, page, tokenizer_paths, tmp_path):
     tag, text = "<img/src=x/onerror=document.title=1>", "Кот спит.\n猫は寝ている。"
     page.goto(f"{service.url}/#/jobs/{prepared(service, tmp_path, f'{tag} cat {tag} ' * 99, recipe='roberta')}")
@@ -168,6 +183,7 @@ def test_a_retried_run_shows_its_own_progress_and_the_time_worked(stocked, page)
     expect(fact(page, "Took")).to_have_text(re.compile(f"^({round(worked)}|{round(worked) + 1}) s$"))
 
 
+@pytest.mark.acceptance
 def test_curves_name_their_datasets_and_runs_and_read_on_a_phone(service, page, tmp_path, vocab):
     names = ["Clinical notes " * 8, "Law"]
     texts = {name: as_text(numbered_documents(30 + number)) for number, name in enumerate(names)}

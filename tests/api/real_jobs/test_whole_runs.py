@@ -32,6 +32,7 @@ def ended(service, *jobs, state="succeeded"):
     return found
 
 
+@pytest.mark.acceptance
 def test_a_run_job_makes_a_model_and_a_dataset_that_the_other_kinds_take(stocked):
     client, task = stocked.client, write_task(stocked.data, "classification")[0].name
     run = client.submit("run", RUN)
@@ -105,6 +106,7 @@ def test_a_diverged_runs_advice_can_be_followed_and_its_checkpoint_is_an_input(s
     assert (retried.result["steps"], "Resuming from" in stocked.log(failed.id)) == (12, True)
 
 
+@pytest.mark.acceptance
 def test_a_masked_sentence_is_filled_while_the_worker_is_busy_as_transformers_fills_it(stocked, cli, tmp_path):
     import transformers
 

@@ -21,9 +21,9 @@ export async function loadOffers() {
   const asItself = (name) => [name, name];
 
   return (role) => {
-    const { builtIn = [], onHub, isWeights, fits } = ROLES[role];
+    const { onHub, isWeights, fits } = ROLES[role];
     return {
-      "Built in": builtIn.map(asItself),
+      "Built in": (KINDS.run.built_in[role] ?? []).map(asItself),
       Jobs: jobs.filter((job) => KINDS[job.kind].makes.includes(role) && !hasStopped(job)).map(ofJob),
       Uploads: uploads.filter(fits).map(ofUpload),
       "On the hub": onHub ? me.hub.filter((pattern) => !/[*?[]/.test(pattern)).map(asItself) : [],

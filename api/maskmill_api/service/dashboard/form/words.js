@@ -38,22 +38,19 @@ const HELP = {
   checkpoint: "One of your runs, a checkpoint, or the files of a model.",
   checkpoints: "The others are held against the first.",
   init_checkpoint: "Trained weights learn your text far sooner than new ones do.",
+  budget: "Such as 10m or 8h. Every setting that you leave empty is chosen to make the best model in this time.",
+  clean: "Drops copies, and the documents that fail the filters under More settings.",
   text: "Text that no model was trained on. Each input gets its own scores.",
 };
 
-const ONE_SIZE_EACH = ["tiny", "mini", "small", "medium", "base", "large"];
 const isFolder = ({ files }) => files > 1;
 
-// For each role of an input: what is typed in place of a pick, the built-in names, and the uploads that may fit.
+// For each role of an input: what is typed in place of a pick, and the uploads that may fit.
 export const ROLES = {
   corpus: { typed: "A path or URL on the service", fits: () => true },
-  tokenizer: { typed: "A hub name or a path", builtIn: ["dna6", "protein"], onHub: true, fits: () => true },
+  tokenizer: { typed: "A hub name or a path", onHub: true, fits: () => true },
   dataset: { typed: "A path or URL on the service", fits: isFolder },
-  config: {
-    typed: "Another size, or a path",
-    builtIn: [...ONE_SIZE_EACH, ...ONE_SIZE_EACH.map((size) => `modernbert-${size}`)],
-    fits: ({ name }) => name.endsWith(".json"),
-  },
+  config: { typed: "A path on the service", fits: ({ name }) => name.endsWith(".json") },
   branch: { typed: "A path on the service", isWeights: true, fits: isFolder },
   checkpoint: {
     typed: "A hub name or a path",

@@ -8,6 +8,7 @@ import { sleep } from "../view/refreshing.js";
 import { progressBar } from "../view/status.js";
 
 const MASK = "[MASK]";
+const SEPARATOR = /\[(?:CLS|SEP)\]|<\/?s>/;
 const POLLING_PAUSE = 400;
 
 function guessLists(masks) {
@@ -34,9 +35,14 @@ async function ask(model, sentence, answer) {
   return job.result.masks;
 }
 
+// Returns a masked piece of the model's own held-out text, if its result has one.
+function exampleFor(model) {
+  const text = model.result.filled_masks?.[0]?.text.replace("<mask>", MASK);
+  return text?.split(SEPARATOR).find((piece) => piece.includes(MASK))?.trim() ?? `The cat sat on the ${MASK}.`;
+}
+
 export function sentenceTrial(model) {
-  const example = model.result.filled_masks?.[0]?.text.replace("<mask>", MASK) ?? `The cat sat on the ${MASK}.`;
-  const input = h("input", { id: "sentence", dir: "auto", required: true, value: example });
+  const input = h("input", { id: "sentence", dir: "auto", required: true, value: exampleFor(model) });
   const [button, answer] = [h("button", { class: "primary" }, "Guess"), h("div", { "aria-live": "polite" })];
   async function onsubmit(event) {
     event.preventDefault();

@@ -6,14 +6,20 @@ import { count, decimal, interval, percent } from "../view/format.js";
 const FEWEST_MASKS = 500;
 const FEWEST_DOCUMENTS = 5;
 
-function verdictOn({ masked_lm_loss: loss, frequency_loss: yardstick, gain_low: low, gain_high: high }) {
+function verdictOn(scores) {
+  const { masked_lm_loss: loss, frequency_loss: yardstick, gain_low: low, gain_high: high } = scores;
   if (loss == null || yardstick == null) return null;
   const gain = yardstick - loss;
   const margin = high == null ? "" : ` ± ${decimal(high - gain)}`;
-  const figures = `its loss is ${gain > 0 ? "lower" : "higher"} by ${decimal(Math.abs(gain))}${margin}.`;
-  if (low > 0) return h("p", { class: "verdict good" }, `The model beats token frequencies: ${figures}`);
+  const figures = `loss is ${gain > 0 ? "lower" : "higher"} by ${decimal(Math.abs(gain))}${margin}`;
+  if (low > 0 && scores.hidden_gain_low != null && scores.hidden_gain_low <= 0) {
+    return h("p", { class: "verdict" },
+      `At [MASK] the model has not beaten token frequencies beyond noise. Its ${figures}, but that `,
+      "counts the tokens that masking leaves as they are, which it can copy.");
+  }
+  if (low > 0) return h("p", { class: "verdict good" }, `The model beats token frequencies: its ${figures}.`);
   const reservation = gain > 0 ? " beyond noise" : "";
-  return h("p", { class: "verdict" }, `The model has not beaten token frequencies${reservation}: ${figures}`);
+  return h("p", { class: "verdict" }, `The model has not beaten token frequencies${reservation}: its ${figures}.`);
 }
 
 function doubtOf({ num_masked: masks, num_documents: documents }) {
