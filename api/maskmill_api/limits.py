@@ -1,4 +1,4 @@
-"""The limits that docs/service.md states."""
+"""The limits that docs/rest.md states."""
 
 JSON_BYTES = 1 << 20
 OUTPUT_FILE_BYTES = 256 << 30
