@@ -156,7 +156,8 @@ def test_ctrl_c_cancels_a_failure_has_its_cause_and_a_wrong_option_is_refused(da
     assert "num_workers: invalid int value" in cli(*command, "num_workers=many").err
     assert "Check --project" in cli(*command, "--project=another").err
     assert "Nothing can be staged in gs://missing/" in cli(*command, "--temp-location=gs://missing").err
-    assert "Dataflow refuses: 401" in cli(*command, "no_auth").err
+    # Google's client answers the 401 by trying to renew its credentials.
+    assert "Dataflow refuses: Anonymous credentials" in cli(*command, "no_auth").err
     assert len(dataflow.jobs) == 2
 
 
