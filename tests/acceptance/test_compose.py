@@ -1,4 +1,4 @@
-"""No container is built or run. The compose file's commands run as processes, each in a venv like its image's."""
+"""The compose file and the Dockerfiles. No Docker engine takes part: each image is built in a clean Debian root."""
 
 import contextlib
 import json
@@ -6,18 +6,25 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
+import psutil
 import pytest
 
 from benchmarks.postgresql import PostgreSQL
 from maskmill_api import ApiError, Client
+from tests.acceptance.images import PROJECT, Image, bootstrap
 from tests.services import until
 
 pytestmark = pytest.mark.acceptance
-PROJECT = Path(__file__).parents[2]
-STAGES = dict(re.findall(r"FROM \S+ AS (\w+)\n(.*?)(?=\nFROM |\Z)", (PROJECT / "docker/Dockerfile").read_text(), re.S))
+HEAVY = {"service": {"fastapi"}, "pipeline": {"apache_beam"}, "trainer": {"apache_beam", "torch"}}
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images")
+    debian = bootstrap(folder / "debian")
+    yield lambda dockerfile, target=None: Image(debian, folder / (target or "image"), dockerfile, target)
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
@@ -55,24 +62,7 @@ def test_the_gpu_profile_adds_a_trainer_and_the_secrets_stay(compose):
     assert usual["service"]["ports"][0]["host_ip"] == "127.0.0.1"
 
 
-def install(stage, folder):
-    (requirement,) = re.findall(r'pip install --constraint requirements.lock "(.*)"', STAGES[stage])
-    assert "\nUSER maskmill\n" in STAGES[stage]
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    command = [
-        folder / "bin/pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--constraint",
-        "requirements.lock",
-        requirement,
-    ]
-    subprocess.run(command, cwd=PROJECT, check=True)
-    return {path.name.split("-")[0] for path in folder.glob("lib/*/site-packages/*.dist-info")}
-
-
-def test_the_compose_files_commands_make_a_model(compose, cluster, corpus, vocab, tmp_path):
+def test_the_compose_files_services_make_a_model_in_their_images(compose, build, cluster, corpus, tmp_path):
     services = compose()
     settings = services.pop("database")["environment"]
     database = cluster.enter_context(
@@ -80,39 +70,47 @@ def test_the_compose_files_commands_make_a_model(compose, cluster, corpus, vocab
     )
     database.new_database(settings["POSTGRES_DB"])
 
-    def here(text, name):
-        """What Docker's network and volumes would give, on loopback and in folders."""
+    def on_loopback(text):
         text = text.replace("database:5432", f"127.0.0.1:{database.port}")
         text = re.sub(r"\b8000\b", str(cluster.port), text)
-        text = text.replace("//service:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
-        return re.sub(r"(?<![\w/])/(data|work)\b", lambda folder: f"{tmp_path}/{name}{folder[0]}", text)
+        return text.replace("//service:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
 
-    processes, heavy = {}, {"service": {"fastapi"}, "pipeline": {"apache_beam"}, "trainer": {"apache_beam", "torch"}}
+    processes, checks = [], []
     for name, service in services.items():
-        stage, venv = service["build"]["target"], tmp_path / name / "venv"
-        assert install(stage, venv) & set().union(*heavy.values()) == heavy[stage]
-        variables = dict(re.findall(r"(\w+)=(\S+)", STAGES["base"].splitlines()[0])) | service["environment"]
-        environment = {key: here(value, name) for key, value in variables.items()} | {
-            "PATH": f"{venv}/bin:/usr/bin:/bin"
-        }
-        command = [venv / "bin/maskmill", *(here(word, name) for word in service["command"])]
-        processes[name] = cluster.enter_context(subprocess.Popen(command, env=environment, cwd=tmp_path / name))
-        cluster.callback(processes[name].kill)
-        check = [here(word, name) for word in json.loads(re.search(r"HEALTHCHECK .* CMD (.*)", STAGES[stage])[1])]
-        services[name]["is_healthy"] = lambda check=check, env=environment: (
-            not subprocess.run(check, env=env).returncode
-        )
+        image = build(service["build"]["dockerfile"], stage := service["build"]["target"])
+        assert image.libraries() & set().union(*HEAVY.values()) == HEAVY[stage]
+        environment = {key: on_loopback(value) for key, value in service["environment"].items()}
+        command = image.command([*image.entry_point, *map(on_loopback, service["command"])], environment)
+        processes.append(cluster.enter_context(subprocess.Popen(command)))
+        cluster.callback(processes[-1].kill)
+        checks.append(image.command(map(on_loopback, image.health_check)))
         if name == "pipeline":  # It is started before the service, and waits.
-            assert not services[name]["is_healthy"]()
-    until(lambda: all(service["is_healthy"]() for service in services.values()))
+            assert subprocess.run(checks[-1]).returncode
+    until(lambda: not any(subprocess.run(check, capture_output=True).returncode for check in checks))
+    assert all(psutil.Process(process.pid).uids().effective for process in processes)
 
     with pytest.raises(ApiError, match="needs a token"):
         cluster.client.workers()
     client = cluster.client = Client(cluster.url, services["service"]["environment"]["MASKMILL_ADMIN_TOKEN"])
-    prepared = client.submit("prepare", {"inputs": [client.upload(corpus).ref], "tokenizer": client.upload(vocab).ref})
-    trained = cluster.succeeded(client.submit("train", {"dataset": f"job:{prepared.id}", "steps": 5}).id)
+    (table := tmp_path / "notes.csv").write_text("id,note\n1,The cat sat on the mat.\n2,The dog did not.\n")
+    assert client.preview({"inputs": [client.upload(table).ref]}).inputs[0].text_field == "note"
+    inputs = [client.upload(corpus).ref]
+    run = client.submit("run", {"inputs": inputs, "vocab_size": 200, "steps": 5})
+    prepared = client.submit("prepare", {"inputs": inputs, "tokenizer": f"job:{run.id}"})
+    trained = client.submit("train", {"dataset": f"job:{prepared.id}", "steps": 5})
+    filled = client.submit("fill", {"checkpoint": f"job:{trained.id}", "sentence": "The [MASK] sat."})
+    workers = [cluster.succeeded(job.id).worker for job in (run, prepared, trained, filled)]
+    assert workers == ["cpu-trainer", "pipeline", "cpu-trainer", "cpu-trainer"]
     assert (client.download(trained.id, tmp_path / "model") / "model.safetensors").exists()
     assert client.examples(prepared.id)[0].tokens[0] == "[CLS]"
-    for process in processes.values():
+    for process in processes:
         process.terminate()
         assert process.wait(30) == 0
+
+
+def test_the_image_for_dataflow_prepares_a_dataset(build, corpus, vocab):
+    """Beam's own image is not under it, so its entry point has not run."""
+    image = build("docker/Dockerfile.dataflow")
+    text, words = (shutil.copy(path, image.path("/tmp")).removeprefix(str(image.root)) for path in (corpus, vocab))
+    for command in (["prepare", text, "--tokenizer", words, "--out", "/tmp/dataset"], ["verify", "/tmp/dataset"]):
+        subprocess.run(image.command(["maskmill", *command]), check=True)
