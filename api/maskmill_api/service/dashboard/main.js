@@ -38,7 +38,8 @@ async function showAccount() {
 
 // A page is empty until the service has answered, which is too late for the browser to restore its place.
 history.scrollRestoration = "manual";
-addEventListener("scrollend", () => keepInHistory({ top: scrollY }));
+// A click may leave the page before its scrolling has ended.
+for (const type of ["scrollend", "click"]) addEventListener(type, () => keepInHistory({ top: scrollY }));
 addEventListener("hashchange", open);
 addEventListener("signedin", showAccount);
 ignoreRepeatedPresses();
