@@ -84,3 +84,13 @@ def test_inspect_and_filled_masks_show_russian_as_text(cli, make, bytewise, tmp_
     filled = filled_masks.fill_masks(dataset, "run", 2)
     assert [item["guesses"] for item in filled] == [["…", "↵", "x"]] * 2
     assert all("л cat и п" in item["text"].replace("<mask>", item["answer"]) for item in filled)
+
+
+def test_filled_masks_show_whole_words_at_both_ends(make, tmp_path, monkeypatch):
+    # "cats" is two tokens. Eight tokens from "blue" end inside it, on the left in one text and the right in the other.
+    texts = [f"{'cats ' * 9}{'red ' * count}blue {'red ' * count}run {'cats ' * 9}" for count in (1, 2)]
+    (tmp_path / "a.txt").write_text("\n\n".join(texts))
+    dataset = make(tmp_path / "a.txt", recipe="roberta", max_seq_length=48, eval_fraction=0)
+    monkeypatch.setattr("maskmill_trainer.judging.fill_mask.guess", lambda _, examples, count: [[]] * len(examples))
+    shown = [item["text"].split() for item in filled_masks.fill_masks(dataset, "run", 2)]
+    assert [(words[0], words[-1]) for words in shown] == [("cats", "cats")] * 2

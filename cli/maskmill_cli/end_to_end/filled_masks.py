@@ -10,7 +10,7 @@ from maskmill.data.examples import Examples
 from maskmill.tokenizer.spelling import Speller, readable
 from maskmill_cli.data.decoded import on_one_line
 
-_CONTEXT = 8  # Tokens shown on each side.
+_CONTEXT = 8  # Tokens shown on each side, and the rest of the outermost word.
 _FEWEST_LETTERS = 4
 
 
@@ -23,6 +23,7 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
 
     tokenizer = dataset.tokenizer
     speller, mask = Speller(tokenizer), tokenizer.special_ids.mask
+    word_tails = set() if tokenizer.continuation_ids is None else set(tokenizer.continuation_ids.tolist())
     block = next(dataset.masked_blocks("eval" if "eval" in dataset.manifest.splits else "train"))
 
     def word(index: int) -> str:
@@ -33,7 +34,12 @@ def fill_masks(dataset: Dataset, checkpoint: str, count: int) -> list[dict[str, 
 
     def around(ids: list[int], at: int) -> str:
         """Return the text near a position, with the mask token in that place."""
-        before, after = ids[max(1, at - _CONTEXT) : at], ids[at + 1 : min(len(ids) - 1, at + _CONTEXT + 1)]
+        start, end = max(1, at - _CONTEXT), min(len(ids) - 1, at + _CONTEXT + 1)
+        while start > 1 and ids[start] in word_tails:
+            start -= 1
+        while end < len(ids) - 1 and ids[end] in word_tails:
+            end += 1
+        before, after = ids[start:at], ids[at + 1 : end]
         if not tokenizer.word_marker:  # Its decoder joins a word's pieces.
             return str(tokenizer.backend.decode([*before, mask, *after], skip_special_tokens=False))
         space = b" " if speller.bytes_of(ids[at]).startswith(b" ") else b""
