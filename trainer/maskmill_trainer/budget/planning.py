@@ -177,7 +177,8 @@ class Planner:
             yield Notice(
                 Phrase(
                     "This run sees about {:,.0f} tokens, and released encoders have seen over 100 billion. "
-                    "Unless you need a model of your text alone, `run` with {init_checkpoint} will do far better.",
+                    "For English, `run` with {init_checkpoint} should do far better at tasks. For another language, "
+                    "try a model that knows it.",
                     float(f"{tokens:.2g}"),
                     init_checkpoint="google-bert/bert-base-cased" if tokens > 1e8 else _SMALL_RELEASED,
                 )
