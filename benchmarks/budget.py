@@ -82,6 +82,7 @@ def train_to_budget(recipe: Recipe, data: Path, out: Path, seconds: int, seed: i
 def train_ours(recipe: Recipe, data: Path, out: Path, steps: int, seed: int) -> float:
     """Return the seconds that the steps took."""
     flags = recipe.training.format(twentieth=steps // 20, half=steps // 2).split()
+    flags += ["--precision", "fp32"]  # As a budget and Trainer use. bf16 would slow so small a model on a CPU.
     flags += ["--steps", steps, "--eval-every", steps, "--max-eval-examples", 32]  # Scoring would take from its time.
     return maskmill("train", data, "--out", out, "--overwrite", "--seed", seed, *flags)["seconds"]
 
