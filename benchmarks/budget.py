@@ -1,14 +1,16 @@
 """Recipes against each other at equal time, by `compare`, by `eval` on the same masks, and by a frozen `probe`.
 
-    python -m benchmarks.budget TEXT HELD_OUT --work DIR --runs budget:60 defaults:600 trainer:600 [--seeds 3]
+    python -m benchmarks.budget TEXT HELD_OUT --work DIR --runs budget:60 defaults:600 trainer:600:1
 
-A run is a recipe and its seconds. Those of a budget include loading PyTorch and measuring. The others get as many
-steps as fill their seconds at their measured speed, so that once that is known they can run beside other work.
+A run is a recipe, its seconds, and its number of seeds if that is not --seeds. A budget's seconds include loading
+PyTorch and measuring. The others get as many steps as fill their seconds at their measured speed, so that once that is
+known they can run beside other work.
 DIR keeps the models, so a later command adds runs and trains only those.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -156,7 +158,11 @@ def plot(groups: dict[tuple[str, int], list[dict[str, Any]]], path: Path) -> Non
 
     figure = Figure(figsize=(6.4, 3.2), dpi=120, layout="constrained")
     axes = figure.subplots()
-    lines = {"budget": "maskmill --budget", "defaults": "maskmill's defaults", "trainer": "transformers' Trainer"}
+    lines = {
+        "budget": "maskmill --budget",
+        "defaults": "maskmill without a budget",
+        "trainer": "transformers' Trainer",
+    }
     for (name, label), colour in zip(lines.items(), ("#1f6feb", "#8b949e", "#d9730d"), strict=True):
         own = [runs for (recipe, _), runs in sorted(groups.items()) if recipe == name]
         seconds, scores = (
@@ -166,7 +172,7 @@ def plot(groups: dict[tuple[str, int], list[dict[str, Any]]], path: Path) -> Non
             axes.plot(seconds, scores, "o-", color=colour, label=label)
     axes.set(
         xlabel="Seconds on two cores; each point is a finished run",
-        ylabel="Held-out loss, bits a byte",
+        ylabel="Held-out loss, bits per byte",
         xlim=(0, None),
     )
     axes.spines[["top", "right"]].set_visible(False)
@@ -175,11 +181,11 @@ def plot(groups: dict[tuple[str, int], list[dict[str, Any]]], path: Path) -> Non
     figure.savefig(path)
 
 
-def _run_named(text: str) -> tuple[str, int]:
-    name, _, seconds = text.partition(":")
-    if name not in RECIPES or not seconds.isdigit():
-        raise argparse.ArgumentTypeError(f"give RECIPE:SECONDS, with one of {', '.join(RECIPES)}")
-    return name, int(seconds)
+def _run_named(text: str) -> tuple[str, int, int | None]:
+    found = re.fullmatch(r"([^:]+):(\d+)(?::(\d+))?", text)
+    if not found or found[1] not in RECIPES:
+        raise argparse.ArgumentTypeError(f"give RECIPE:SECONDS[:SEEDS], with one of {', '.join(RECIPES)}")
+    return found[1], int(found[2]), int(found[3]) if found[3] else None
 
 
 def main() -> None:
@@ -195,7 +201,11 @@ def main() -> None:
     parser.add_argument("--no-scores", action="store_true", help="only train")
     parser.add_argument("--plot", type=Path, help="the PNG to draw")
     options = parser.parse_args()
-    runs = [trained(name, seconds, seed, options) for seed in range(options.seeds) for name, seconds in options.runs]
+    runs = [
+        trained(name, seconds, seed, options)
+        for name, seconds, seeds in options.runs
+        for seed in range(seeds or options.seeds)
+    ]
     if options.no_scores:
         return
     add_scores(runs, options)
