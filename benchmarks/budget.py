@@ -177,7 +177,7 @@ def plot(groups: dict[tuple[str, int], list[dict[str, Any]]], path: Path) -> Non
     )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(lines), frameon=False, fontsize=9)
     figure.savefig(path)
 
 
