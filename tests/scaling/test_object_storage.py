@@ -72,6 +72,17 @@ def test_a_folder_in_a_bucket_acts_as_one_on_a_disk(bucket, tmp_path):
     assert observed(folder_at(bucket)) == observed(folder_at(tmp_path))
 
 
+def test_line_breaks_at_either_end_of_a_file_reach_a_bucket(bucket, monkeypatch):
+    monkeypatch.setenv("MASKMILL_RETRY_SECONDS", "0.2")
+    contents = [b"\r", b"a\r", b"a\n", b"a\r\n", b"\r\na\n\r", b"\na\r\r", bytes(5 << 20) + b"\r"]
+    folder = folder_at(bucket)
+    for content in contents:
+        folder.put("put", content)
+        with folder.writer("staged") as file:
+            file.write(content)
+        assert objects_of(bucket) == {"put": content, "staged": content}
+
+
 def test_a_second_command_is_refused_and_a_dead_ones_claim_is_taken_over(gs):
     folder = folder_at(gs)
     with folder.claim():

@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from maskmill.errors import InputError
 from maskmill.phrases import Phrase
@@ -67,8 +67,7 @@ class ObjectFolder(Folder):
         return object_store.read(self.shown(name))
 
     def put(self, name: str, *parts: bytes | memoryview, durable: bool = False) -> None:
-        content = b"".join(parts)
-        self._change(name, lambda filesystem, path: filesystem.pipe_file(path, content))
+        object_store.put(url := self._writable(name), b"".join(parts), lambda: self._require_claims_on(url))
 
     @contextlib.contextmanager
     def writer(self, name: str, durable: bool = False) -> Iterator[BinaryIO]:
@@ -83,10 +82,7 @@ class ObjectFolder(Folder):
                 self._upload(scratch / name, name)
 
     def _upload(self, source: Path, name: str) -> None:
-        self._change(name, lambda filesystem, path: filesystem.put_file(str(source), path))
-
-    def _change(self, name: str, action: Callable[[Any, str], object]) -> None:
-        object_store.change(url := self._writable(name), action, lambda: self._require_claims_on(url))
+        object_store.upload(url := self._writable(name), source, lambda: self._require_claims_on(url))
 
     def _delete(self, url: str) -> None:
         object_store.delete(url, lambda: self._require_claims_on(url))

@@ -9,6 +9,7 @@ import os
 import types
 from collections.abc import Callable
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from maskmill.errors import InputError, MaskmillError, UnreachableError, require_extra
@@ -24,6 +25,8 @@ _CREDENTIALS = {
     "hf": "HF_TOKEN",
 }
 GZIP_MAGIC = b"\x1f\x8b"
+_GOOGLE_CHUNK_BYTES = 50 << 20
+_SMALL_FILE_BYTES = 5 << 20  # gcsfs sends any larger file in chunks.
 _PASSING_STATUSES = (408, 429)
 # No network causes these, and waiting would only hide the traceback of a bug or of a broken installation.
 _BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, RecursionError, TypeError)
@@ -193,6 +196,24 @@ def _stored_on_google(filesystem: Any, path: str, headers: dict[str, str]) -> tu
     """Download, and accept gzip. Otherwise Cloud Storage unpacks a gzip-encoded object, and ignores any range."""
     answered, stored = filesystem.call("GET", filesystem.url(path), headers={**headers, "Accept-Encoding": "gzip"})
     return answered, stored
+
+
+def put(url: str, content: bytes, check: Callable[[], None]) -> None:
+    """Write an object, with `check` before each try."""
+    options = {}
+    if url.startswith("gs://") and content.endswith(b"\r") and len(content) < _GOOGLE_CHUNK_BYTES:
+        # gcsfs puts a bare LF after content that is less than a chunk. A server may drop that and our CR as one
+        # line break. A whole chunk is sent as it is.
+        options["chunksize"] = len(content)
+    change(url, lambda filesystem, path: filesystem.pipe_file(path, content, **options), check)
+
+
+def upload(url: str, source: Path, check: Callable[[], None]) -> None:
+    """Write a file as an object. A small one goes through `put`, which takes care of its last byte."""
+    if source.stat().st_size < _SMALL_FILE_BYTES:
+        put(url, source.read_bytes(), check)
+    else:
+        change(url, lambda filesystem, path: filesystem.put_file(str(source), path), check)
 
 
 def put_if(url: str, content: bytes, stamp: str | None, patience: float | None = None) -> bool:
