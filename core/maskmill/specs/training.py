@@ -87,7 +87,7 @@ class ModelSettings(Spec):
     model: Location | None = Field(
         None,
         description="tiny, mini, small, medium, base or large; the same after albert-, roberta-, modernbert- or "
-        "esm-; or a config.json. Default: tiny, in the recipe's own family.",
+        "esm-; modernbert-micro; or a config.json. Default: tiny, in the recipe's own family.",
     )
     initialisation: Annotated[Literal["random", "counts"], AnyCase] = Field(
         "random", description="Of a new model. counts starts from the data's word statistics, and learns far sooner."
