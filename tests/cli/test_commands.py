@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from maskmill.system.display import say
+from maskmill.events import Progress
+from maskmill.system.display import _Stage, say
 from maskmill_cli.commands import COMMANDS
 from maskmill_cli.reference import reference
 from tests.samples import numbered_documents, whole_split, write_corpus
@@ -176,3 +177,12 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(dataset, tmp_path):
 def test_a_users_text_cannot_control_the_terminal(capsys):
     say("a\x1b[2Jb [red]")
     assert capsys.readouterr().out == "a\\x1b[2Jb [red]\n"
+
+
+@pytest.mark.parametrize(("done", "pace"), [(4, "  25.0 s each  "), (250, "  2.5/s  "), (0, "  0.0/s")])
+def test_a_slow_stage_shows_the_seconds_of_a_step(done, pace, monkeypatch):
+    stage = _Stage(Progress("Training", 0, 1000, "steps"))
+    stage.event = Progress("Training", done, 1000, "steps")
+    with monkeypatch.context() as patch:
+        patch.setattr("time.monotonic", lambda: stage.started + 100)
+        assert pace in stage.status

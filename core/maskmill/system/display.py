@@ -46,7 +46,8 @@ class _Stage:
         if event.unit == "bytes":
             parts = [f"{byte_size(event.done)}/{byte_size(event.total)}", f"{byte_size(rate)}/s"]
         else:
-            parts = [f"{event.done:,}/{event.total:,} {event.unit}", f"{rate:,.1f}/s"]
+            pace = f"{1 / rate:,.1f} s each" if 0 < rate < 1 else f"{rate:,.1f}/s"
+            parts = [f"{event.done:,}/{event.total:,} {event.unit}", pace]
         if event.done >= event.total:
             parts.append(f"took {duration(seconds)}")
         elif rate:
