@@ -77,7 +77,8 @@ def test_memory_does_not_grow_with_the_shapes_that_a_run_has_seen(make, data, tm
     command = ["train", dataset.folder, "--model", "tiny", "--batch-size", 32, "--device", "cpu"]
     short, long = (run_maskmill([*command, "--steps", steps, "--out", tmp_path / str(steps)])[1] for steps in (8, 120))
     print(f"{short / 2**30:.2f} and {long / 2**30:.2f} GiB")
-    assert long < 1.2 * short
+    # What malloc keeps back varies this from 1.05 to 1.2. Kernel caches of their usual size make it 1.5 or more.
+    assert long < 1.35 * short
 
 
 def test_run_continues_from_a_hub_model(cli, data, tmp_path):
