@@ -6,7 +6,7 @@ import pytest
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("acceptance"):
+        if item.get_closest_marker("acceptance") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(3600))
 
 

@@ -37,6 +37,7 @@ def stsb(tasks, scratch):
     return scratch / "train.csv", scratch / "test.csv"
 
 
+@pytest.mark.timeout(3 * 3600)  # One core without bf16 takes over an hour.
 def test_bert_base_has_its_published_score_on_blimp(data):
     task = data / "tasks/blimp/blimp.jsonl.gz"
     spec = ProbeSpec(checkpoints="google-bert/bert-base-cased", task=task, untrained=False, precision="auto")
